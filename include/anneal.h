@@ -1,0 +1,301 @@
+/* anneal.h: run language models from their Hugging Face folders.
+ *
+ * Conventions
+ *   - A function that can fail returns an anneal_code and, if `error` is not NULL, explains itself there. On failure
+ *     every `out` pointer is set to NULL. The library never exits, aborts or prints.
+ *   - Text is UTF-8. Arguments are borrowed for the call only.
+ *   - Structs that you fill begin with `struct_size`. Start from their *_defaults() function, so that your program
+ * keeps working when fields are added. Structs that the library fills grow only at the end: never copy or allocate
+ * them.
+ *   - Every function on a model may be called from any thread at any time, except anneal_model_free.
+ *   - Every *_free function accepts NULL.
+ */
+#ifndef ANNEAL_H
+#define ANNEAL_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ANNEAL_VERSION "0.1.0"
+#define ANNEAL_API __attribute__((visibility("default")))
+
+/* The version of the library in use, which may be newer than ANNEAL_VERSION. */
+ANNEAL_API const char *anneal_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum {
+    ANNEAL_OK = 0,
+    ANNEAL_INVALID = 1,     /* an argument or a file is wrong */
+    ANNEAL_UNSUPPORTED = 2, /* well formed, but not something anneal implements */
+    ANNEAL_NOT_FOUND = 3,   /* a file, folder or name does not exist */
+    ANNEAL_IO = 4,          /* it exists, but reading or writing failed */
+    ANNEAL_NO_MEMORY = 5,   /* an allocation failed, or the work would pass the memory limit */
+    ANNEAL_TOO_LONG = 6,    /* the prompt and the room to answer exceed the context */
+    ANNEAL_LIMIT = 7,       /* input exceeds a stated limit other than the context */
+    ANNEAL_UNAVAILABLE = 8, /* the backend cannot run on this machine */
+    ANNEAL_NOT_LOADED = 9,  /* the model holds no weights */
+    ANNEAL_CANCELLED = 10,  /* a load was cancelled; a cancelled generation is a result instead */
+    ANNEAL_BACKEND = 11,    /* the backend failed, or produced numbers that are not finite */
+} anneal_code;
+
+typedef struct {
+    anneal_code code;
+    char message[1024];
+} anneal_error;
+
+/* ---- Validation ---- */
+
+typedef struct {
+    anneal_code code;    /* ANNEAL_OK for a warning */
+    const char *file;    /* relative to the folder */
+    const char *message; /* what was found and what was expected */
+} anneal_problem;
+
+typedef struct {
+    size_t error_count; /* the folder loads only if this is 0 */
+    size_t problem_count;
+    const anneal_problem *const *problems;
+    const char *architecture; /* config.json's model_type, or "" if it could not be read */
+    uint64_t parameters;
+} anneal_report;
+
+/* Checks a folder without reading its weights or touching a device. Returns the first error's code, if there is one;
+ * unlike other functions it then still gives a report, unless memory ran out. `out` may be NULL. */
+ANNEAL_API anneal_code anneal_validate(const char *folder, anneal_report **out, anneal_error *error);
+ANNEAL_API void anneal_report_free(anneal_report *report);
+
+/* ---- Models ---- */
+
+typedef struct anneal_model anneal_model;
+
+typedef enum {
+    ANNEAL_WEIGHTS_EXACT = 0, /* the values in the folder, unchanged */
+    ANNEAL_WEIGHTS_INT8 = 1,
+    ANNEAL_WEIGHTS_INT4 = 2,
+} anneal_weights;
+
+/* Called on the loading thread with a fraction that rises to 1. Return false to cancel the load. */
+typedef bool (*anneal_progress_fn)(double fraction, void *user);
+
+typedef struct {
+    size_t struct_size;
+    const char *backend; /* names in order of preference, separated by commas; NULL means "auto" */
+    anneal_weights weights;
+    int32_t context;             /* tokens in one sequence; 0 means the model's own, up to 32,768 */
+    int32_t threads;             /* 0 means the fast cores that this process may use */
+    int32_t prefill_chunk;       /* most tokens in one step; 0 means the default */
+    bool no_draft;               /* never draft tokens from the context */
+    bool no_prefix_cache;        /* keep nothing between requests */
+    bool text_only;              /* load the tokenizer and template alone: enough to tokenize, not to generate */
+    uint64_t memory_limit;       /* bytes for weights and sequences; 0 means what the machine or cgroup has */
+    uint64_t prefix_cache_bytes; /* most bytes kept between requests; 0 means the default */
+    anneal_progress_fn progress;
+    void *progress_user;
+} anneal_load_options;
+
+static inline anneal_load_options anneal_load_defaults(void) {
+    static const anneal_load_options defaults = {.struct_size = sizeof(anneal_load_options)};
+    return defaults;
+}
+
+/* A handle with nothing loaded. Returns NULL if memory ran out. */
+ANNEAL_API anneal_model *anneal_model_new(void);
+/* Unloads and frees. No other call on the model may be running, and its streams must be closed. */
+ANNEAL_API void anneal_model_free(anneal_model *model);
+
+/* Validates and loads a folder. `options` may be NULL. A model already in the handle is unloaded only once the new
+ * folder has passed validation. A failed load leaves nothing behind. */
+ANNEAL_API anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_load_options *options,
+                                   anneal_error *error);
+ANNEAL_API bool anneal_is_loaded(anneal_model *model);
+/* Cancels what is running, waits for it to stop, and returns the model's memory to the system. */
+ANNEAL_API void anneal_unload(anneal_model *model);
+/* Forgets the conversation and the prefix cache. The weights stay. */
+ANNEAL_API void anneal_reset(anneal_model *model);
+/* Cancels the load or the requests under way, within one step. Later calls are not affected. */
+ANNEAL_API void anneal_cancel(anneal_model *model);
+
+typedef struct {
+    const char *architecture;
+    const char *backend;
+    const char *kernels; /* the instruction set in use, such as "avx2" */
+    anneal_weights weights;
+    int32_t context;
+    int32_t vocabulary; /* ids run from 0 to this, exclusive */
+    int32_t threads;
+    bool has_chat_template;
+    uint64_t parameters;
+    uint64_t weight_bytes;          /* held in memory */
+    uint64_t cache_bytes_per_token; /* keys and values */
+    double load_s;
+} anneal_info;
+
+ANNEAL_API anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error);
+ANNEAL_API void anneal_info_free(anneal_info *info);
+
+/* ---- Requests ---- */
+
+typedef struct {
+    const char *role;
+    const char *content;
+} anneal_message;
+
+typedef struct {
+    int32_t id;
+    float bias; /* added to the logit; -INFINITY forbids the token */
+} anneal_logit_bias;
+
+/* Set exactly one of `messages`, `chat_json`, `prompt` and `tokens`. Sampling settings left at their defaults (NAN or
+ * -1) take the value in the model's generation_config.json, and otherwise the value that does nothing. */
+typedef struct {
+    size_t struct_size;
+
+    const anneal_message *messages; /* written through the model's chat template; marker text in them stays text */
+    size_t message_count;
+    const char *chat_json; /* the same, as {"messages": [...], "tools": [...], "enable_thinking": false} */
+    const char *prompt;    /* raw text with no template: markers in it do become control tokens */
+    const int32_t *tokens;
+    size_t token_count;
+    bool think; /* let a reasoning model think first */
+
+    int32_t max_tokens; /* 0 means until the context is full */
+    bool ignore_eos;    /* treat end tokens as ordinary ones */
+    const char *const *stop;
+    size_t stop_count;
+
+    float temperature; /* 0 always takes the likeliest token */
+    int32_t top_k;     /* 0 is off */
+    float top_p;
+    float min_p;
+    float repetition_penalty; /* over the prompt and the answer */
+    float presence_penalty;   /* over the answer */
+    float frequency_penalty;  /* over the answer */
+    const anneal_logit_bias *logit_bias;
+    size_t logit_bias_count;
+    int64_t seed;     /* -1 draws a fresh one */
+    int32_t logprobs; /* -1 for none; otherwise each token's, with this many alternatives (at most 20) */
+} anneal_request;
+
+static inline anneal_request anneal_request_defaults(void) {
+    static const anneal_request defaults = {
+        .struct_size = sizeof(anneal_request),
+        .temperature = NAN,
+        .top_k = -1,
+        .top_p = NAN,
+        .min_p = NAN,
+        .repetition_penalty = NAN,
+        .presence_penalty = NAN,
+        .frequency_penalty = NAN,
+        .seed = -1,
+        .logprobs = -1,
+    };
+    return defaults;
+}
+
+/* ---- Text and tokens ---- */
+
+/* The ids that the model would be given for this request's prompt. Free them with anneal_free. */
+ANNEAL_API anneal_code anneal_tokenize(anneal_model *model, const anneal_request *request, int32_t **out,
+                                       size_t *out_count, anneal_error *error);
+/* The same for raw text of a known length, which may hold zero bytes. */
+ANNEAL_API anneal_code anneal_tokenize_text(anneal_model *model, const char *text, size_t length, int32_t **out,
+                                            size_t *out_count, anneal_error *error);
+/* The tokens' bytes, followed by a zero. A part of a text may end inside a character. Free them with anneal_free. */
+ANNEAL_API anneal_code anneal_detokenize(anneal_model *model, const int32_t *tokens, size_t count, char **out,
+                                         size_t *out_length, anneal_error *error);
+ANNEAL_API void anneal_free(void *memory);
+
+/* ---- Generation ---- */
+
+typedef enum {
+    ANNEAL_FINISH_STOP = 0,   /* an end token or a stop string */
+    ANNEAL_FINISH_LENGTH = 1, /* the token budget or the context ran out */
+    ANNEAL_FINISH_CANCELLED = 2,
+} anneal_finish;
+
+/* "stop", "length" or "cancelled". */
+ANNEAL_API const char *anneal_finish_name(anneal_finish finish);
+
+typedef struct {
+    int32_t id;
+    float logprob; /* the model's own, before any sampling setting */
+} anneal_logprob;
+
+/* A part of the reply. Both texts are whole UTF-8, end with a zero and may be empty. */
+typedef struct {
+    const char *text;
+    size_t text_length;
+    const char *reasoning;
+    size_t reasoning_length;
+    int32_t token;                  /* the token just made, or -1 for text that was held back until the end */
+    const anneal_logprob *logprobs; /* if asked for: the token itself, then the alternatives, likeliest first */
+    size_t logprob_count;
+} anneal_piece;
+
+typedef struct {
+    const char *from;
+    const char *reason;
+} anneal_fallback;
+
+typedef struct {
+    const char *text;
+    size_t text_length;
+    const char *reasoning;
+    size_t reasoning_length;
+    const int32_t *tokens; /* without the end token */
+    size_t token_count;
+    const anneal_logprob *logprobs; /* if asked for: `logprobs_per_token` for each token, ordered as in a piece */
+    size_t logprobs_per_token;
+    anneal_finish finish;
+    const char *backend;
+    const anneal_fallback *fallbacks; /* the backends ahead of it in the list, and why each was passed over */
+    size_t fallback_count;
+    int32_t prompt_tokens;
+    int32_t cached_tokens;     /* the part of the prompt that the prefix cache held */
+    int32_t completion_tokens; /* with the end token */
+    int32_t drafted_tokens;
+    int32_t accepted_tokens; /* drafted tokens that the model agreed with */
+    int64_t seed;
+    double prefill_s; /* until the first token */
+    double decode_s;  /* from the first token to the last */
+} anneal_result;
+
+ANNEAL_API void anneal_result_free(anneal_result *result);
+
+/* Called on the thread that asked for the generation. The piece lives until it returns. Return false to cancel. */
+typedef bool (*anneal_piece_fn)(const anneal_piece *piece, void *user);
+
+/* Answers one request. Requests from several threads share each pass over the weights, and each gets exactly the tokens
+ * that it would get alone. `on_piece` and `out` may be NULL. */
+ANNEAL_API anneal_code anneal_generate(anneal_model *model, const anneal_request *request, anneal_piece_fn on_piece,
+                                       void *user, anneal_result **out, anneal_error *error);
+
+/* As anneal_generate, but the request's `messages` follow the conversation that the model holds, and they and the reply
+ * join it. A failed call leaves the conversation as it was. Turns from several threads run one after another. */
+ANNEAL_API anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anneal_piece_fn on_piece,
+                                   void *user, anneal_result **out, anneal_error *error);
+
+/* A request that you read at your own pace. Reading any stream advances all that are open, so one thread can run a
+ * batch. A stream belongs to one thread at a time, except for anneal_stream_cancel. */
+typedef struct anneal_stream anneal_stream;
+
+ANNEAL_API anneal_code anneal_stream_open(anneal_model *model, const anneal_request *request, anneal_stream **out,
+                                          anneal_error *error);
+/* Waits for the next piece, which lives until the next call on the stream. Gives NULL once the reply has ended. */
+ANNEAL_API const anneal_piece *anneal_stream_next(anneal_stream *stream);
+/* Ends this request alone. Any thread may call it until the stream is closed. */
+ANNEAL_API void anneal_stream_cancel(anneal_stream *stream);
+/* Cancels the request if it has not ended, frees the stream, and gives its result or its failure. `out` may be NULL. */
+ANNEAL_API anneal_code anneal_stream_close(anneal_stream *stream, anneal_result **out, anneal_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,104 @@
+/* backend.h: what the engine asks of anything that computes.
+ *
+ * A language model is a function with these inputs and one output, fp32 logits [R, V]:
+ *   tokens    int32 [T]   the step's tokens, from any number of sequences
+ *   positions int32 [T]   each one's place in its sequence
+ *   rows      int32 [R]   which of the T need logits
+ *   and one fp16 state [S, 2, Hk, D] for each attention operation.
+ * The states are cut into pages. The backend holds a page's memory, in any layout; the engine decides who owns it.
+ *
+ * One thread at a time may use an an_exec and its pages. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* A compiled function. It keeps no reference to the program or its files. */
+typedef struct an_exec an_exec;
+/* Keys and values of every layer for `page_tokens` consecutive positions. */
+typedef struct an_page an_page;
+
+typedef struct {
+    anneal_weights weights;
+    int32_t threads;             /* 0 means the machine's fast cores */
+    int32_t max_tokens;          /* the largest T */
+    int32_t max_rows;            /* the largest R */
+    int32_t max_context;         /* positions stay below this */
+    uint64_t memory_limit;       /* compiling is refused if it would hold more; 0 means no limit */
+    anneal_progress_fn progress; /* may be NULL */
+    void *progress_user;
+} an_compile_options;
+
+typedef struct {
+    const char *kernels; /* a static string */
+    int32_t threads;
+    int32_t vocabulary; /* V */
+    int32_t page_tokens;
+    int32_t free_tokens; /* a step of up to this many tokens costs little more than a step of one */
+    uint64_t page_bytes;
+    uint64_t weight_bytes; /* the constants as held */
+    uint64_t bytes;        /* all that it holds, without pages */
+    uint64_t step_bytes;   /* weights read by a one-token greedy step */
+} an_exec_info;
+
+/* Consecutive tokens of one sequence. Earlier positions are already in its pages, and these are written there, so a
+ * sequence is rewound simply by starting its next span earlier. Spans of one step never write a page that another uses.
+ */
+typedef struct {
+    an_page *const *pages; /* pages[i] holds positions from i * page_tokens; enough for the span's last token */
+    int32_t position;
+    int32_t count;
+} an_span;
+
+/* The logits after one token. With `keep` set, the backend may leave out ids that provably do not matter; those that it
+ * gives have the same bits either way. */
+typedef struct {
+    /* Asked */
+    int32_t row;         /* an index into the step's tokens */
+    int32_t limit;       /* only ids below this exist; at most V */
+    int32_t keep;        /* 0 for all. Otherwise: the `keep` largest outside `also`, and any that tie with them */
+    const int32_t *also; /* distinct ids below `limit` that must be given too: those the caller will adjust */
+    size_t also_count;
+    /* Answered; the caller may overwrite the values, which last until the next step */
+    size_t count;
+    const int32_t *ids; /* ascending; NULL means 0 to count - 1 */
+    float *values;
+} an_logits;
+
+typedef struct {
+    const int32_t *tokens; /* those of every span, in order */
+    const an_span *spans;
+    size_t span_count;
+    an_logits *logits;
+    size_t logits_count; /* may be 0 */
+    /* Polled between operations, on the calling thread; may be NULL. True ends the step with ANNEAL_CANCELLED, and
+     * leaves the spans' own positions undefined. */
+    bool (*interrupted)(void *user);
+    void *user;
+} an_step;
+
+typedef struct {
+    const char *name;
+    /* `op` belongs to a verified function. */
+    bool (*supports)(const an_op *op, an_error *why_not);
+    an_code (*compile)(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error);
+    void (*destroy)(an_exec *exec); /* accepts NULL; free the pages first */
+    an_exec_info (*describe)(const an_exec *exec);
+
+    /* Allocates nothing. The logits may be infinite or NaN if the model overflows: the caller checks. */
+    an_code (*step)(an_exec *exec, const an_step *step, an_error *error);
+    an_code (*page_new)(an_exec *exec, an_page **out, an_error *error);
+    /* Copies the first `count` positions. */
+    void (*page_copy)(an_exec *exec, an_page *to, const an_page *from, int32_t count);
+    void (*page_free)(an_exec *exec, an_page *page);
+} an_backend;
+
+/* The backend of that name. One that anneal knows but cannot run here is ANNEAL_UNAVAILABLE, with the reason; an
+ * unknown name is ANNEAL_INVALID. */
+an_code an_backend_find(const char *name, const an_backend **out, an_error *error);
+/* The list that "auto" stands for on this machine. */
+const char *an_backend_auto(void);
+
+/* The gate, and the only way to compile: verifies the function, improves it in place, checks that the backend takes
+ * every operation, and compiles it. */
+an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
+                        an_error *error);

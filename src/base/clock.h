@@ -1,0 +1,10 @@
+#pragma once
+
+#include <time.h>
+
+/* Seconds on a clock that never steps. */
+static inline double an_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,84 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LARGEST_READ = 1 << 30 }; /* macOS refuses a read of 2 GiB */
+
+static an_code measure(an_file *file, an_error *error) {
+    struct stat status;
+    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) return an_fail_errno(error, errno, file->path);
+    if (!S_ISREG(status.st_mode)) return an_fail(error, ANNEAL_INVALID, "%s: not a regular file", file->path);
+    file->size = (uint64_t)status.st_size;
+    return ANNEAL_OK;
+}
+
+an_code an_file_open(const char *path, an_file **out, an_error *error) {
+    *out = NULL;
+    size_t path_size = strlen(path) + 1;
+    an_file *file = malloc(sizeof *file + path_size);
+    if (!file) return an_no_memory(error);
+    memcpy(file->path, path, path_size);
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    an_code code = measure(file, error);
+    if (code == ANNEAL_OK)
+        *out = file;
+    else
+        an_file_close(file);
+    return code;
+}
+
+void an_file_close(an_file *file) {
+    if (file && file->descriptor >= 0) close(file->descriptor);
+    free(file);
+}
+
+an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got =
+            pread(file->descriptor, (char *)to + done, an_min(size - done, LARGEST_READ), (off_t)(offset + done));
+        if (got < 0 && errno == EINTR) continue;
+        if (got < 0) return an_fail_errno(error, errno, file->path);
+        if (got == 0)
+            return an_fail(error, ANNEAL_IO, "%s: the file ends before byte %" PRIu64, file->path, offset + size);
+        done += (size_t)got;
+    }
+    return ANNEAL_OK;
+}
+
+static an_code read_whole(const an_file *file, size_t limit, an_buffer *out, an_error *error) {
+    if (file->size > limit)
+        return an_fail(error, ANNEAL_LIMIT, "%s: the file has %" PRIu64 " bytes, expected at most %zu", file->path,
+                       file->size, limit);
+    char start[3] = {0};
+    AN_TRY(an_file_read(file, 0, start, an_min(file->size, sizeof start), error));
+    size_t skip = memcmp(start, "\xEF\xBB\xBF", sizeof start) == 0 ? sizeof start : 0;
+    size_t length = file->size - skip;
+    if (!an_reserve(&out->data, &out->capacity, length + 1, 1)) return an_no_memory(error);
+    out->length = length;
+    out->data[length] = '\0';
+    return an_file_read(file, skip, out->data, length, error);
+}
+
+an_code an_read_text(const char *path, size_t limit, an_buffer *out, an_error *error) {
+    *out = (an_buffer){0};
+    an_file *file;
+    AN_TRY(an_file_open(path, &file, error));
+    an_code code = read_whole(file, limit, out, error);
+    an_file_close(file);
+    if (code != ANNEAL_OK) an_buffer_free(out);
+    return code;
+}
+
+char *an_path_join(const char *folder, const char *name) {
+    an_buffer path = {0};
+    size_t length = strlen(folder);
+    an_buffer_printf(&path, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/", name);
+    return path.data;
+}

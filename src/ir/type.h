@@ -1,0 +1,57 @@
+/* type.h: MIL's element and tensor types, with symbolic sizes. */
+#pragma once
+
+#include "base/memory.h"
+
+typedef enum {
+    AN_FP32,
+    AN_FP16,
+    AN_BF16,
+    AN_BOOL,
+    AN_STRING,
+    AN_INT8,
+    AN_INT16,
+    AN_INT32,
+    AN_UINT8,
+    AN_UINT16,
+    AN_UINT32,
+    /* Narrower than a byte: one little-endian bit stream, element i at bit i * width. */
+    AN_UINT2,
+    AN_UINT3,
+    AN_UINT4,
+    AN_UINT5,
+    AN_UINT6,
+    AN_DTYPE_COUNT
+} an_dtype;
+
+const char *an_dtype_name(an_dtype dtype);
+size_t an_dtype_bits(an_dtype dtype);
+static inline bool an_dtype_is_float(an_dtype dtype) { return dtype <= AN_BF16; }
+
+enum { AN_MAX_RANK = 8 };
+
+/* A negative dimension is a symbol: a size known only at run time. Equal symbols are equal sizes. */
+#define AN_SYMBOL(index) (-1 - (int64_t)(index))
+
+typedef struct {
+    an_dtype dtype;
+    int rank;
+    int64_t dims[AN_MAX_RANK];
+    bool state; /* it persists between calls */
+} an_type;
+
+/* AN_TENSOR(AN_FP32, rows, columns) */
+#define AN_TENSOR(element, ...)                                                                                        \
+    ((an_type){.dtype = (element), .rank = (int)AN_COUNT(((int64_t[]){__VA_ARGS__})), .dims = {__VA_ARGS__}})
+
+bool an_type_equal(const an_type *a, const an_type *b);
+/* The product of the dimensions from `first` on; -1 if one is a symbol, or if its bits would overflow. */
+int64_t an_type_elements(const an_type *type, int first);
+/* The size of a type with no symbols. */
+size_t an_type_bytes(const an_type *type);
+
+/* As MIL spells it, with s0, s1, ... for symbols. */
+typedef struct {
+    char text[32 + 22 * AN_MAX_RANK];
+} an_type_text;
+an_type_text an_type_format(const an_type *type);

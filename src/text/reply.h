@@ -1,0 +1,30 @@
+/* reply.h: turns a model's tokens into text that is safe to stream.
+ *
+ * It keeps reasoning apart from the answer, holds back what may yet become a stop string or the rest of a character,
+ * and replaces bytes that are not UTF-8 with U+FFFD. The result does not depend on how the text was cut into tokens. */
+#pragma once
+
+#include "base/memory.h"
+
+typedef struct an_reply an_reply;
+
+typedef struct {
+    const char *const *stop; /* copied; they end the answer and are left out of it */
+    size_t stop_count;
+    bool reasoning;    /* a reply that begins with <think> has its reasoning split off */
+    bool in_reasoning; /* the prompt has opened the block already */
+} an_reply_options;
+
+/* All that is certain so far. Both texts only ever grow, and end with a zero. They move when the reply is added to. */
+typedef struct {
+    const char *text, *reasoning;
+    size_t text_length, reasoning_length;
+    bool stopped; /* a stop string was met */
+} an_reply_view;
+
+an_code an_reply_new(const an_reply_options *options, an_reply **out, an_error *error);
+void an_reply_free(an_reply *reply);
+an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error *error);
+/* Releases what was held back. */
+an_code an_reply_finish(an_reply *reply, an_error *error);
+an_reply_view an_reply_read(const an_reply *reply);
