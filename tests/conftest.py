@@ -1,0 +1,70 @@
+"""The programs and model folders that tests in every area use. No test may change a folder that it gets here."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.cache import ROOT, cached
+from support.folders import tiny_folder
+
+
+def from_hub(name: str) -> Path:
+    """The model's folder in the Hugging Face cache. The network is used only if a file is missing."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    files = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+    paths = [try_to_load_from_cache(name, file) for file in files]
+    if not all(isinstance(path, str) for path in paths):
+        paths = [hf_hub_download(name, file) for file in files]
+    return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="session")
+def build() -> Path:
+    return Path(os.environ.get("ANNEAL_BUILD") or ROOT / "build").resolve()
+
+
+@pytest.fixture(scope="session")
+def anneal(build: Path) -> Path:
+    program = build / "anneal"
+    assert program.is_file(), f"{program} is missing: run make, or set ANNEAL_BUILD"
+    return program
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    folder = ROOT.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip(f"the public sample files are not in {folder / 'data'}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smollm() -> Path:
+    return from_hub("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def real_model() -> Path:
+    """A model that can answer simple questions."""
+    chosen = os.environ.get("ANNEAL_TEST_MODEL")
+    return Path(chosen).resolve() if chosen else from_hub("HuggingFaceTB/SmolLM2-360M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def qwen3(shared: Path) -> Path:
+    """Qwen3-0.6B's shapes, vocabulary and template with random weights, in 2 layers or $ANNEAL_TEST_QWEN3_LAYERS."""
+    tool, data = ROOT / "tools/random_qwen3.py", shared / "data"
+    layers = os.environ.get("ANNEAL_TEST_QWEN3_LAYERS") or "2"
+    recipe = [tool, data / "qwen3/qwen.tiktoken", data / "templates/Qwen-Qwen3-0.6B.jinja", layers]
+    command = [sys.executable, tool, "--data", data, "--layers", layers]
+    return cached("qwen3", recipe, lambda folder: subprocess.run([*command, folder], check=True))
+
+
+@pytest.fixture(scope="session")
+def tiny() -> Path:
+    """A random two-layer Llama with a small byte-level tokenizer, a ChatML template and a context of 4,096."""
+    return tiny_folder()
