@@ -6,10 +6,12 @@
 
 #include "base/memory.h"
 
+enum { AN_REPLY_MAX_STOPS = 1024 };
+
 typedef struct an_reply an_reply;
 
 typedef struct {
-    const char *const *stop; /* copied; they end the answer and are left out of it */
+    const char *const *stop; /* copied; UTF-8 and not empty; they end the answer and are left out of it */
     size_t stop_count;
     bool reasoning;    /* a reply that begins with <think> has its reasoning split off */
     bool in_reasoning; /* the prompt has opened the block already */
