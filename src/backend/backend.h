@@ -38,6 +38,8 @@ typedef struct {
     uint64_t weight_bytes; /* the constants as held */
     uint64_t bytes;        /* all that it holds, without pages */
     uint64_t step_bytes;   /* weights read by a one-token greedy step */
+    uint64_t token_ops;    /* arithmetic for one prompt token */
+    uint64_t position_ops; /* and for each position that it attends to */
 } an_exec_info;
 
 /* Consecutive tokens of one sequence. Earlier positions are already in its pages, and these are written there, so a

@@ -63,6 +63,11 @@ an_value *an_func_input(const an_func *func, const char *name);
 const an_data *an_value_data(const an_value *value);
 /* The elements of a constant of this type that is held in memory. */
 const void *an_value_literal(const an_value *value, an_dtype dtype);
+/* The operation that defines the value, if it is of this kind. */
+const an_op *an_value_from(const an_value *value, an_op_kind kind);
+
+/* How often each value is an argument or an output, by id. To be freed; NULL if memory ran out. */
+size_t *an_count_uses(const an_func *func);
 
 /* Checks definitions before uses, arguments against the table, and every declared type against the inferred one. */
 an_code an_verify(const an_func *func, an_error *error);

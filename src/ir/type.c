@@ -1,0 +1,49 @@
+#include "ir/type.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    size_t bits;
+} DTYPES[AN_DTYPE_COUNT] = {
+    [AN_FP32] = {"fp32", 32},    [AN_FP16] = {"fp16", 16},     [AN_BF16] = {"bf16", 16},     [AN_BOOL] = {"bool", 8},
+    [AN_STRING] = {"string", 8}, [AN_INT8] = {"int8", 8},      [AN_INT16] = {"int16", 16},   [AN_INT32] = {"int32", 32},
+    [AN_UINT8] = {"uint8", 8},   [AN_UINT16] = {"uint16", 16}, [AN_UINT32] = {"uint32", 32}, [AN_UINT2] = {"uint2", 2},
+    [AN_UINT3] = {"uint3", 3},   [AN_UINT4] = {"uint4", 4},    [AN_UINT5] = {"uint5", 5},    [AN_UINT6] = {"uint6", 6},
+};
+
+const char *an_dtype_name(an_dtype dtype) { return DTYPES[dtype].name; }
+size_t an_dtype_bits(an_dtype dtype) { return DTYPES[dtype].bits; }
+
+bool an_type_equal(const an_type *a, const an_type *b) {
+    if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
+    for (int i = 0; i < a->rank; i++)
+        if (a->dims[i] != b->dims[i]) return false;
+    return true;
+}
+
+int64_t an_type_elements(const an_type *type, int first) {
+    int64_t count = 1;
+    for (int i = first; i < type->rank; i++)
+        if (type->dims[i] < 0 || __builtin_mul_overflow(count, type->dims[i], &count)) return -1;
+    return count <= INT64_MAX / 64 ? count : -1;
+}
+
+size_t an_type_bytes(const an_type *type) {
+    return an_ceil_div((size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype), 8);
+}
+
+an_type_text an_type_format(const an_type *type) {
+    an_type_text out;
+    char *at = out.text, *end = out.text + sizeof out.text;
+    at += snprintf(at, (size_t)(end - at), "%s%s%s%s", type->state ? "state<" : "", type->rank ? "tensor<" : "",
+                   an_dtype_name(type->dtype), type->rank ? ", [" : "");
+    for (int i = 0; i < type->rank; i++) {
+        int64_t dim = type->dims[i];
+        at += snprintf(at, (size_t)(end - at), "%s%s%" PRId64, i ? ", " : "", dim < 0 ? "s" : "",
+                       dim < 0 ? -1 - dim : dim);
+    }
+    (void)snprintf(at, (size_t)(end - at), "%s%s", type->rank ? "]>" : "", type->state ? ">" : "");
+    return out;
+}
