@@ -1,42 +1,105 @@
 cmake_minimum_required(VERSION 3.18)
-project(anneal VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/anneal.h version REGEX "^#define ANNEAL_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(anneal VERSION ${version} LANGUAGES C)
+
+option(ANNEAL_WERROR "Treat warnings as errors" OFF)
+option(ANNEAL_KERNELS_ONLY "Build only the kernels and their test" OFF)
+set(ANNEAL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize spells them")
 
 set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -ffp-contract=off)
+
+# There is no -march: one binary holds every instruction set and chooses at run time. The compiler may not fuse a
+# multiply and an add on its own, since results would then depend on how a loop was compiled.
+file(STRINGS cmake/flags.txt flags)
+add_compile_options(${flags})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/flags.txt include/anneal.h)
+set(CMAKE_C_FLAGS_RELEASE -O3)
+if(ANNEAL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ANNEAL_SANITIZE)
+  # Instrumenting the unrolled kernels at -O3 takes minutes.
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${ANNEAL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ANNEAL_SANITIZE})
+endif()
+include_directories(include src)
+enable_testing()
+
+include(cmake/Kernels.cmake)
+if(ANNEAL_KERNELS_ONLY)
+  return()
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
-pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit)
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/base/*.c src/kernels/*.c src/ir/*.c src/backend/*.c
-  src/text/*.c src/model/*.c src/engine/*.c src/api/*.c)
-add_library(anneal_static STATIC ${library_sources})
-target_include_directories(anneal_static PUBLIC include src)
-target_link_libraries(anneal_static PUBLIC PkgConfig::CORE Threads::Threads m)
-
-file(GLOB program_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
-if(program_sources)
-  add_executable(anneal ${program_sources})
-  target_link_libraries(anneal PRIVATE anneal_static PkgConfig::CLI)
+set(library_dependencies PkgConfig::CORE Threads::Threads m)
+if(APPLE)
+  set(program_dependencies curl edit) # part of the system
+else()
+  pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto)
+  set(program_dependencies PkgConfig::CLI)
 endif()
 
-# tests/AREA/test_NAME.c is a cmocka program and tests/AREA/drive_NAME.c a driver for pytest; both become
-# tests/AREA/FILE in the build folder, linked with the folder's other C files.
-file(GLOB mains CONFIGURE_DEPENDS tests/*/test_*.c tests/*/drive_*.c)
-foreach(main ${mains})
-  get_filename_component(name ${main} NAME_WE)
-  get_filename_component(folder ${main} DIRECTORY)
-  get_filename_component(area ${folder} NAME)
-  file(GLOB support CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER support EXCLUDE REGEX "/(test|drive)_[^/]*$")
-  add_executable(${area}_${name} ${main} ${support})
-  set_target_properties(${area}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY tests/${area})
-  target_include_directories(${area}_${name} PRIVATE tests)
-  target_link_libraries(${area}_${name} PRIVATE anneal_static PkgConfig::CMOCKA)
+# ---- libanneal, static and shared, from one set of objects ----
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+  src/base/*.c src/ir/*.c src/backend/*.c src/text/*.c src/model/*.c src/engine/*.c src/api/*.c)
+add_library(anneal_objects OBJECT ${library_sources})
+target_link_libraries(anneal_objects PRIVATE ${library_dependencies})
+
+add_library(anneal_static STATIC $<TARGET_OBJECTS:anneal_objects> ${kernel_objects})
+target_link_libraries(anneal_static PUBLIC ${library_dependencies})
+add_library(anneal_shared SHARED $<TARGET_OBJECTS:anneal_objects> ${kernel_objects})
+target_link_libraries(anneal_shared PRIVATE ${library_dependencies})
+set_target_properties(anneal_static anneal_shared PROPERTIES OUTPUT_NAME anneal)
+set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# ---- Programs ----
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
+list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+if(command_sources)
+add_library(anneal_commands STATIC ${command_sources})
+target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})
+endif()
+file(GLOB main_source CONFIGURE_DEPENDS src/cli/main.c)
+if(main_source)
+add_executable(anneal src/cli/main.c)
+target_link_libraries(anneal PRIVATE anneal_commands)
+add_custom_target(product DEPENDS anneal anneal_static anneal_shared)
+install(TARGETS anneal DESTINATION bin)
+endif()
+
+# FOLDER/NAME.c becomes the target FOLDER_NAME and the program FOLDER/NAME in the build folder.
+foreach(folder examples bench)
+  add_custom_target(${folder}_programs)
+  file(GLOB mains CONFIGURE_DEPENDS ${folder}/*.c)
+  foreach(main ${mains})
+    get_filename_component(name ${main} NAME_WE)
+    add_executable(${folder}_${name} ${main})
+    set_target_properties(${folder}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
+    target_link_libraries(${folder}_${name} PRIVATE anneal_static)
+    add_dependencies(${folder}_programs ${folder}_${name})
+  endforeach()
 endforeach()
+
+pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  include(cmake/Tests.cmake)
+endif()
+
+# ---- Installation ----
+
+configure_file(cmake/anneal.pc.in anneal.pc @ONLY)
+install(TARGETS anneal_static anneal_shared DESTINATION lib)
+install(FILES include/anneal.h DESTINATION include)
+install(FILES ${CMAKE_BINARY_DIR}/anneal.pc DESTINATION lib/pkgconfig)

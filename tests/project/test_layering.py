@@ -1,0 +1,41 @@
+"""A folder of src/ includes only from itself and from those before it in LAYERS."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+LAYERS = "base kernels ir mil backend text model engine api hub telemetry service server cli".split()  # noqa: SIM905
+INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+
+
+def misplaced_includes(src):
+    for path in sorted(src.rglob("*")):
+        if path.suffix not in (".c", ".h", ".inc", ".inl"):
+            continue
+        name = path.relative_to(src)
+        allowed = LAYERS[: LAYERS.index(name.parts[0]) + 1]
+        for included in INCLUDE.findall(path.read_text()):
+            if included != "anneal.h" and (included.split("/")[0] not in allowed or ".." in included):
+                yield f"{name} includes {included}"
+
+
+def test_every_folder_has_a_place_in_the_order():
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= set(LAYERS)
+
+
+def test_includes_point_only_to_earlier_layers():
+    assert list(misplaced_includes(ROOT / "src")) == []
+
+
+@pytest.mark.parametrize("included", ["engine/engine.h", "base/../engine/engine.h", "engine.h"])
+def test_a_misplaced_include_is_found(tmp_path, included):
+    (tmp_path / "ir").mkdir()
+    (tmp_path / "ir/a.c").write_text(f'#include "anneal.h"\n#include "base/error.h"\n#include "{included}"\n')
+    assert list(misplaced_includes(tmp_path)) == [f"ir/a.c includes {included}"]
+
+
+def test_the_public_header_and_the_examples_need_no_internal_header():
+    for path in [ROOT / "include/anneal.h", *(ROOT / "examples").glob("*.c")]:
+        assert set(INCLUDE.findall(path.read_text())) <= {"anneal.h"}, path
