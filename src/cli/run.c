@@ -1,0 +1,196 @@
+/* run.c: anneal run. Answers a prompt or piped input once, or holds a conversation on a terminal. */
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/answer.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/editor.h"
+#include "cli/interrupt.h"
+#include "cli/loading.h"
+
+/* The values of an option that may be repeated. */
+typedef struct {
+    void *items;
+    size_t count, capacity;
+} list;
+
+typedef struct {
+    anneal_load_options load;
+    anneal_request request;
+    an_answer_options answer;
+    const char *system;
+    bool raw;
+    list stops, biases;
+} settings;
+
+static an_code append(list *to, const void *item, size_t size, an_error *error) {
+    if (!an_reserve(&to->items, &to->capacity, to->count + 1, size)) return an_no_memory(error);
+    memcpy((char *)to->items + to->count++ * size, item, size);
+    return ANNEAL_OK;
+}
+
+static an_code read_stop(const an_option *option, const char *text, void *field, an_error *error) {
+    (void)option;
+    if (!*text) return an_fail(error, ANNEAL_INVALID, "expected some text");
+    return append(field, &text, sizeof text, error);
+}
+
+static an_code read_bias(const an_option *option, const char *text, void *field, an_error *error) {
+    char *end;
+    long long id = strtoll(text, &end, 10);
+    anneal_logit_bias bias = {.id = (int32_t)id};
+    if (end == text || *end != '=' || id < 0 || id > INT32_MAX ||
+        an_read_float(option, end + 1, &bias.bias, NULL) != ANNEAL_OK)
+        return an_fail(error, ANNEAL_INVALID, "expected a token id and a number up to %g, such as 42=1.5 or 42=-inf",
+                       option->high);
+    return append(field, &bias, sizeof bias, error);
+}
+
+#define FIELD(name) .offset = offsetof(settings, name)
+
+static const an_option run_options[] = {
+    {"system", "TEXT", "a system message to put first", an_read_string, FIELD(system)},
+    {"raw", NULL, "continue the text as it is, with no chat template", an_read_switch, FIELD(raw)},
+    {"think", NULL, "let the model reason first, on standard error", an_read_switch, FIELD(request.think)},
+    {"max-tokens", "N", "most tokens in a reply (default: until the context is full)", an_read_int32,
+     FIELD(request.max_tokens), 1, INT32_MAX},
+    {"stop", "TEXT", "end the reply before this text; may be repeated", read_stop, FIELD(stops)},
+    {"ignore-eos", NULL, "go on past the end token", an_read_switch, FIELD(request.ignore_eos)},
+    {"json", NULL, "print the result as one JSON object", an_read_switch, FIELD(answer.json)},
+    {"logprobs", "N", "add log-probabilities, with N alternatives, to the JSON", an_read_int32, FIELD(request.logprobs),
+     0, 20},
+    {0},
+};
+
+static const an_option sampling_options[] = {
+    {"temperature", "X", "0 always takes the likeliest token", an_read_float, FIELD(request.temperature), 0, 100},
+    {"top-k", "N", "choose among the N likeliest tokens; 0 is off", an_read_int32, FIELD(request.top_k), 0, INT32_MAX},
+    {"top-p", "X", "choose among the likeliest that add up to X; 1 is off", an_read_float, FIELD(request.top_p), 0, 1},
+    {"min-p", "X", "leave out tokens below X times the likeliest; 0 is off", an_read_float, FIELD(request.min_p), 0, 1},
+    {"repetition-penalty", "X", "scale down tokens in the prompt or reply; 1 is off", an_read_float,
+     FIELD(request.repetition_penalty), 0.01, 100},
+    {"presence-penalty", "X", "subtract X from tokens already in the reply", an_read_float,
+     FIELD(request.presence_penalty), -100, 100},
+    {"frequency-penalty", "X", "subtract X for each time a token is in the reply", an_read_float,
+     FIELD(request.frequency_penalty), -100, 100},
+    {"logit-bias", "ID=BIAS", "add BIAS to a token's logit, or -inf to forbid it; may be repeated", read_bias,
+     FIELD(biases), -INFINITY, 1e6},
+    {"seed", "N", "the same seed gives the same reply (default: a fresh one)", an_read_int64, FIELD(request.seed), 0,
+     INFINITY},
+    {0},
+};
+
+/* Why the settings cannot all be obeyed, or NULL. */
+static const char *find_conflict(const settings *run) {
+    if (run->raw && run->system) return "--system needs the chat template, which --raw leaves out";
+    if (run->raw && run->request.think) return "--think needs the chat template, which --raw leaves out";
+    if (run->request.logprobs >= 0 && !run->answer.json) return "--logprobs needs --json";
+    return NULL;
+}
+
+/* `first` says that the conversation is empty, so the system message is still to be sent. */
+static an_code answer(anneal_model *model, const settings *run, const char *text, bool first, an_error *error) {
+    const anneal_message messages[] = {{"system", run->system}, {"user", text}};
+    anneal_request request = run->request;
+    request.stop = run->stops.items;
+    request.stop_count = run->stops.count;
+    request.logit_bias = run->biases.items;
+    request.logit_bias_count = run->biases.count;
+    if (run->raw) {
+        request.prompt = text;
+    } else {
+        request.message_count = first && run->system ? 2 : 1;
+        request.messages = messages + AN_COUNT(messages) - request.message_count;
+    }
+    return an_answer(model, &request, &run->answer, error);
+}
+
+static an_code converse(anneal_model *model, const settings *run, an_error *error) {
+    an_editor *editor;
+    AN_TRY(an_editor_new(&editor, error));
+    an_say("Ctrl-C stops a reply, /reset starts afresh, and Ctrl-D or /exit leaves");
+    const char *text;
+    an_code code;
+    bool first = true;
+    while ((code = an_editor_read(editor, &text, error)) == ANNEAL_OK && text && strcmp(text, "/exit") != 0) {
+        if (!*text) continue;
+        if (strcmp(text, "/reset") == 0) {
+            anneal_reset(model);
+            first = true;
+            an_say("the conversation is forgotten");
+        } else if (answer(model, run, text, first, error) == ANNEAL_OK) {
+            first = false;
+        } else {
+            an_say("%s%s", error->message, error->code == ANNEAL_TOO_LONG && !first ? "; /reset makes room" : "");
+        }
+    }
+    an_editor_free(editor);
+    return code;
+}
+
+/* Reading it would hang a script whose pipe stays open, or eat the rest of a loop's lines; so only mention it. */
+static void mention_unread_input(void) {
+    int waiting = 0;
+    if (!isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0)
+        an_say("standard input is not read when PROMPT is given; pipe in the whole prompt to use both");
+}
+
+/* With no prompt, it converses. */
+static an_code load_and_run(const char *name, const char *prompt, settings *run, an_error *error) {
+    anneal_model *model;
+    AN_TRY(an_open_model(name, run->load, &model, error));
+    anneal_info *info;
+    an_code code = anneal_describe(model, &info, error);
+    if (code == ANNEAL_OK && !run->raw && !info->has_chat_template)
+        code = an_fail(error, ANNEAL_UNSUPPORTED, "%s has no chat template; use --raw to continue plain text", name);
+    if (code == ANNEAL_OK) {
+        run->answer.load_s = info->load_s;
+        run->answer.converse = !prompt && !run->raw;
+        mention_unread_input();
+        code = prompt ? answer(model, run, prompt, true, error) : converse(model, run, error);
+    }
+    anneal_info_free(info);
+    anneal_model_free(model);
+    return code;
+}
+
+static int start(const char *name, const char *prompt, settings *run) {
+    const char *conflict = find_conflict(run);
+    if (conflict) return an_usage_error("run", "%s", conflict);
+    an_error error;
+    an_code code = ANNEAL_OK;
+    an_buffer input = {0};
+    if (!prompt && !isatty(STDIN_FILENO)) {
+        code = an_read_input_string(&input, &error);
+        prompt = input.data;
+    }
+    bool once = prompt != NULL, empty = code == ANNEAL_OK && once && !*prompt;
+    if (code == ANNEAL_OK && !empty) code = load_and_run(name, prompt, run, &error);
+    an_buffer_free(&input);
+    if (empty) return an_usage_error("run", "the prompt is empty: give PROMPT, pipe text in, or chat on a terminal");
+    /* Ending by the signal lets a calling script stop too. */
+    if (once && an_interrupt_seen()) (void)raise(SIGINT);
+    return an_exit_status(code, &error);
+}
+
+int an_run_main(char **arguments) {
+    settings run = {.load = anneal_load_defaults(), .request = anneal_request_defaults()};
+    const an_syntax syntax = {
+        .command = "run",
+        .about = "Answers PROMPT, or piped input, or chats on a terminal.\n" AN_ABOUT_MODEL,
+        .operands = {"MODEL", "PROMPT"},
+        .required = 1,
+        .groups = {{"Options", run_options, &run},
+                   {"Sampling (by default as in the model's generation_config.json)", sampling_options, &run},
+                   {"Loading", an_loading_options, &run.load}},
+    };
+    const char *operands[AN_MAX_OPERANDS] = {0};
+    int status;
+    if (an_parse_arguments(&syntax, arguments, operands, &status)) status = start(operands[0], operands[1], &run);
+    free(run.stops.items);
+    free(run.biases.items);
+    return status;
+}
