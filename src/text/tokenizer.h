@@ -1,5 +1,7 @@
 /* tokenizer.h: byte-level BPE, as a tokenizer.json describes it. A loaded tokenizer is immutable: threads may share it.
- */
+ *
+ * The ids are those of Hugging Face's tokenizers library; bpe/unicode.h says how Unicode versions bear on that.
+ * Limits: a file of 128 MiB, 2^20 tokens, 2^21 merges, 256 bytes in an added token, 256 MiB of text in one call. */
 #pragma once
 
 #include "base/problems.h"
@@ -24,9 +26,11 @@ int32_t an_tokenizer_added(const an_tokenizer *tokenizer, const char *text);
 /* The id of the token, added or ordinary, that decodes to exactly this text, or -1. */
 int32_t an_tokenizer_find(const an_tokenizer *tokenizer, const char *text);
 bool an_tokenizer_is_special(const an_tokenizer *tokenizer, int32_t id);
-/* A token's bytes, with no zero after them. They may begin or end inside a character. */
+/* A token's bytes, with no zero after them. They may begin or end inside a character. An id outside the
+ * vocabulary has none. */
 const char *an_tokenizer_bytes(const an_tokenizer *tokenizer, int32_t id, size_t *length);
-/* The most bytes of input that one token can stand for, so that a hopeless prompt is refused without encoding it. */
+/* The most bytes of input that one token can stand for, so that a hopeless prompt is refused without encoding it.
+ * Bytes that the vocabulary lacks, and that encoding therefore leaves out, are not allowed for. */
 size_t an_tokenizer_longest(const an_tokenizer *tokenizer);
 
 /* Appends the ids of UTF-8 text; other text is ANNEAL_INVALID. `quoted`, if not NULL, has a flag for each byte: an
