@@ -1,0 +1,42 @@
+/* cache.h: one repository's place in the cache. The layout is huggingface_hub's:
+ *
+ *   .locks/models--ORG--NAME/TAG.lock    held with flock while the blob is fetched
+ *   models--ORG--NAME/
+ *     blobs/TAG                          a file's content, named by its hash; TAG.incomplete until that is checked
+ *     snapshots/COMMIT/FILE              a link to ../../blobs/TAG; only the files that someone asked for
+ *     refs/REVISION                      the commit that the revision last meant
+ *     .no_exist/COMMIT/FILE              an empty file: the repository has no such file
+ *     trees/COMMIT.json                  the repository's listing, if Python has fetched it */
+#pragma once
+
+#include <jansson.h>
+
+#include "hub/name.h"
+#include "hub/path.h"
+
+#define AN_HUB_CONFIG "config.json"
+#define AN_HUB_TOKENIZER "tokenizer.json"
+#define AN_HUB_WEIGHTS "model.safetensors"
+#define AN_HUB_INDEX "model.safetensors.index.json"
+
+/* The other files that anneal reads if a model has them, ended by NULL. */
+extern const char *const an_hub_optional_files[];
+
+typedef struct {
+    an_hub_name name;
+    an_path folder, locks;
+    char commit[AN_HUB_COMMIT + 1]; /* this and `snapshot` are empty until the commit is known */
+    an_path snapshot;
+} an_hub_repo;
+
+/* Touches no file. */
+an_code an_hub_repo_locate(const an_hub_name *name, an_hub_repo *out, an_error *error);
+an_code an_hub_repo_set_commit(an_hub_repo *repo, const char *commit, an_error *error);
+/* Sets the commit from the cache. False if the cache does not know the revision. */
+bool an_hub_repo_read_ref(an_hub_repo *repo);
+an_code an_hub_repo_write_ref(const an_hub_repo *repo, an_error *error);
+
+/* The shards that the snapshot's index names, checked, as the keys of an object to be released. */
+an_code an_hub_repo_shards(const an_hub_repo *repo, json_t **out, an_error *error);
+/* Whether the snapshot has every file that anneal needs. If so, `*bytes` is their total size. */
+bool an_hub_repo_is_complete(const an_hub_repo *repo, bool text_only, uint64_t *bytes);

@@ -1,0 +1,62 @@
+#include "hub/path.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+an_code an_path_format(an_path *out, an_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(out->text, sizeof out->text, format, arguments);
+    va_end(arguments);
+    if (length >= 0 && (size_t)length < sizeof out->text) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_LIMIT, "%.100s...: longer than %zu bytes", out->text, sizeof out->text - 1);
+}
+
+int64_t an_path_size(const an_path *path) {
+    struct stat status;
+    return stat(path->text, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+an_code an_path_make_parents(const an_path *path, an_error *error) {
+    an_path folder = *path;
+    for (char *slash = strchr(folder.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(folder.text, F_OK) != 0 && mkdir(folder.text, 0777) != 0 && errno != EEXIST)
+            return an_fail_errno(error, errno, folder.text);
+        *slash = '/';
+    }
+    return ANNEAL_OK;
+}
+
+static an_code begin_replacement(const an_path *path, an_path *draft, an_error *error) {
+    AN_TRY(an_path_make_parents(path, error));
+    AN_TRY(an_path_format(draft, error, "%s~%ld", path->text, (long)getpid()));
+    (void)unlink(draft->text); /* left by a killed process that had this id */
+    return ANNEAL_OK;
+}
+
+static an_code end_replacement(const an_path *path, const an_path *draft, bool made, an_error *error) {
+    if (made && rename(draft->text, path->text) == 0) return ANNEAL_OK;
+    an_code code = an_fail_errno(error, errno, path->text);
+    (void)unlink(draft->text);
+    return code;
+}
+
+an_code an_path_write(const an_path *path, const char *text, an_error *error) {
+    an_path draft;
+    AN_TRY(begin_replacement(path, &draft, error));
+    FILE *file = fopen(draft.text, "w");
+    bool written = file && fputs(text, file) >= 0;
+    if (file && fclose(file) != 0) written = false;
+    return end_replacement(path, &draft, written, error);
+}
+
+an_code an_path_link(const an_path *path, const char *target, an_error *error) {
+    an_path draft;
+    AN_TRY(begin_replacement(path, &draft, error));
+    return end_replacement(path, &draft, symlink(target, draft.text) == 0, error);
+}

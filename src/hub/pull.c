@@ -1,0 +1,125 @@
+/* pull.c: a model's files come smallest first, with a check after each stage, so that one which anneal cannot run is
+ * refused before gigabytes move. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "hub/download.h"
+#include "hub/environment.h"
+#include "model/folder.h"
+
+/* With `found`, it is no failure if the repository lacks the file. */
+static an_code fetch(an_hub_session *session, const char *name, bool *found, an_error *error) {
+    an_hub_file file;
+    an_code code = an_hub_describe(session, name, &file, error);
+    if (found) *found = code == ANNEAL_OK;
+    if (found && code == ANNEAL_NOT_FOUND) return ANNEAL_OK;
+    return code == ANNEAL_OK ? an_hub_download(session, &file, error) : code;
+}
+
+/* The snapshot may hold nothing else yet, so only what is said of the config counts. */
+static an_code check_config(const an_hub_repo *repo, an_error *error) {
+    anneal_report *report;
+    an_code code = anneal_validate(repo->snapshot.text, &report, error);
+    if (!report) return code;
+    code = ANNEAL_OK;
+    for (size_t i = 0; i < report->problem_count && code == ANNEAL_OK; i++) {
+        const anneal_problem *problem = report->problems[i];
+        if (problem->code == ANNEAL_UNSUPPORTED && strcmp(problem->file, AN_HUB_CONFIG) == 0)
+            code = an_fail(error, ANNEAL_UNSUPPORTED, "%s: %s", problem->file, problem->message);
+    }
+    anneal_report_free(report);
+    return code;
+}
+
+static an_code check_folder(const an_hub_repo *repo, bool text_only, an_error *error) {
+    an_problems problems = {0};
+    an_folder_free(an_folder_open(repo->snapshot.text, text_only, &problems));
+    an_code code = an_problems_result(&problems, error);
+    an_problems_free(&problems);
+    if (code != ANNEAL_OK) an_error_prefix(error, "%s", repo->snapshot.text);
+    return code;
+}
+
+static an_code fetch_text(an_hub_session *session, an_error *error) {
+    AN_TRY(fetch(session, AN_HUB_CONFIG, NULL, error));
+    AN_TRY(check_config(&session->repo, error));
+    bool found;
+    for (const char *const *name = an_hub_optional_files; *name; name++) AN_TRY(fetch(session, *name, &found, error));
+    /* Last, so that a snapshot which has it has all the rest. */
+    AN_TRY(fetch(session, AN_HUB_TOKENIZER, NULL, error));
+    return check_folder(&session->repo, true, error);
+}
+
+static an_code fetch_weights(an_hub_session *session, an_error *error) {
+    bool found;
+    AN_TRY(fetch(session, AN_HUB_WEIGHTS, &found, error));
+    if (found) return ANNEAL_OK;
+    AN_TRY(fetch(session, AN_HUB_INDEX, &found, error));
+    if (!found)
+        return an_fail(error, ANNEAL_UNSUPPORTED,
+                       "the repository has neither " AN_HUB_WEIGHTS " nor " AN_HUB_INDEX
+                       "; anneal reads only safetensors weights");
+    json_t *shards, *unused;
+    AN_TRY(an_hub_repo_shards(&session->repo, &shards, error));
+    an_code code = ANNEAL_OK;
+    const char *shard;
+    json_object_foreach(shards, shard, unused) {
+        if (code == ANNEAL_OK) code = fetch(session, shard, NULL, error);
+    }
+    json_decref(shards);
+    return code;
+}
+
+static an_code fetch_model(an_hub_session *session, an_error *error) {
+    AN_TRY(fetch_text(session, error));
+    if (!session->options->text_only) {
+        AN_TRY(fetch_weights(session, error));
+        AN_TRY(check_folder(&session->repo, false, error));
+    }
+    return an_hub_repo_write_ref(&session->repo, error);
+}
+
+static an_code give_path(const char *path, char **out, an_error *error) {
+    *out = strdup(path);
+    return *out ? ANNEAL_OK : an_no_memory(error);
+}
+
+static an_code pull(const an_hub_name *name, const an_hub_options *options, char **out, an_error *error) {
+    const char *offline = an_hub_offline();
+    if (offline) return an_fail(error, ANNEAL_UNAVAILABLE, "cannot download while %s is set", offline);
+    an_hub_session session = {.options = options};
+    AN_TRY(an_hub_repo_locate(name, &session.repo, error));
+    AN_TRY(an_http_new(&session.http, error));
+    an_code code = fetch_model(&session, error);
+    an_http_free(session.http);
+    return code == ANNEAL_OK ? give_path(session.repo.snapshot.text, out, error) : code;
+}
+
+an_code an_hub_pull(const char *name, const an_hub_options *options, char **out, an_error *error) {
+    *out = NULL;
+    an_hub_name parsed;
+    an_code code = an_hub_name_parse(name, &parsed, error);
+    if (code == ANNEAL_OK) code = pull(&parsed, options, out, error);
+    if (code != ANNEAL_OK) an_error_prefix(error, "%s", name);
+    return code;
+}
+
+an_code an_hub_resolve(const char *model, const an_hub_options *options, char **out, an_error *error) {
+    *out = NULL;
+    struct stat status;
+    if (stat(model, &status) == 0) return give_path(model, out, error);
+    if (errno != ENOENT && errno != ENOTDIR) return an_fail_errno(error, errno, model);
+    an_hub_name name;
+    if (an_hub_name_parse(model, &name, error) != ANNEAL_OK)
+        return an_fail(error, ANNEAL_NOT_FOUND, "%s: no such folder, and %s", model, error->message);
+    an_hub_repo repo;
+    uint64_t bytes;
+    AN_TRY(an_hub_repo_locate(&name, &repo, error));
+    if (an_hub_repo_read_ref(&repo) && an_hub_repo_is_complete(&repo, options->text_only, &bytes))
+        return give_path(repo.snapshot.text, out, error);
+    an_code code = pull(&name, options, out, error);
+    if (code != ANNEAL_OK) an_error_prefix(error, "%s is not a folder and not in the cache", model);
+    return code;
+}
