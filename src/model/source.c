@@ -1,0 +1,114 @@
+#include "model/source.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { LARGEST_TEXT = 16 << 20 };
+
+static char *locate(const an_source *source, const char *name) {
+    char *path = an_path_join(source->path, name);
+    if (!path) an_problem(source->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+    return path;
+}
+
+/* A problem names its file already, so the path that begins the message is dropped. */
+static void report(const an_source *source, const char *name, const char *path, const an_error *error) {
+    size_t length = strlen(path);
+    bool prefixed = strncmp(error->message, path, length) == 0 && strncmp(error->message + length, ": ", 2) == 0;
+    an_problem(source->problems, error->code, name, "%s", error->message + (prefixed ? length + 2 : 0));
+}
+
+bool an_source_has(const an_source *source, const char *name) {
+    char *path = locate(source, name);
+    struct stat status;
+    bool found = path && (lstat(path, &status) == 0 || errno != ENOENT);
+    free(path);
+    return found;
+}
+
+bool an_source_read(const an_source *source, const char *name, const an_file *file, uint64_t offset, void *to,
+                    size_t size) {
+    an_error error;
+    if (an_file_read(file, offset, to, size, &error) == ANNEAL_OK) return true;
+    report(source, name, file->path, &error);
+    return false;
+}
+
+static bool has_real_content(const an_source *source, const char *name, const an_file *file) {
+    static const char pointer[] = "version https://git-lfs";
+    char start[sizeof pointer] = {0};
+    if (!an_source_read(source, name, file, 0, start, an_min(file->size, sizeof start - 1))) return false;
+    if (strcmp(start, pointer) != 0) return true;
+    an_problem(source->problems, ANNEAL_INVALID, name,
+               "found a Git LFS pointer, expected the file itself: run `git lfs pull` in the folder");
+    return false;
+}
+
+an_file *an_source_open(const an_source *source, const char *name) {
+    char *path = locate(source, name);
+    if (!path) return NULL;
+    an_file *file;
+    an_error error;
+    if (an_file_open(path, &file, &error) != ANNEAL_OK) {
+        report(source, name, path, &error);
+    } else if (!has_real_content(source, name, file)) {
+        an_file_close(file);
+        file = NULL;
+    }
+    free(path);
+    return file;
+}
+
+bool an_source_text(const an_source *source, const char *name, an_buffer *out) {
+    an_file *file = an_source_open(source, name);
+    if (!file) return false;
+    an_error error;
+    bool read = an_read_text(file->path, LARGEST_TEXT, out, &error) == ANNEAL_OK;
+    if (!read) report(source, name, file->path, &error);
+    an_file_close(file);
+    return read;
+}
+
+/* jansson reports most failed allocations as bad syntax, or with no message, and may even carry on past one. */
+static json_t *parse(const char *text, size_t length, size_t flags, json_error_t *error, bool *out_of_memory) {
+    errno = 0;
+    json_t *value = json_loadb(text, length, flags, error);
+    *out_of_memory = errno == ENOMEM || (!value && error->text[0] == '\0');
+    if (!*out_of_memory) return value;
+    json_decref(value);
+    return NULL;
+}
+
+json_t *an_source_parse(const an_source *source, const char *name, const char *text, size_t length) {
+    json_error_t error;
+    bool out_of_memory;
+    json_t *value = parse(text, length, JSON_REJECT_DUPLICATES, &error, &out_of_memory);
+    if (!value)
+        an_problem(source->problems, out_of_memory ? ANNEAL_NO_MEMORY : ANNEAL_INVALID, name,
+                   "the header is not valid JSON: %s, at its byte %d", error.text, error.position);
+    return value;
+}
+
+json_t *an_source_json(const an_source *source, const char *name) {
+    an_buffer text;
+    if (!an_source_text(source, name, &text)) return NULL;
+    json_error_t error;
+    bool out_of_memory;
+    size_t flags = JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
+    json_t *value = parse(text.data, text.length, flags | JSON_REJECT_DUPLICATES, &error, &out_of_memory);
+    if (!value && !out_of_memory && json_error_code(&error) == json_error_duplicate_key) {
+        an_problem(source->problems, ANNEAL_OK, name, "line %d: %s; the last one counts", error.line, error.text);
+        value = parse(text.data, text.length, flags, &error, &out_of_memory);
+    }
+    an_buffer_free(&text);
+    if (json_is_object(value)) return value;
+    if (value)
+        an_problem(source->problems, ANNEAL_INVALID, name, "found another kind of JSON value, expected an object");
+    else
+        an_problem(source->problems, out_of_memory ? ANNEAL_NO_MEMORY : ANNEAL_INVALID, name,
+                   "not valid JSON: line %d, column %d: %s", error.line, error.column, error.text);
+    json_decref(value);
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* source.h: the files of one folder. Whatever goes wrong in reading one becomes a problem under its name. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/file.h"
+#include "base/problems.h"
+
+typedef struct {
+    const char *path;
+    an_problems *problems;
+} an_source;
+
+/* True for a broken link too, so that an optional file that was lost is reported instead of passed over. */
+bool an_source_has(const an_source *source, const char *name);
+
+/* These give NULL, or false, exactly when they added an error. */
+an_file *an_source_open(const an_source *source, const char *name);
+bool an_source_read(const an_source *source, const char *name, const an_file *file, uint64_t offset, void *to,
+                    size_t size);
+bool an_source_text(const an_source *source, const char *name, an_buffer *out);
+/* A file that holds one object. Every number in it is a real, since Python writes integers of any size. */
+json_t *an_source_json(const an_source *source, const char *name);
+/* JSON that is part of a file. Integers are exact, and keys may not repeat. */
+json_t *an_source_parse(const an_source *source, const char *name, const char *text, size_t length);
