@@ -5,9 +5,10 @@
  *     every `out` pointer is set to NULL. The library never exits, aborts or prints.
  *   - Text is UTF-8. Arguments are borrowed for the call only.
  *   - Structs that you fill begin with `struct_size`. Start from their *_defaults() function, so that your program
- * keeps working when fields are added. Structs that the library fills grow only at the end: never copy or allocate
- * them.
- *   - Every function on a model may be called from any thread at any time, except anneal_model_free.
+ *     keeps working when fields are added.
+ *   - Structs that the library fills grow only at the end: never copy or allocate them.
+ *   - Every function on a model may be called from any thread at any time, except anneal_model_free. That holds
+ *     inside callbacks too, with two that are refused: a load from within a load, and a chat turn from within a turn.
  *   - Every *_free function accepts NULL.
  */
 #ifndef ANNEAL_H
@@ -115,11 +116,13 @@ ANNEAL_API void anneal_model_free(anneal_model *model);
 ANNEAL_API anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_load_options *options,
                                    anneal_error *error);
 ANNEAL_API bool anneal_is_loaded(anneal_model *model);
-/* Cancels what is running, waits for it to stop, and returns the model's memory to the system. */
+/* Cancels what is running, waits for it to stop, and returns the model's memory to the system. Streams that are
+ * open can still be read and must be closed; the tokenizer's memory goes with the last of them. */
 ANNEAL_API void anneal_unload(anneal_model *model);
 /* Forgets the conversation and the prefix cache. The weights stay. */
 ANNEAL_API void anneal_reset(anneal_model *model);
-/* Cancels the load or the requests under way, within one step. Later calls are not affected. */
+/* Cancels the load or the requests under way, within one step. Later calls are not affected. It never waits, and is
+ * safe in a signal handler. */
 ANNEAL_API void anneal_cancel(anneal_model *model);
 
 typedef struct {
@@ -135,6 +138,9 @@ typedef struct {
     uint64_t weight_bytes;          /* held in memory */
     uint64_t cache_bytes_per_token; /* keys and values */
     double load_s;
+    uint64_t step_bytes;   /* weights read by a one-token greedy step */
+    uint64_t token_ops;    /* arithmetic for one prompt token */
+    uint64_t position_ops; /* and for each position that it attends to */
 } anneal_info;
 
 ANNEAL_API anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error);
@@ -179,8 +185,8 @@ typedef struct {
     float frequency_penalty;  /* over the answer */
     const anneal_logit_bias *logit_bias;
     size_t logit_bias_count;
-    int64_t seed;     /* -1 draws a fresh one */
     int32_t logprobs; /* -1 for none; otherwise each token's, with this many alternatives (at most 20) */
+    int64_t seed;     /* -1 draws a fresh one */
 } anneal_request;
 
 static inline anneal_request anneal_request_defaults(void) {
@@ -193,8 +199,8 @@ static inline anneal_request anneal_request_defaults(void) {
         .repetition_penalty = NAN,
         .presence_penalty = NAN,
         .frequency_penalty = NAN,
-        .seed = -1,
         .logprobs = -1,
+        .seed = -1,
     };
     return defaults;
 }
@@ -228,7 +234,8 @@ typedef struct {
     float logprob; /* the model's own, before any sampling setting */
 } anneal_logprob;
 
-/* A part of the reply. Both texts are whole UTF-8, end with a zero and may be empty. */
+/* A part of the reply. Both texts are whole UTF-8, end with a zero and may be empty. Special tokens add no text, and
+ * the end token has no piece. */
 typedef struct {
     const char *text;
     size_t text_length;
@@ -269,7 +276,8 @@ typedef struct {
 
 ANNEAL_API void anneal_result_free(anneal_result *result);
 
-/* Called on the thread that asked for the generation. The piece lives until it returns. Return false to cancel. */
+/* Called on the thread that asked for the generation. The piece lives until it returns. Return false to cancel:
+ * the result then ends with this piece. */
 typedef bool (*anneal_piece_fn)(const anneal_piece *piece, void *user);
 
 /* Answers one request. Requests from several threads share each pass over the weights, and each gets exactly the tokens
@@ -278,7 +286,8 @@ ANNEAL_API anneal_code anneal_generate(anneal_model *model, const anneal_request
                                        void *user, anneal_result **out, anneal_error *error);
 
 /* As anneal_generate, but the request's `messages` follow the conversation that the model holds, and they and the reply
- * join it. A failed call leaves the conversation as it was. Turns from several threads run one after another. */
+ * join it, as far as it got if cancelled. A failed call leaves the conversation as it was. Turns from several threads
+ * run one after another. */
 ANNEAL_API anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anneal_piece_fn on_piece,
                                    void *user, anneal_result **out, anneal_error *error);
 

@@ -1,0 +1,101 @@
+/* load.c: from a folder to a model that can answer. */
+#include <stdlib.h>
+
+#include "api/arguments.h"
+#include "api/model.h"
+#include "base/clock.h"
+#include "base/machine.h"
+#include "engine/batch.h"
+
+enum { DEFAULT_CONTEXT = 32768, DEFAULT_CHUNK = 512, DEFAULT_CACHE_BYTES = 1 << 30 };
+
+typedef struct {
+    const anneal_load_options *options;
+    an_watch watch;
+    double fraction; /* the last reported */
+    bool declined;   /* by the caller's callback */
+} load_progress;
+
+static bool report(load_progress *progress, double fraction) {
+    const anneal_load_options *options = progress->options;
+    progress->fraction = fmax(progress->fraction, fraction); /* a fallback starts again */
+    if (options->progress && !progress->declined)
+        progress->declined = !options->progress(progress->fraction, options->progress_user);
+    return !progress->declined && !an_watch_fired(progress->watch);
+}
+
+/* 1 is kept for the moment when nothing can fail any more. */
+static bool report_compiling(double fraction, void *user) { return report(user, fmin(fraction, 0.99)); }
+
+static an_code cancelled(an_error *error) { return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled"); }
+
+/* All that can be refused while the model already in the handle is still there. */
+static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_options *options, an_error *error) {
+    if (!options->text_only) AN_TRY(an_device_choose(&loaded->device, options->backend, error));
+    an_problems problems = {0};
+    loaded->folder = an_folder_open(path, options->text_only, &problems);
+    an_code code = an_problems_result(&problems, error);
+    an_problems_free(&problems);
+    if (code != ANNEAL_OK) return code;
+
+    int32_t most = loaded->folder->max_context;
+    if (options->context > most)
+        return an_fail(error, ANNEAL_INVALID, "context is %d, but the model was made for at most %d tokens",
+                       options->context, most);
+    if (loaded->folder->quantized && options->weights != ANNEAL_WEIGHTS_EXACT)
+        return an_fail(error, ANNEAL_UNSUPPORTED,
+                       "the folder's weights are already quantised, and quantising them again would only lose "
+                       "accuracy: load them with exact weights");
+    loaded->context = options->context ? options->context : (int32_t)an_min((size_t)most, DEFAULT_CONTEXT);
+    loaded->no_draft = options->no_draft;
+    return ANNEAL_OK;
+}
+
+static an_code start_engine(an_loaded *loaded, load_progress *progress, an_error *error) {
+    const anneal_load_options *options = progress->options;
+    int32_t chunk = options->prefill_chunk ? options->prefill_chunk : DEFAULT_CHUNK;
+    an_compile_options compile = {.weights = options->weights,
+                                  .threads = options->threads,
+                                  .max_tokens = chunk,
+                                  .max_rows = (int32_t)an_min((size_t)chunk, AN_MAX_ROWS),
+                                  .max_context = loaded->context,
+                                  .memory_limit = options->memory_limit ? options->memory_limit : an_machine_memory(),
+                                  .progress = report_compiling,
+                                  .progress_user = progress};
+    AN_TRY(an_device_open(&loaded->device, loaded->folder, &compile, error));
+    an_folder_close_weights(loaded->folder);
+    uint64_t cache_bytes = options->prefix_cache_bytes ? options->prefix_cache_bytes : DEFAULT_CACHE_BYTES;
+    return an_engine_new(&loaded->device, options->no_prefix_cache ? 0 : cache_bytes, &loaded->engine, error);
+}
+
+static an_code load(anneal_model *model, an_loaded *loaded, const char *path, load_progress *progress,
+                    an_error *error) {
+    double began = an_now();
+    AN_TRY(prepare(loaded, path, progress->options, error));
+    if (an_watch_fired(progress->watch)) return cancelled(error);
+    an_model_replace(model, NULL);
+    if (!report(progress, 0)) return cancelled(error);
+    if (!progress->options->text_only) AN_TRY(start_engine(loaded, progress, error));
+    loaded->load_s = an_now() - began;
+    return report(progress, 1) ? ANNEAL_OK : cancelled(error);
+}
+
+anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_load_options *options,
+                        anneal_error *error) {
+    AN_REQUIRE(model, error);
+    AN_REQUIRE(folder, error);
+    anneal_load_options known;
+    AN_TRY(an_read_options(options, &known, error));
+    load_progress progress = {.options = &known, .watch = an_model_watch(model)};
+    if (!an_role_take(model, &model->loader))
+        return an_fail(error, ANNEAL_INVALID, "anneal_load cannot be called from the same model's progress callback");
+    an_loaded *loaded = calloc(1, sizeof *loaded);
+    if (loaded) atomic_init(&loaded->references, 1);
+    an_code code = loaded ? load(model, loaded, folder, &progress, error) : an_no_memory(error);
+    if (code == ANNEAL_OK)
+        an_model_replace(model, loaded);
+    else
+        an_loaded_release(loaded);
+    an_role_leave(model, &model->loader);
+    return code;
+}

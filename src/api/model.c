@@ -1,0 +1,157 @@
+/* model.c: the handle's life, apart from loading. */
+#include "api/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "api/arguments.h"
+
+const char *anneal_version(void) { return ANNEAL_VERSION; }
+
+anneal_model *anneal_model_new(void) {
+    anneal_model *model = malloc(sizeof *model);
+    if (model) *model = (anneal_model){.lock = PTHREAD_MUTEX_INITIALIZER, .role_left = PTHREAD_COND_INITIALIZER};
+    return model;
+}
+
+void anneal_model_free(anneal_model *model) {
+    if (!model) return;
+    anneal_unload(model);
+    pthread_cond_destroy(&model->role_left);
+    pthread_mutex_destroy(&model->lock);
+    free(model);
+}
+
+an_watch an_model_watch(anneal_model *model) { return (an_watch){&model->cancels, atomic_load(&model->cancels)}; }
+
+void anneal_cancel(anneal_model *model) {
+    if (model) atomic_fetch_add(&model->cancels, 1);
+}
+
+bool an_role_take(anneal_model *model, an_role *role) {
+    pthread_mutex_lock(&model->lock);
+    bool nested = role->taken && pthread_equal(role->thread, pthread_self());
+    while (role->taken && !nested) pthread_cond_wait(&model->role_left, &model->lock);
+    *role = (an_role){true, pthread_self()};
+    pthread_mutex_unlock(&model->lock);
+    return !nested;
+}
+
+void an_role_leave(anneal_model *model, an_role *role) {
+    pthread_mutex_lock(&model->lock);
+    role->taken = false;
+    pthread_cond_broadcast(&model->role_left);
+    pthread_mutex_unlock(&model->lock);
+}
+
+an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error) {
+    *out = NULL;
+    AN_REQUIRE(model, error);
+    pthread_mutex_lock(&model->lock);
+    *out = model->loaded;
+    if (*out) atomic_fetch_add(&(*out)->references, 1);
+    pthread_mutex_unlock(&model->lock);
+    return *out ? ANNEAL_OK : an_fail(error, ANNEAL_NOT_LOADED, "no model is loaded");
+}
+
+void an_loaded_release(an_loaded *loaded) {
+    if (!loaded || atomic_fetch_sub(&loaded->references, 1) != 1) return;
+    an_engine_free(loaded->engine);
+    an_device_close(&loaded->device);
+    an_folder_free(loaded->folder);
+    free(loaded);
+#ifdef __GLIBC__
+    malloc_trim(0); /* glibc would keep the tokenizer's many megabytes */
+#endif
+}
+
+/* With the lock held. */
+static void forget_conversation(anneal_model *model) {
+    json_decref(model->conversation);
+    model->conversation = NULL;
+    model->conversations++;
+}
+
+void an_model_replace(anneal_model *model, an_loaded *loaded) {
+    pthread_mutex_lock(&model->lock);
+    an_loaded *old = model->loaded;
+    model->loaded = loaded;
+    forget_conversation(model);
+    pthread_mutex_unlock(&model->lock);
+    if (old && old->engine) { /* the weights go now, though open streams keep the rest */
+        an_engine_stop(old->engine);
+        an_device_close(&old->device);
+    }
+    an_loaded_release(old);
+}
+
+void anneal_unload(anneal_model *model) {
+    if (!model) return;
+    anneal_cancel(model);
+    if (!an_role_take(model, &model->loader)) return; /* from a progress callback: its load will now fail */
+    an_model_replace(model, NULL);
+    an_role_leave(model, &model->loader);
+}
+
+bool anneal_is_loaded(anneal_model *model) {
+    if (!model) return false;
+    pthread_mutex_lock(&model->lock);
+    bool loaded = model->loaded != NULL;
+    pthread_mutex_unlock(&model->lock);
+    return loaded;
+}
+
+void anneal_reset(anneal_model *model) {
+    an_loaded *loaded = NULL;
+    if (an_model_borrow(model, &loaded, NULL) != ANNEAL_OK) return;
+    pthread_mutex_lock(&model->lock);
+    forget_conversation(model);
+    pthread_mutex_unlock(&model->lock);
+    if (loaded->engine) an_engine_forget(loaded->engine);
+    an_loaded_release(loaded);
+}
+
+/* An anneal_info with its own copies of the names, since it may outlive the model. */
+typedef struct {
+    anneal_info info;
+    char architecture[sizeof((an_folder *)NULL)->architecture];
+    char backend[sizeof((an_choice *)NULL)->name];
+} description;
+
+static void describe(const an_loaded *loaded, description *out) {
+    const an_device *device = &loaded->device;
+    out->info = (anneal_info){.architecture = out->architecture,
+                              .backend = out->backend,
+                              .kernels = "",
+                              .context = loaded->context,
+                              .vocabulary = an_tokenizer_size(loaded->folder->tokenizer),
+                              .has_chat_template = loaded->folder->chat != NULL,
+                              .parameters = loaded->folder->parameters,
+                              .load_s = loaded->load_s};
+    memcpy(out->architecture, loaded->folder->architecture, sizeof out->architecture);
+    if (!loaded->engine) return;
+    memcpy(out->backend, device->choices[device->chosen].name, sizeof out->backend);
+    out->info.kernels = device->info.kernels;
+    out->info.weights = device->options.weights;
+    out->info.threads = device->info.threads;
+    out->info.weight_bytes = device->info.weight_bytes;
+    out->info.cache_bytes_per_token = device->info.page_bytes / (uint64_t)device->info.page_tokens;
+}
+
+anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error) {
+    AN_REQUIRE(out, error);
+    *out = NULL;
+    an_loaded *loaded = NULL;
+    AN_TRY(an_model_borrow(model, &loaded, error));
+    description *made = calloc(1, sizeof *made);
+    if (made) describe(loaded, made);
+    an_loaded_release(loaded);
+    if (!made) return an_no_memory(error);
+    *out = &made->info;
+    return ANNEAL_OK;
+}
+
+void anneal_info_free(anneal_info *info) { free(info); }

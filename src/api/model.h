@@ -1,0 +1,49 @@
+/* model.h: what an anneal_model holds.
+ *
+ * A call takes a reference to what is loaded and then works without the handle's lock. So unloading never pulls the
+ * tokenizer from under a caller, and callbacks, which run with no lock held, may call back in. */
+#pragma once
+
+#include <jansson.h>
+#include <pthread.h>
+
+#include "engine/engine.h"
+
+/* Fixed once loaded, except that unloading stops the engine and closes the device. */
+typedef struct {
+    atomic_size_t references;
+    an_folder *folder;
+    an_device device;
+    an_engine *engine; /* NULL if only the text was loaded */
+    int32_t context;
+    bool no_draft;
+    double load_s;
+} an_loaded;
+
+/* Something that one thread at a time does to a model, and that may take long. */
+typedef struct {
+    bool taken;
+    pthread_t thread;
+} an_role;
+
+struct anneal_model {
+    atomic_uint cancels;
+    pthread_mutex_t lock; /* over all below */
+    pthread_cond_t role_left;
+    an_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */
+    an_loaded *loaded;
+    json_t *conversation;   /* an array of messages, or NULL */
+    uint64_t conversations; /* counts those forgotten, so that a turn cannot join a later one */
+};
+
+/* Fires at the next anneal_cancel or anneal_unload. */
+an_watch an_model_watch(anneal_model *model);
+/* A reference to what is loaded, to be given back with an_loaded_release. */
+an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
+void an_loaded_release(an_loaded *loaded);
+/* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. For the loader only. */
+void an_model_replace(anneal_model *model, an_loaded *loaded);
+
+/* Waits for the role. False if this thread has it already, which means that it is inside a callback. */
+bool an_role_take(anneal_model *model, an_role *role);
+void an_role_leave(anneal_model *model, an_role *role);

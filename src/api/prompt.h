@@ -1,0 +1,23 @@
+/* prompt.h: from a request to the ids that the model is given. Every entry point comes through here. */
+#pragma once
+
+#include "api/model.h"
+
+typedef struct {
+    an_tokens tokens;  /* free `ids`, even after a failure */
+    bool reasoning;    /* the reply may begin with a think block */
+    bool in_reasoning; /* or the prompt has opened one */
+} an_encoded;
+
+/* The tokens that a request must have room to answer with. */
+size_t an_answer_room(const anneal_request *request);
+an_code an_check_ids(const an_loaded *loaded, const int32_t *ids, size_t count, an_error *error);
+
+/* Adds messages to a JSON array. */
+an_code an_append_messages(json_t *array, const anneal_message *messages, size_t count, an_error *error);
+an_code an_append_message(json_t *array, const char *role, const char *content, size_t length, an_error *error);
+
+/* `conversation`, if not NULL, is an array of messages that stands for the request's. With `must_fit`, a prompt that is
+ * empty or leaves no room to answer is refused. */
+an_code an_encode(const an_loaded *loaded, const anneal_request *request, json_t *conversation, bool must_fit,
+                  an_encoded *out, an_error *error);

@@ -1,0 +1,96 @@
+/* result.c: a result is the reply's pieces joined, in one block of memory that depends on nothing else. */
+#include "api/result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *anneal_finish_name(anneal_finish finish) {
+    if (finish == ANNEAL_FINISH_STOP) return "stop";
+    return finish == ANNEAL_FINISH_LENGTH ? "length" : "cancelled";
+}
+
+void anneal_result_free(anneal_result *result) { free(result); }
+
+static anneal_result measure(const an_sequence *sequence, size_t pieces) {
+    anneal_result result = {.finish = sequence->finish,
+                            .prompt_tokens = (int32_t)sequence->prompt_count,
+                            .cached_tokens = (int32_t)sequence->cached,
+                            .completion_tokens = (int32_t)sequence->made,
+                            .drafted_tokens = (int32_t)sequence->drafted,
+                            .accepted_tokens = (int32_t)sequence->accepted,
+                            .seed = sequence->sampler.settings.seed,
+                            .prefill_s = sequence->made ? sequence->first_at - sequence->opened_at : 0,
+                            .decode_s = sequence->last_at - sequence->first_at};
+    for (const an_piece *node = sequence->first; pieces--; node = node->next) {
+        result.text_length += node->piece.text_length;
+        result.reasoning_length += node->piece.reasoning_length;
+        result.token_count += node->piece.token >= 0;
+        result.logprobs_per_token = an_max(result.logprobs_per_token, node->piece.logprob_count);
+    }
+    return result;
+}
+
+/* Takes the next `size` bytes of the block. */
+static void *carve(char **cursor, size_t size) {
+    *cursor += size;
+    return *cursor - size;
+}
+
+static void put(char **cursor, const void *bytes, size_t size) {
+    if (size) memcpy(carve(cursor, size), bytes, size);
+}
+
+static const char *put_text(char **cursor, const char *text) {
+    const char *start = *cursor;
+    put(cursor, text, strlen(text) + 1);
+    return start;
+}
+
+static void join_pieces(anneal_result *result, const an_piece *node, size_t pieces, char **cursor) {
+    char *logprobs = carve(cursor, result->token_count * result->logprobs_per_token * sizeof(anneal_logprob));
+    int32_t *tokens = carve(cursor, result->token_count * sizeof *tokens);
+    char *text = carve(cursor, result->text_length + 1), *reasoning = carve(cursor, result->reasoning_length + 1);
+    result->logprobs = result->logprobs_per_token ? (const anneal_logprob *)logprobs : NULL;
+    result->tokens = tokens;
+    result->text = text;
+    result->reasoning = reasoning;
+    for (; pieces--; node = node->next) {
+        const anneal_piece *piece = &node->piece;
+        put(&logprobs, piece->logprobs, piece->logprob_count * sizeof(anneal_logprob));
+        put(&text, piece->text, piece->text_length);
+        put(&reasoning, piece->reasoning, piece->reasoning_length);
+        if (piece->token >= 0) *tokens++ = piece->token;
+    }
+}
+
+an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device *device, anneal_result **out,
+                      an_error *error) {
+    size_t pieces = an_min(seen, sequence->piece_count);
+    anneal_result sized = measure(sequence, pieces);
+    size_t size = sizeof sized + sized.text_length + sized.reasoning_length + 2 +
+                  sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
+    for (size_t i = 0; i <= device->chosen; i++)
+        size +=
+            sizeof(anneal_fallback) + strlen(device->choices[i].name) + strlen(device->choices[i].failure.message) + 2;
+    char *cursor = calloc(1, size);
+    if (!cursor) return an_no_memory(error);
+
+    /* The most strictly aligned parts come first. */
+    anneal_result *result = carve(&cursor, sizeof *result);
+    anneal_fallback *fallbacks = carve(&cursor, device->chosen * sizeof *fallbacks);
+    *result = sized;
+    join_pieces(result, sequence->first, pieces, &cursor);
+    for (size_t i = 0; i < device->chosen; i++) {
+        fallbacks[i].from = put_text(&cursor, device->choices[i].name);
+        fallbacks[i].reason = put_text(&cursor, device->choices[i].failure.message);
+    }
+    result->fallbacks = fallbacks;
+    result->fallback_count = device->chosen;
+    result->backend = put_text(&cursor, device->choices[device->chosen].name);
+    if (seen != SIZE_MAX) {
+        result->finish = ANNEAL_FINISH_CANCELLED;
+        result->completion_tokens = (int32_t)result->token_count;
+    }
+    *out = result;
+    return ANNEAL_OK;
+}

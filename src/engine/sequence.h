@@ -1,0 +1,83 @@
+/* sequence.h: one request on its way through the engine: its tokens, how the next is chosen, and the reply so far. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "engine/cache.h"
+#include "engine/draft.h"
+#include "engine/sampler.h"
+#include "text/reply.h"
+
+/* Work that is cancelled once a counter has moved on from the value it had when the work began. */
+typedef struct {
+    const atomic_uint *counter;
+    unsigned began;
+} an_watch;
+
+static inline bool an_watch_fired(an_watch watch) { return atomic_load(watch.counter) != watch.began; }
+
+/* A request that has been checked and encoded. */
+typedef struct {
+    const an_folder *folder;
+    const int32_t *prompt;
+    size_t prompt_count;
+    size_t budget; /* the most tokens to make */
+    size_t room;   /* those to set memory aside for */
+    bool ignore_eos, no_draft;
+    an_sampling sampling;
+    const anneal_logit_bias *biases;
+    size_t bias_count;
+    an_reply_options reply;
+    an_watch watch;
+} an_job;
+
+/* A piece never moves or changes, so it is read with no lock while later ones are added. */
+typedef struct an_piece {
+    anneal_piece piece;
+    struct an_piece *next;
+} an_piece;
+
+typedef struct an_sequence {
+    /* Fixed */
+    const an_folder *folder;
+    size_t prompt_count, budget, room;
+    bool ignore_eos, no_draft;
+    an_watch watch;
+    double opened_at;
+
+    atomic_bool cancelled;
+
+    /* Under the engine's lock */
+    size_t published; /* pieces that may be read */
+    bool retired;     /* the engine has let go, and all that follows belongs to the reader */
+
+    /* The driving thread's */
+    struct an_sequence *next;
+    an_tokens tokens; /* the prompt, then the answer */
+    an_path path;
+    an_sampler sampler;
+    an_drafter drafter;
+    an_reply *reply;
+    size_t text_given, reasoning_given; /* bytes of the reply that are in pieces */
+    an_arena arena;
+    an_piece *first, *last;
+    size_t piece_count;
+    size_t cached, made, drafted, accepted;
+    double first_at, last_at;
+    bool ended;
+    anneal_finish finish;
+    an_error error; /* its code is ANNEAL_OK unless the request failed */
+} an_sequence;
+
+/* Copies what it needs of the job, except the folder and the watched counter. */
+an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error);
+void an_sequence_free(an_sequence *sequence);
+bool an_sequence_is_cancelled(const an_sequence *sequence);
+
+/* Writes up to `room` guesses at the tokens after the next step's, of which `cheap` cost little, and counts them. */
+an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count);
+/* Chooses a token from logits[0], and one from each later row for as long as the draft agrees. */
+an_code an_sequence_advance(an_sequence *sequence, const an_logits *logits, const int32_t *draft, size_t draft_count,
+                            an_candidate *scratch);
+/* Ends the reply and releases any text that was held back. */
+an_code an_sequence_end(an_sequence *sequence, anneal_finish finish);
