@@ -139,6 +139,9 @@ static void describe(const an_loaded *loaded, description *out) {
     out->info.threads = device->info.threads;
     out->info.weight_bytes = device->info.weight_bytes;
     out->info.cache_bytes_per_token = device->info.page_bytes / (uint64_t)device->info.page_tokens;
+    out->info.step_bytes = device->info.step_bytes;
+    out->info.token_ops = device->info.token_ops;
+    out->info.position_ops = device->info.position_ops;
 }
 
 anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error) {
