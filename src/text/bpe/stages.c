@@ -29,7 +29,7 @@ static void refuse(an_tokenizer_file *file, const char *where, const char *key, 
 
 static void refuse_stage(an_tokenizer_file *file, const char *where, const json_t *stage, const char *expected) {
     const json_t *type = json_object_get(stage, "type");
-    refuse(file, where, "", type ? type : stage, expected);
+    refuse(file, where, "", json_is_string(type) ? type : stage, expected);
 }
 
 static bool read_flag(an_tokenizer_file *file, const char *where, const json_t *stage, const char *key, bool absent) {

@@ -100,6 +100,7 @@ int32_t an_bpe_index(an_bpe *bpe, int32_t id) {
     int32_t earlier = find_token(bpe, bpe->bytes + bpe->tokens[id].offset, bpe->tokens[id].length, &walk);
     if (earlier >= 0) return earlier;
     probe_store(&walk, (size_t)id);
+    bpe->tokens[id].indexed = true;
     return id;
 }
 
@@ -108,11 +109,12 @@ int32_t an_bpe_find(const an_bpe *bpe, const char *bytes, size_t length) {
     return find_token(bpe, bytes, length, &walk);
 }
 
-void an_bpe_add_merge(an_bpe *bpe, an_merge merge) {
-    probe walk;
-    find_rank(bpe, merge.left, merge.right, &walk);
-    probe_store(&walk, bpe->merge_count);
-    bpe->merges[bpe->merge_count++] = merge;
+void an_bpe_index_merges(an_bpe *bpe) {
+    for (size_t rank = 0; rank < bpe->merge_count; rank++) {
+        probe walk;
+        find_rank(bpe, bpe->merges[rank].left, bpe->merges[rank].right, &walk);
+        probe_store(&walk, rank);
+    }
 }
 
 /* ---- Merging ----

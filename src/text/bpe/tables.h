@@ -12,8 +12,8 @@ enum { AN_MOST_TOKENS = 1 << 20, AN_MOST_MERGES = 1 << 21 };
 
 typedef struct {
     uint32_t offset;
-    uint32_t length : 30;
-    uint32_t exists : 1, special : 1;
+    uint32_t length : 29;
+    uint32_t exists : 1, indexed : 1, special : 1;
 } an_token;
 
 typedef struct {
@@ -47,8 +47,8 @@ void an_bpe_define(an_bpe *bpe, int32_t id, const char *bytes, size_t length);
 /* Lets an_bpe_find see a defined token. Gives `id`, or the token that has these bytes already. */
 int32_t an_bpe_index(an_bpe *bpe, int32_t id);
 int32_t an_bpe_find(const an_bpe *bpe, const char *bytes, size_t length);
-/* Adds the merge of the next rank. A pair listed twice takes its later rank, as in the tokenizers library. */
-void an_bpe_add_merge(an_bpe *bpe, an_merge merge);
+/* Call once `merges` is filled. A pair listed twice takes its later rank, as in the tokenizers library. */
+void an_bpe_index_merges(an_bpe *bpe);
 
 /* Working memory for merging, good for many pieces. Start from {0}. */
 typedef struct {

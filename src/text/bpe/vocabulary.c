@@ -89,6 +89,11 @@ static an_span bytes_of(const reader *in, int32_t id) {
     return (an_span){in->bpe->bytes + in->bpe->tokens[id].offset, in->bpe->tokens[id].length};
 }
 
+static bool has_bytes(const reader *in, int32_t id, an_span bytes) {
+    an_span own = bytes_of(in, id);
+    return own.length == bytes.length && memcmp(own.bytes, bytes.bytes, bytes.length) == 0;
+}
+
 /* `id` is negative if the file has anything but a whole number there. */
 static bool check_id(reader *in, an_span name, long long id) {
     if (id < 0) note(in, BAD_ENTRY, "token \"%.*s\" has no valid id, expected a whole number from 0", QUOTE(name));
@@ -180,8 +185,7 @@ static bool define_added(reader *in, an_span text, int32_t id) {
         return false;
     }
     if (!in->bpe->tokens[id].exists) an_bpe_define(in->bpe, id, text.bytes, text.length);
-    an_span bytes = bytes_of(in, id);
-    bool same = listed == id || (bytes.length == text.length && memcmp(bytes.bytes, text.bytes, text.length) == 0);
+    bool same = listed == id || has_bytes(in, id, text);
     if (!same) note_shared_id(in, text, id);
     return same;
 }
@@ -280,6 +284,14 @@ static bool scan_merge(an_scanner *scanner, an_span parts[2]) {
     return true;
 }
 
+/* Vocabularies number their tokens in the order of the merges, so the next id usually saves a search. */
+static int32_t find_result(const reader *in, an_span bytes) {
+    const an_bpe *bpe = in->bpe;
+    int32_t next = bpe->merge_count ? bpe->merges[bpe->merge_count - 1].result + 1 : 0;
+    bool is_next = next < bpe->size && bpe->tokens[next].indexed && has_bytes(in, next, bytes);
+    return is_next ? next : find(in, bytes);
+}
+
 static void add_merge(reader *in, const an_span parts[2], size_t position) {
     int32_t ids[2];
     an_span joined = {in->scratch, 0};
@@ -292,9 +304,9 @@ static void add_merge(reader *in, const an_span parts[2], size_t position) {
              position, QUOTE(parts[0]), QUOTE(parts[1]), QUOTE(parts[i]));
         return;
     }
-    int32_t result = find(in, joined);
+    int32_t result = find_result(in, joined);
     if (result >= 0)
-        an_bpe_add_merge(in->bpe, (an_merge){ids[0], ids[1], result});
+        in->bpe->merges[in->bpe->merge_count++] = (an_merge){ids[0], ids[1], result};
     else
         note(in, NO_RESULT,
              "merge %zu (\"%.*s\" + \"%.*s\") has the result \"%.*s%.*s\", expected a token of the vocabulary",
@@ -304,7 +316,7 @@ static void add_merge(reader *in, const an_span parts[2], size_t position) {
 static void read_merges(reader *in) {
     an_scanner scanner = {.at = in->file->merges.text.bytes};
     for (size_t count = 0; an_scan_item(&scanner, '[', &count);) {
-        an_span parts[2];
+        an_span parts[2] = {0};
         /* Files made from a merges.txt may keep its heading. */
         if (count == 1 && an_scan_peek(&scanner) == '"' && strncmp(scanner.at, "\"#version", 9) == 0)
             an_scan_skip(&scanner, 0);
@@ -361,6 +373,7 @@ static bool read_all(reader *in) {
     if (!in->faults[BAD_ENTRY].count && !in->faults[BIG_ID].count && !in->faults[SHARED_ID].count) {
         check_bytes(in);
         read_merges(in);
+        an_bpe_index_merges(in->bpe);
     }
     if (!read_added(in)) return false;
     report_faults(in);
