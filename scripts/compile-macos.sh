@@ -14,7 +14,7 @@ borrow() {
     local from
     from=$(pkg-config --variable=includedir "$1")
     shift
-    for name in "$@"; do cp -RL "$from/$name" $out/include/; done
+    for name in "$@"; do cp -RL "${from:-/usr/include}/$name" $out/include/; done
 }
 borrow jansson jansson.h jansson_config.h
 borrow libutf8proc utf8proc.h
