@@ -16,7 +16,8 @@ typedef struct {
     char *text;
     uint8_t *quoted; /* for each byte, whether the caller wrote it: for an_tokenizer_encode */
     size_t length;
-    bool in_reasoning; /* the template left a think block open, so the reply starts inside it */
+    bool in_reasoning;   /* the template left a think block open, so the reply starts inside it */
+    bool tools_left_out; /* the request has tools or tool calls, and the template shows none of them */
 } an_prompt;
 
 /* `request` is an object with "messages", and optionally "tools", "add_generation_prompt" (true if absent),

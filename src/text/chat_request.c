@@ -1,0 +1,221 @@
+#include "text/chat_request.h"
+
+#include "text/jinja/text.h"
+
+typedef struct {
+    jinja_run *run;
+    bool *wanted;
+    size_t index; /* of the message being read */
+} request_reader;
+
+/* Clients send null for what they do not mean to send. */
+static const json_t *field(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool is_text(const json_t *json, const char *text) {
+    return json_is_string(json) && json_string_length(json) == strlen(text) && !strcmp(json_string_value(json), text);
+}
+
+static void set_field(jinja_run *run, jinja_value dict, const char *key, jinja_value value, uint32_t origin) {
+    an_jinja_set(run, dict, an_jinja_string(run, key, strlen(key), origin), value);
+}
+
+static jinja_value wrong(const request_reader *reader, const char *path, const char *expected) {
+    return jinja_invalid(reader->run, "messages[%zu]%s must be %s", reader->index, path, expected);
+}
+
+/* ---- Tool calls ---- */
+
+/* OpenAI's clients send arguments as JSON in a string; templates expect the object. */
+static jinja_value read_arguments(const request_reader *reader, const json_t *arguments) {
+    jinja_run *run = reader->run;
+    if (json_is_object(arguments)) return an_jinja_from_json(run, arguments, AN_ORIGIN_CALLS);
+    if (!arguments || is_text(arguments, "")) return an_jinja_dict(run);
+    jinja_value value = jinja_undefined();
+    json_t *parsed = NULL;
+    json_error_t why = {0};
+    if (json_is_string(arguments)) {
+        size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
+        if (an_jinja_from_json(run, arguments, AN_ORIGIN_CALLS).length) /* holds the string to the limits first */
+            parsed = json_loadb(json_string_value(arguments), json_string_length(arguments), flags, &why);
+        if (!parsed && (!why.text[0] || json_error_code(&why) == json_error_out_of_memory))
+            an_jinja_fail(run, ANNEAL_NO_MEMORY, "out of memory");
+    }
+    if (json_is_object(parsed))
+        value = an_jinja_from_json(run, parsed, AN_ORIGIN_CALLS);
+    else
+        an_jinja_fail(run, ANNEAL_INVALID, "messages[%zu]: a tool call's arguments must be a JSON object%s%s",
+                      reader->index, why.text[0] ? ": " : "", why.text);
+    json_decref(parsed);
+    return value;
+}
+
+/* The name and the arguments are under "function", or in the call itself. */
+static jinja_value read_call(const request_reader *reader, const json_t *call) {
+    jinja_run *run = reader->run;
+    const json_t *nested = field(call, "function"), *function = nested ? nested : call;
+    if (!json_is_string(field(function, "name"))) return wrong(reader, ".tool_calls", "calls that each have a name");
+    jinja_value whole = an_jinja_from_json(run, call, AN_ORIGIN_CALLS);
+    jinja_value arguments = read_arguments(reader, field(function, "arguments"));
+    const jinja_value *holder = nested ? an_jinja_get(run, whole, jinja_literal(run, "function")) : &whole;
+    if (holder) set_field(run, *holder, "arguments", arguments, AN_ORIGIN_CALLS);
+    return whole;
+}
+
+static jinja_value read_calls(const request_reader *reader, const json_t *calls) {
+    if (!json_is_array(calls)) return wrong(reader, ".tool_calls", "a list");
+    jinja_value list = jinja_empty(JINJA_LIST);
+    for (size_t i = 0; i < json_array_size(calls) && jinja_ok(reader->run); i++)
+        an_jinja_push(reader->run, &list, read_call(reader, json_array_get(calls, i)));
+    if (list.length) reader->wanted[AN_ORIGIN_CALLS] = true;
+    return list;
+}
+
+/* ---- Messages ---- */
+
+static jinja_value read_content(const request_reader *reader, const json_t *content, uint32_t origin) {
+    jinja_run *run = reader->run;
+    if (json_is_string(content)) return an_jinja_from_json(run, content, origin);
+    if (!json_is_array(content)) return wrong(reader, ".content", "a string or a list of text parts");
+    jinja_value joined = jinja_empty(JINJA_STRING);
+    for (size_t i = 0; i < json_array_size(content) && jinja_ok(run); i++) {
+        const json_t *part = json_array_get(content, i), *type = field(part, "type"), *text = field(part, "text");
+        if (json_is_string(type) && !is_text(type, "text"))
+            return jinja_unsupported(run, "messages[%zu].content[%zu] has the type \"%.64s\"; only text is supported",
+                                     reader->index, i, json_string_value(type));
+        if (!json_is_string(type) || !json_is_string(text))
+            return wrong(reader, ".content", "made of parts such as {\"type\": \"text\", \"text\": \"Hello\"}");
+        jinja_value piece = an_jinja_from_json(run, text, origin);
+        if (jinja_ok(run)) an_jinja_append(run, &joined, piece);
+    }
+    return joined;
+}
+
+/* NULL for a role that is not standard. The standard ones are trusted, since '<|' + role + '|>' is a common marker. */
+static const char *standard_role(const json_t *role) {
+    static const char *const roles[] = {"system", "user", "assistant", "tool"};
+    for (size_t i = 0; i < AN_COUNT(roles); i++)
+        if (is_text(role, roles[i])) return roles[i];
+    return is_text(role, "developer") ? "system" : NULL;
+}
+
+/* Whether a template may rightly show nothing of this content: it trims white space, takes a switch out of the system
+ * message, and drops earlier reasoning. */
+static bool may_vanish(jinja_run *run, const char *role, jinja_value content) {
+    jinja_value text = an_jinja_strip(run, content, jinja_empty(JINJA_NONE), JINJA_BOTH);
+    if (!text.length || !role) return !text.length;
+    if (!strcmp(role, "system")) return jinja_text_is(text, "/think") || jinja_text_is(text, "/no_think");
+    jinja_value tag = jinja_literal(run, "</think>");
+    return !strcmp(role, "assistant") && text.length >= tag.length &&
+           an_jinja_find(run, text, tag, text.length - tag.length) != JINJA_NOWHERE;
+}
+
+static void add_reasoning(const request_reader *reader, const json_t *message, jinja_value dict) {
+    static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
+    const json_t *reasoning = NULL;
+    for (size_t i = 0; i < AN_COUNT(keys) && !reasoning; i++) reasoning = field(message, keys[i]);
+    if (!reasoning) return;
+    if (!json_is_string(reasoning)) wrong(reader, "'s reasoning", "a string");
+    set_field(reader->run, dict, keys[0], an_jinja_from_json(reader->run, reasoning, AN_ORIGIN_CALLER),
+              AN_ORIGIN_CALLER);
+}
+
+static jinja_value read_message(const request_reader *reader, const json_t *message) {
+    jinja_run *run = reader->run;
+    if (!json_is_object(message)) return wrong(reader, "", "an object");
+    const json_t *role_json = field(message, "role"), *content_json = field(message, "content");
+    if (!json_string_length(role_json)) return wrong(reader, ".role", "a string that is not empty");
+    const char *role = standard_role(role_json);
+    uint32_t origin = AN_ORIGIN_FIRST_MESSAGE + (uint32_t)reader->index;
+    jinja_value content = jinja_empty(JINJA_STRING);
+    if (content_json || !is_text(role_json, "assistant")) content = read_content(reader, content_json, origin);
+    if (!jinja_ok(run)) return jinja_undefined();
+
+    /* With no content to look for in the prompt, an unusual role must itself appear. */
+    bool vanishes = may_vanish(run, role, content);
+    reader->wanted[origin] = !vanishes || !role;
+    jinja_value role_value =
+        role ? jinja_literal(run, role) : an_jinja_from_json(run, role_json, vanishes ? origin : AN_ORIGIN_CALLER);
+
+    jinja_value dict = an_jinja_dict(run);
+    const char *key;
+    json_t *json;
+    json_object_foreach((json_t *)message, key, json) {
+        if (json_is_null(json)) continue;
+        bool calls = !strcmp(key, "tool_calls");
+        jinja_value value;
+        if (calls)
+            value = read_calls(reader, json);
+        else if (!strcmp(key, "role"))
+            value = role_value;
+        else if (!strcmp(key, "content"))
+            value = content;
+        else
+            value = an_jinja_from_json(run, json, AN_ORIGIN_CALLER);
+        if (!calls || value.length) set_field(run, dict, key, value, AN_ORIGIN_CALLER);
+    }
+    set_field(run, dict, "content", content, AN_ORIGIN_CALLER);
+    add_reasoning(reader, message, dict);
+    return dict;
+}
+
+/* ---- The rest of the request ---- */
+
+static jinja_value read_tools(const request_reader *reader, const json_t *tools) {
+    if (tools && !json_is_array(tools)) return jinja_invalid(reader->run, "tools must be a list");
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (!json_is_object(json_array_get(tools, i)))
+            return jinja_invalid(reader->run, "tools[%zu] must be an object", i);
+    if (!json_array_size(tools)) return jinja_empty(JINJA_NONE);
+    reader->wanted[AN_ORIGIN_TOOLS] = true;
+    return an_jinja_from_json(reader->run, tools, AN_ORIGIN_TOOLS);
+}
+
+static bool read_switch(jinja_run *run, const json_t *object, const char *key, bool absent) {
+    const json_t *value = field(object, key);
+    if (value && !json_is_boolean(value)) an_jinja_fail(run, ANNEAL_INVALID, "%s must be true or false", key);
+    return value ? json_is_true(value) : absent;
+}
+
+static void add_extras(jinja_run *run, const json_t *extras, jinja_value globals) {
+    if (extras && !json_is_object(extras)) an_jinja_fail(run, ANNEAL_INVALID, "chat_template_kwargs must be an object");
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)extras, key, value) {
+        if (!strcmp(key, "messages") || !strcmp(key, "tools") || !strcmp(key, "add_generation_prompt"))
+            an_jinja_fail(run, ANNEAL_INVALID, "%s belongs in the request, not in chat_template_kwargs", key);
+        set_field(run, globals, key, an_jinja_from_json(run, value, AN_ORIGIN_CALLER), AN_ORIGIN_CALLER);
+    }
+}
+
+static void add_options(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
+    const json_t *extras = field(request, "chat_template_kwargs");
+    set_field(run, globals, "documents", jinja_empty(JINJA_NONE), AN_ORIGIN_MODEL);
+    add_extras(run, extras, globals);
+    bool outer = read_switch(run, request, "enable_thinking", think);
+    think = read_switch(run, extras, "enable_thinking", outer);
+    if (field(request, "enable_thinking") && think != outer)
+        an_jinja_fail(run, ANNEAL_INVALID, "enable_thinking and chat_template_kwargs.enable_thinking disagree");
+    set_field(run, globals, "enable_thinking", jinja_bool(think), AN_ORIGIN_MODEL);
+    bool open_turn = read_switch(run, request, "add_generation_prompt", true);
+    set_field(run, globals, "add_generation_prompt", jinja_bool(open_turn), AN_ORIGIN_MODEL);
+}
+
+an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
+    const json_t *messages = field(request, "messages");
+    size_t count = json_array_size(messages);
+    if (!json_is_object(request)) an_jinja_fail(run, ANNEAL_INVALID, "a chat request must be a JSON object");
+    if (!count) an_jinja_fail(run, ANNEAL_INVALID, "messages must be a list of at least one message");
+    an_chat_request result = {.messages = jinja_empty(JINJA_LIST), .origin_count = AN_ORIGIN_FIRST_MESSAGE + count};
+    result.wanted = an_jinja_alloc(run, result.origin_count * sizeof *result.wanted);
+    if (!result.wanted) return result;
+    request_reader reader = {run, result.wanted, 0};
+    for (; reader.index < count && jinja_ok(run); reader.index++)
+        an_jinja_push(run, &result.messages, read_message(&reader, json_array_get(messages, reader.index)));
+    set_field(run, globals, "messages", result.messages, AN_ORIGIN_MODEL);
+    set_field(run, globals, "tools", read_tools(&reader, field(request, "tools")), AN_ORIGIN_MODEL);
+    add_options(run, request, think, globals);
+    return result;
+}
