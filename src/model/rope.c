@@ -4,7 +4,7 @@
 
 #define TURN 6.283185307179586
 
-static float period(float theta, int32_t pair, int32_t head_size) {
+static float period(double theta, int32_t pair, int32_t head_size) {
     return (float)pow(theta, (float)(2 * pair) / (float)head_size);
 }
 
@@ -47,7 +47,7 @@ static float yarn_scale(const an_fields *scaling, double factor) {
 }
 
 /* The same idea as llama3's, but the blend is linear in the pair's index, and attention is sharpened to match. */
-static void scale_yarn(const an_fields *scaling, double trained, float theta, int32_t head_size, an_rope *rope) {
+static void scale_yarn(const an_fields *scaling, double trained, double theta, int32_t head_size, an_rope *rope) {
     double factor = an_field_number(scaling, "factor", 1, 1e6, rope->positions / trained);
     double fast = an_field_number(scaling, "beta_fast", 1e-6, 1e6, 32);
     double slow = an_field_number(scaling, "beta_slow", 1e-6, 1e6, 1);
@@ -80,7 +80,7 @@ void an_rope_read(const an_fields *config, int32_t head_size, an_rope *out) {
     if (an_field(scaling, "full_attention"))
         an_field_wrong(scaling, ANNEAL_UNSUPPORTED, "full_attention", "the same settings for every layer");
 
-    float theta = (float)an_field_number(holder(places, "rope_theta"), "rope_theta", 2, 1e30, AN_REQUIRED);
+    double theta = an_field_number(holder(places, "rope_theta"), "rope_theta", 2, 1e30, AN_REQUIRED);
     out->positions = an_field_int(config, "max_position_embeddings", 1, AN_MAX_POSITIONS, AN_REQUIRED);
     out->scale = 1;
     int32_t usable_size = theta > 0 ? head_size : 0;

@@ -71,11 +71,29 @@ bool an_source_text(const an_source *source, const char *name, an_buffer *out) {
     return read;
 }
 
-/* jansson reports most failed allocations as bad syntax, or with no message, and may even carry on past one. */
+typedef struct {
+    const char *text;
+    size_t left;
+    bool out_of_memory;
+} feed;
+
+/* When an allocation fails, jansson may drop a character and carry on, and the next number that it reads clears errno.
+ * Feeding it a byte at a time lets us see the failure first. */
+static size_t next_byte(void *to, size_t room, void *user) {
+    feed *input = user;
+    if (errno == ENOMEM) input->out_of_memory = true;
+    if (input->out_of_memory || input->left == 0 || room == 0) return 0;
+    *(char *)to = *input->text++;
+    input->left--;
+    return 1;
+}
+
 static json_t *parse(const char *text, size_t length, size_t flags, json_error_t *error, bool *out_of_memory) {
+    feed input = {text, length, false};
     errno = 0;
-    json_t *value = json_loadb(text, length, flags, error);
-    *out_of_memory = errno == ENOMEM || (!value && error->text[0] == '\0');
+    json_t *value = json_load_callback(next_byte, &input, flags, error);
+    /* A failure can also look like bad syntax, or come with no message. */
+    *out_of_memory = input.out_of_memory || (!value && (errno == ENOMEM || error->text[0] == '\0'));
     if (!*out_of_memory) return value;
     json_decref(value);
     return NULL;

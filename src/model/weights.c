@@ -30,7 +30,7 @@ typedef struct {
 static shape_text format_shape(const uint64_t *dims, size_t rank) {
     shape_text out = {"["};
     size_t at = 1;
-    for (size_t i = 0; i < an_min(rank, AN_MAX_RANK); i++)
+    for (size_t i = 0; i < rank && i < AN_MAX_RANK; i++)
         at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%" PRIu64, i ? ", " : "", dims[i]);
     (void)snprintf(out.text + at, sizeof out.text - at, "%s]", rank > AN_MAX_RANK ? ", ..." : "");
     return out;
@@ -45,7 +45,7 @@ static const an_tensor *take(an_weights *w, const char *module, const char *part
     const an_tensor *tensor = find(w, module, part);
     mark_used(w, tensor);
     uint64_t dims[] = {(uint64_t)type->dims[0], (uint64_t)type->dims[1]};
-    size_t rank = an_min((size_t)type->rank, AN_COUNT(dims));
+    size_t rank = type->rank == 1 ? 1 : 2;
     if (tensor && has_shape(tensor, dims, rank)) return tensor;
     shape_text expected = format_shape(dims, rank);
     if (tensor) {
@@ -105,7 +105,12 @@ static an_value *take_quantized(an_weights *w, const char *module, int64_t rows,
     an_value *scale = take_floats(w, module, "scales", groups);
     an_value *bias = take_floats(w, module, "biases", groups);
     if (!data || !scale || !bias) return NULL;
-    return AN_EMIT(w->builder, AN_OP_SCALE_BIAS, {"data", data}, {"scale", scale}, {"bias", bias});
+    if (scale->type.dtype == bias->type.dtype)
+        return AN_EMIT(w->builder, AN_OP_SCALE_BIAS, {"data", data}, {"scale", scale}, {"bias", bias});
+    const an_tensor *biases = find(w, module, "biases");
+    an_problem(w->problems, ANNEAL_INVALID, biases->file_name, "%s has type %s, expected %s like its scales",
+               biases->name, biases->dtype, find(w, module, "scales")->dtype);
+    return NULL;
 }
 
 an_value *an_weights_vector(an_weights *weights, const char *module, const char *part, int64_t size) {
