@@ -1,0 +1,146 @@
+/* cpu.c: the CPU backend's table, and a compiled function's life. */
+#include "backend/cpu/cpu.h"
+
+#include <fenv.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/cpu/exec.h"
+#include "base/cpu_features.h"
+#include "base/machine.h"
+
+an_code an_cpu_kernels(const an_kernels **out, an_error *error) {
+    const char *name = getenv("ANNEAL_KERNELS");
+    unsigned features = an_cpu_features();
+    *out = an_kernels_best(features);
+    if (!name || !*name) return ANNEAL_OK;
+    for (size_t i = 0; (*out = an_kernels_at(i)); i++)
+        if (strcmp((*out)->name, name) == 0 && !((*out)->needs & ~features)) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_UNAVAILABLE,
+                   "ANNEAL_KERNELS is \"%s\", which this processor cannot run; its best is %s", name,
+                   an_kernels_best(features)->name);
+}
+
+static void destroy(an_exec *exec) {
+    if (!exec) return;
+    an_pool_free(exec->pool);
+    for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) an_matrix_release(matrix);
+    an_pages_free(exec->weights.start, exec->weights.size);
+    an_pages_free(exec->work.start, exec->work.size);
+    an_pages_free(exec->sparse.start, exec->sparse.size);
+    an_plan_free(&exec->plan);
+    free(exec);
+}
+
+static void count_work(an_exec *exec, const an_instruction *in) {
+    an_exec_info *info = &exec->info;
+    const an_matrix *first = in->products[0].matrix;
+    if (in->action == AN_DO_EMBED) exec->vocabulary_in = an_min(exec->vocabulary_in, first->outputs);
+    if (in->action == AN_DO_ATTEND) info->position_ops += 4 * in->heads * in->head_size;
+    if (in->action == AN_DO_HEAD) info->vocabulary = (int32_t)first->outputs;
+    for (size_t i = 0; i < in->product_count; i++) {
+        const an_matrix *matrix = in->products[i].matrix;
+        info->step_bytes += an_matrix_bytes(in->action == AN_DO_HEAD && matrix->scan ? matrix->scan : matrix);
+        if (!in->x.slot->wanted) info->token_ops += 2 * matrix->outputs * matrix->inputs;
+    }
+}
+
+static void summarise(an_exec *exec) {
+    an_exec_info *info = &exec->info;
+    exec->vocabulary_in = INT32_MAX;
+    for (size_t i = 0; i < exec->plan.count; i++) count_work(exec, &exec->plan.instructions[i]);
+    info->kernels = exec->kernels->name;
+    info->page_tokens = AN_SEGMENT;
+    info->page_bytes = exec->plan.page_bytes;
+    /* Arithmetic hides behind the reading of weights for about half a tile of rows. */
+    info->free_tokens = (int32_t)an_max(exec->kernels->floats->rows / 2, 2);
+    info->weight_bytes = exec->weights.size + exec->plan.arena.bytes;
+    info->bytes = info->weight_bytes + exec->work.size + exec->sparse.size;
+}
+
+static an_code allocate(an_exec *exec, an_error *error) {
+    uint64_t limit = exec->options.memory_limit;
+    if (limit && exec->info.bytes > limit)
+        return an_fail(error, ANNEAL_NO_MEMORY,
+                       "the model needs %" PRIu64 " bytes of memory, and the limit is %" PRIu64, exec->info.bytes,
+                       limit);
+    exec->weights.start = an_pages_alloc(exec->weights.size, true);
+    exec->work.start = an_pages_alloc(exec->work.size, true);
+    exec->sparse.start = an_pages_alloc(exec->sparse.size, false);
+    if (!exec->weights.start || !exec->work.start || !exec->sparse.start)
+        return an_fail(error, ANNEAL_NO_MEMORY, "out of memory: the model needs %" PRIu64 " bytes", exec->info.bytes);
+    an_exec_lay_out(exec);
+    return an_pool_new(exec->info.threads, &exec->pool, error);
+}
+
+static an_code pack_weights(an_exec *exec, an_error *error) {
+    const an_compile_options *options = &exec->options;
+    for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) {
+        fenv_t callers;
+        fegetenv(&callers);
+        fesetenv(FE_DFL_ENV); /* quantising rounds, and must do so alike on every thread */
+        an_code code = an_matrix_pack(matrix, exec->kernels, exec->pool, error);
+        fesetenv(&callers);
+        AN_TRY(code);
+        double done =
+            matrix->next ? (double)(matrix->next->data - exec->weights.start) / (double)exec->weights.size : 1;
+        if (options->progress && !options->progress(done, options->progress_user))
+            return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled");
+    }
+    return ANNEAL_OK;
+}
+
+static an_code build(an_exec *exec, const an_func *func, an_error *error) {
+    const an_compile_options *options = &exec->options;
+    if (options->max_tokens < 1 || options->max_rows < 1 || options->max_context < 1)
+        return an_fail(error, ANNEAL_INVALID, "the limits on tokens, rows and context must be positive");
+    exec->info.threads = options->threads ? options->threads : an_machine_threads();
+    if (exec->info.threads < 1 || exec->info.threads > AN_MAX_THREADS)
+        return an_fail(error, ANNEAL_INVALID, "threads is %d, expected 1 to %d", exec->info.threads, AN_MAX_THREADS);
+    AN_TRY(an_cpu_kernels(&exec->kernels, error));
+    AN_TRY(an_plan_build(&exec->plan, func, options, error));
+    an_exec_lay_out(exec);
+    summarise(exec);
+    AN_TRY(allocate(exec, error));
+    return pack_weights(exec, error);
+}
+
+static an_code compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
+    *out = NULL;
+    an_exec *exec = calloc(1, sizeof *exec);
+    if (!exec) return an_no_memory(error);
+    exec->options = *options;
+    an_code code = build(exec, func, error);
+    if (code == ANNEAL_OK)
+        *out = exec;
+    else
+        destroy(exec);
+    return code;
+}
+
+static an_exec_info describe(const an_exec *exec) { return exec->info; }
+
+static an_code page_new(an_exec *exec, an_page **out, an_error *error) {
+    *out = an_pages_alloc(exec->plan.page_bytes, true);
+    return *out ? ANNEAL_OK : an_no_memory(error);
+}
+
+static void page_copy(an_exec *exec, an_page *to, const an_page *from, int32_t count) {
+    for (const an_instruction *in = exec->plan.instructions; in < exec->plan.instructions + exec->plan.count; in++)
+        if (in->action == AN_DO_ATTEND) an_copy_positions(in, (uint8_t *)to, (const uint8_t *)from, (size_t)count);
+}
+
+static void page_free(an_exec *exec, an_page *page) { an_pages_free(page, exec->plan.page_bytes); }
+
+const an_backend an_cpu_backend = {
+    .name = "cpu",
+    .supports = an_plan_supports,
+    .compile = compile,
+    .destroy = destroy,
+    .describe = describe,
+    .step = an_run_step,
+    .page_new = page_new,
+    .page_copy = page_copy,
+    .page_free = page_free,
+};

@@ -1,0 +1,121 @@
+/* matmul.c: products of the step's rows with packed matrices.
+ *
+ * Threads divide the outputs, never k, so no sum depends on their number. A few rows multiply straight from the packed
+ * weights, at the speed of memory. For more, each block of a panel is unpacked once into the first-level cache, and all
+ * the rows pass over it while the next block is fetched. */
+#include <string.h>
+
+#include "backend/cpu/exec.h"
+
+enum { ROWS_PER_TASK = 4 };
+
+typedef struct {
+    const an_exec *exec;
+    const an_operand *x;
+    const an_matrix *matrix;
+    size_t rows;
+} encode_job;
+
+static void encode_task(void *context, size_t task, int thread) {
+    const encode_job *job = context;
+    const an_exec *exec = job->exec;
+    const an_matrix *matrix = job->matrix;
+    const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
+    for (size_t row = task * ROWS_PER_TASK; row < an_min(job->rows, (task + 1) * ROWS_PER_TASK); row++) {
+        const float *x = an_operand_read(exec, job->x, row, 0, matrix->inputs, exec->scratch[thread].row);
+        exec->squares[row] = family->encode(&matrix->format, exec->encoded + row * family->row_bytes,
+                                            job->rows * family->row_bytes, x, matrix->inputs, matrix->k);
+    }
+}
+
+void an_encode(an_exec *exec, const an_operand *x, const an_matrix *matrix) {
+    encode_job job = {exec, x, matrix, an_slot_rows(exec, x->slot)};
+    an_pool_run(exec->pool, an_ceil_div(job.rows, ROWS_PER_TASK), encode_task, &job);
+}
+
+static void hot_block(const an_matmul_kernels *family, an_tile *block, size_t rows, uint8_t *unpacked) {
+    family->unpack(block, unpacked);
+    size_t tiles = an_ceil_div(rows, family->rows), height = rows / tiles, taller = rows % tiles;
+    an_tile tile = *block;
+    tile.w = unpacked;
+    tile.ahead = block->w + an_panel_bytes(block->format, block->k);
+    tile.ahead_bytes = an_panel_bytes(block->format, family->block) / tiles;
+    for (size_t i = 0; i < tiles; i++) {
+        size_t count = height + (i < taller);
+        family->hot(&tile, count);
+        tile.x += count * family->row_bytes;
+        tile.sums += count * AN_PANEL;
+        tile.ahead += tile.ahead_bytes;
+    }
+}
+
+void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
+                      float *sums) {
+    const an_matrix *matrix = product->matrix;
+    const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
+    size_t block_bytes = an_panel_bytes(&matrix->format, family->block);
+    an_tile tile = {.format = &matrix->format,
+                    .w = an_panel_weights(matrix, panel),
+                    .x = exec->encoded,
+                    .sums = sums,
+                    .sums_stride = AN_PANEL,
+                    .patch = an_panel_patches(matrix, panel)};
+    for (; tile.start < matrix->k;
+         tile.start += family->block, tile.w += block_bytes, tile.x += rows * family->row_bytes) {
+        tile.k = an_min(family->block, matrix->k - tile.start);
+        tile.first = tile.start == 0;
+        tile.ahead = tile.w + AN_PREFETCH;
+        if (rows <= family->rows)
+            family->direct(&tile, rows);
+        else
+            hot_block(family, &tile, rows, exec->scratch[thread].unpacked);
+    }
+    for (float *row = sums; product->bias && row < sums + rows * AN_PANEL; row += AN_PANEL)
+        exec->kernels->row->add(row, row, product->bias + panel * AN_PANEL, AN_PANEL);
+}
+
+typedef struct {
+    const an_exec *exec;
+    const an_instruction *in;
+    size_t rows;
+} matmul_job;
+
+static void store_panel(const matmul_job *job, const an_slot *out, size_t panel, const float *sums) {
+    const an_exec *exec = job->exec;
+    const an_slot *residual = job->in->y.slot;
+    for (size_t row = 0; row < job->rows; row++, sums += AN_PANEL) {
+        float *to = an_slot_row(exec, out, row) + panel * AN_PANEL;
+        if (residual)
+            exec->kernels->row->add(to, sums, an_slot_row(exec, residual, row) + panel * AN_PANEL, AN_PANEL);
+        else
+            memcpy(to, sums, AN_PANEL * sizeof *to);
+    }
+}
+
+static void product_task(void *context, size_t panel, int thread) {
+    const matmul_job *job = context;
+    const an_product *product = job->in->products;
+    for (; panel >= product->matrix->panels; product++) panel -= product->matrix->panels;
+    float *sums = job->exec->scratch[thread].sums[0];
+    an_panel_product(job->exec, product, panel, job->rows, thread, sums);
+    store_panel(job, product->out, panel, sums);
+}
+
+static void gated_task(void *context, size_t panel, int thread) {
+    const matmul_job *job = context;
+    float *const *sums = job->exec->scratch[thread].sums;
+    for (size_t i = 0; i < 2; i++)
+        an_panel_product(job->exec, &job->in->products[i], panel, job->rows, thread, sums[i]);
+    job->exec->kernels->row->swiglu(sums[0], sums[0], sums[1], job->rows * AN_PANEL);
+    store_panel(job, job->in->out, panel, sums[0]);
+}
+
+void an_run_matmul(an_exec *exec, const an_instruction *in) {
+    matmul_job job = {exec, in, an_slot_rows(exec, in->x.slot)};
+    if (job.rows == 0) return;
+    an_encode(exec, &in->x, in->products[0].matrix);
+    bool gated = in->action == AN_DO_GATED;
+    size_t panels = 0;
+    for (size_t i = 0; i < (gated ? 1 : in->product_count); i++) panels += in->products[i].matrix->panels;
+    an_pool_run(exec->pool, panels, gated ? gated_task : product_task, &job);
+}

@@ -1,0 +1,236 @@
+/* integer.h: quantised weights times int8 activations. Define INTEGER_NAME to instantiate it.
+ *
+ * Each group of activations is summed exactly in integers, then scaled and added in fp32. The float sums stay in
+ * memory, which leaves the registers to the integer ones. */
+
+/* Codes of fewer than 8 bits, unpacked to a byte each. */
+#define NARROW_BYTES ((size_t)7)
+
+typedef struct {
+    vu at[INTEGER_ROWS][NV];
+} integer_sums;
+
+INLINE vu plane_bits(const uint8_t *unit, size_t bits, size_t plane, size_t step, size_t v) {
+    if (!(bits & plane)) return vu_all(0);
+    size_t done = bits & ~(2 * plane - 1), bit = step * plane % 8;
+    vu bytes = vu_load(unit + (done + step * plane / 8) * 128 + v * VB);
+    return (bit > done ? bytes >> (bit - done) : bytes << (done - bit)) & (((1U << plane) - 1) << done) * 0x01010101U;
+}
+
+INLINE vu load_codes(const uint8_t *unit, size_t bits, size_t step, size_t v) {
+    if (bits >= NARROW_BYTES)
+        return vu_load(unit + step * 128 + v * VB) ^ (bits == 8 && SIGNED_WEIGHTS ? 0x80808080 : 0);
+    return plane_bits(unit, bits, 4, step, v) | plane_bits(unit, bits, 2, step, v) | plane_bits(unit, bits, 1, step, v);
+}
+
+INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, const an_q8_row *x, size_t k, size_t rows) {
+    bool hold_weights = NV <= rows;
+    size_t held_count = hold_weights ? NV : rows, passing_count = hold_weights ? rows : NV;
+    AN_UNROLL
+    for (size_t step = 0; step < 8; step++) {
+        vu held[NV];
+        AN_UNROLL
+        for (size_t i = 0; i < held_count; i++)
+            held[i] = hold_weights ? load_codes(unit, bits, step, i) : vu_repeat(x[i].q + k + 4 * step);
+        AN_UNROLL
+        for (size_t j = 0; j < passing_count; j++) {
+            vu passing = hold_weights ? vu_repeat(x[j].q + k + 4 * step) : load_codes(unit, bits, step, j);
+            AN_UNROLL
+            for (size_t i = 0; i < held_count; i++) {
+                vu *sum = hold_weights ? &sums->at[j][i] : &sums->at[i][j];
+                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i], bits == 8);
+            }
+        }
+    }
+}
+
+INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, size_t rows) {
+    AN_UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        AN_UNROLL
+        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_repeat(&x[r].start[g]);
+    }
+}
+
+INLINE void end_group(float *to, const integer_sums *sums, an_encoding scale_type, const uint8_t *scales,
+                      const an_q8_row *x, size_t g, size_t rows) {
+    AN_UNROLL
+    for (size_t v = 0; v < NV; v++) {
+        vf scale = vf_load_as(scale_type, scales, v);
+        AN_UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            float *at = to + r * AN_PANEL + v * VL;
+            vf_store(at, vf_fma(vf_from_int((vi)sums->at[r][v]), scale * x[r].scale[g], vf_load(at)));
+        }
+    }
+}
+
+INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases, const an_q8_row *x, size_t g,
+                       size_t rows) {
+    for (size_t v = 0; v < NV; v++) {
+        vf bias = vf_load_as(scale_type, biases, v);
+        for (size_t r = 0; r < rows; r++) {
+            float *at = to + r * AN_PANEL + v * VL;
+            vf_store(at, vf_fma(bias, vf_all(x[r].sum[g]), vf_load(at)));
+        }
+    }
+}
+
+/* The float sums must be 32 apart. */
+INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows) {
+    const an_format format = *tile->format;
+    const an_q8_row *x = (const an_q8_row *)tile->x;
+    const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
+    size_t unit_bytes = 128 * (bits == NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
+    size_t distance = (uintptr_t)ahead - (uintptr_t)w, ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
+    float *to = tile->sums;
+    if (tile->first) memset(to, 0, rows * AN_PANEL * sizeof *to);
+    for (size_t k = 0, g = 0, width = tile->k; k < width; g++) {
+        if ((k & (format.group - 1)) == 0) {
+            if (!hot) prefetch(w, distance, 128);
+            header = w;
+            w += header_bytes;
+        }
+        integer_sums sums;
+        start_group(&sums, x, g, rows);
+        size_t end = k + format.x_group;
+        do {
+            if (hot) prefetch(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
+            if (hot) prefetch(ahead, k / AN_UNIT * ahead_step, 256);
+            if (!hot) prefetch(w, distance, unit_bytes);
+            add_unit(&sums, w, bits, x, k, rows);
+            w += unit_bytes;
+            k += AN_UNIT;
+        } while (k < end);
+        end_group(to, &sums, format.scale_type, header, x, g, rows);
+        if (format.affine) add_biases(to, format.scale_type, header + header_bytes / 2, x, g, rows);
+    }
+}
+
+#define INTEGER_TILE(name, bits, hot)                                                                                  \
+    KERNEL __attribute__((noinline)) void name(const an_tile *tile, size_t rows) {                                     \
+        FOR_ROWS(rows, INTEGER_ROWS, integer_tile, tile, bits, hot)                                                    \
+    }
+
+INTEGER_TILE(direct_q2, 2, false)
+INTEGER_TILE(direct_q3, 3, false)
+INTEGER_TILE(direct_q4, 4, false)
+INTEGER_TILE(direct_q5, 5, false)
+INTEGER_TILE(direct_q6, 6, false)
+INTEGER_TILE(direct_q8, 8, false)
+INTEGER_TILE(hot_narrow, NARROW_BYTES, true)
+INTEGER_TILE(hot_wide, 8, true)
+
+KERNEL void integer_direct(an_tile *tile, size_t rows) {
+    static void (*const by_encoding[])(const an_tile *, size_t) = {direct_q2, direct_q3, direct_q4,
+                                                                   direct_q5, direct_q6, direct_q8};
+    by_encoding[tile->format->encoding - AN_W_Q2](tile, rows);
+}
+
+KERNEL void integer_hot(const an_tile *tile, size_t rows) {
+    (tile->format->encoding == AN_W_Q8 ? hot_wide : hot_narrow)(tile, rows);
+}
+
+INLINE void unpack_groups(const an_tile *tile, uint8_t *to, size_t bits) {
+    size_t header = an_group_header(tile->format), group = tile->format->group;
+    const uint8_t *w = tile->w;
+    for (size_t k = 0, width = tile->k; k < width; k += AN_UNIT, w += 128 * bits, to += 1024) {
+        for (size_t i = 0; (k & (group - 1)) == 0 && i < header; i += VB, w += VB, to += VB) vu_store(to, vu_load(w));
+        AN_UNROLL
+        for (size_t step = 0; step < 8; step++)
+            for (size_t v = 0; v < NV; v++) vu_store(to + step * 128 + v * VB, load_codes(w, bits, step, v));
+    }
+}
+
+KERNEL void integer_unpack(an_tile *tile, uint8_t *to) {
+    switch (tile->format->encoding) {
+    case AN_W_Q2: unpack_groups(tile, to, 2); break;
+    case AN_W_Q3: unpack_groups(tile, to, 3); break;
+    case AN_W_Q4: unpack_groups(tile, to, 4); break;
+    case AN_W_Q5: unpack_groups(tile, to, 5); break;
+    case AN_W_Q6: unpack_groups(tile, to, 6); break;
+    default: memcpy(to, tile->w, an_panel_bytes(tile->format, tile->k));
+    }
+}
+
+INLINE vf hadamard_within(vf x) {
+    AN_UNROLL
+    for (size_t level = 0; level < 4; level++) {
+        vu sign = (vu)lane_numbers() >> level << 31;
+        if (1U << level < VL) x = vf_swap(x, 1U << level) + (vf)((vu)x ^ sign);
+    }
+    return x;
+}
+
+typedef struct {
+    vf length, error;
+} vector_squares;
+
+/* `zero` is what must still be taken from each code as vb_dot reads it. */
+INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool rotated, int zero,
+                         vector_squares *squares) {
+    if (rotated) {
+        AN_UNROLL
+        for (size_t i = 0; i < vectors; i++) x[i] = hadamard_within(x[i]);
+        hadamard_across(x, vectors);
+    }
+    vf largest = vf_all(1e-30F), total = vf_all(0);
+    AN_UNROLL
+    for (size_t i = 0; i < vectors; i++) largest = vf_max(vf_abs(x[i]), largest);
+    largest = vf_largest(largest);
+    vf scale = largest * (1.0F / 127), inverse = vf_all(127 / largest[0]);
+    AN_UNROLL
+    for (size_t i = 0; i < vectors; i++) {
+        vf q = vf_round(x[i] * inverse), error = vf_fma(-q, scale, x[i]);
+        vu_store_8(row->q + (g * vectors + i) * VL, vu_from_whole(q));
+        total += q;
+        squares->length = vf_fma(x[i], x[i], squares->length);
+        squares->error = vf_fma(error, error, squares->error);
+    }
+    total = vf_total(total);
+    row->scale[g] = scale[0] + total[0] * 0; /* an input that is not finite must not turn into plausible integers */
+    row->sum[g] = scale[0] * total[0];
+    row->start[g] = (int32_t)(vu_from_whole(total)[0] * (uint32_t)-zero);
+}
+
+INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
+                                size_t k, size_t group) {
+    size_t bits = an_encoding_bits(format->encoding);
+    int zero = (format->affine ? 0 : 1 << (bits - 1)) - (bits == 8 && SIGNED_WEIGHTS ? 128 : 0);
+    vector_squares squares = {vf_all(0), vf_all(0)};
+    for (size_t start = 0; start < k; start += group) {
+        vf part[AN_MAX_ROTATED / VL];
+        AN_UNROLL
+        for (size_t i = 0; i < group / VL; i++) {
+            size_t at = start + i * VL;
+            part[i] = at < count ? vf_load_some(x + at, count - at) : vf_all(0);
+        }
+        an_q8_row *row = (an_q8_row *)(to + start / AN_X_BYTES * block_stride);
+        encode_group(row, start % AN_X_BYTES / group, part, group / VL, format->rotated, zero, &squares);
+    }
+    return (an_squares){vf_total(squares.length)[0], vf_total(squares.error)[0]};
+}
+
+KERNEL an_squares integer_encode(const an_format *format, uint8_t *to, size_t block_stride, const float *x,
+                                 size_t count, size_t k) {
+    if (format->x_group == 32) return encode_groups(format, to, block_stride, x, count, k, 32);
+    return encode_groups(format, to, block_stride, x, count, k, 64);
+}
+
+KERNEL double integer_burn(size_t rounds) {
+    enum { CHAINS = 12 };
+    volatile uint32_t opaque = 0;
+    vu sums[CHAINS], factor = vu_all(opaque);
+    AN_UNROLL
+    for (size_t i = 0; i < CHAINS; i++) sums[i] = vu_all(opaque);
+    for (size_t round = 0; round < rounds; round++) {
+        AN_UNROLL
+        for (size_t i = 0; i < CHAINS; i++) sums[i] = vb_dot(sums[i], sums[i], factor, false);
+    }
+    AN_UNROLL
+    for (size_t i = 0; i < CHAINS; i++) opaque = vu_any(sums[i]);
+    return 2.0 * (double)(rounds * CHAINS * VB);
+}
+
+const an_matmul_kernels INTEGER_NAME = {INTEGER_ROWS,   AN_X_BYTES,     sizeof(an_q8_row), integer_encode,
+                                        integer_direct, integer_unpack, integer_hot,       integer_burn};
