@@ -133,8 +133,8 @@ static jinja_value read_message(const request_reader *reader, const json_t *mess
     if (content_json || !is_text(role_json, "assistant")) content = read_content(reader, content_json, origin);
     if (!jinja_ok(run)) return jinja_undefined();
 
-    /* With no content to look for in the prompt, an unusual role must itself appear. */
-    bool vanishes = may_vanish(run, role, content);
+    /* Llama writes a turn's calls in place of its text. With no text to look for, an unusual role must appear. */
+    bool vanishes = may_vanish(run, role, content) || json_array_size(field(message, "tool_calls"));
     reader->wanted[origin] = !vanishes || !role;
     jinja_value role_value =
         role ? jinja_literal(run, role) : an_jinja_from_json(run, role_json, vanishes ? origin : AN_ORIGIN_CALLER);
