@@ -1,6 +1,7 @@
 """The command lines of anneal and its peers, and how to read what they print."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,6 @@ from bench.process import ROOT, WORK, Finished, Word, run
 
 ANNEAL = ROOT / "build/anneal"
 LLAMA_BIN = WORK / "llama/bin"
-# A peer allocates its whole cache at the start, so it is given no more than the prompts here need.
-PEER_CONTEXT = 1024
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,9 @@ class Peer(ABC):
 
 
 def greedy(prompt: str, limit: int) -> list[Word]:
-    return ["-c", PEER_CONTEXT, "-n", limit, "--temp", 0, "--top-k", 1, "--no-escape", "-p", prompt]
+    # A peer allocates its whole cache at the start, so it gets only what it needs, at two bytes or more a token.
+    context = 256 * math.ceil((len(prompt) / 2 + limit) / 256)
+    return ["-c", context, "-n", limit, "--temp", 0, "--top-k", 1, "--no-escape", "-p", prompt]
 
 
 class Llama(Peer):
