@@ -69,7 +69,7 @@ const float *an_operand_read(const an_exec *exec, const an_operand *operand, siz
 void an_run_rowwise(an_exec *exec, const an_instruction *in);
 
 /* Writes x as the matrix takes it to exec->encoded, and each row's squares to exec->squares. */
-void an_encode(an_exec *exec, const an_operand *x, const an_matrix *matrix);
+void an_encode_rows(an_exec *exec, const an_operand *x, const an_matrix *matrix);
 /* One panel's outputs for the encoded rows, as [row][32]. */
 void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
                       float *sums);

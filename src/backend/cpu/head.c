@@ -145,7 +145,7 @@ static bool worth_scanning(const head_job *job) {
 
 static bool scan(head_job *job, const an_operand *x) {
     if (!worth_scanning(job)) return false;
-    an_encode(job->exec, x, job->product->matrix->scan);
+    an_encode_rows(job->exec, x, job->product->matrix->scan);
     for (size_t row = 0; row < job->rows; row++)
         if (!(sqrtf(job->exec->squares[row].length) < AN_MOST_LENGTH)) return false;
     an_pool_run(job->exec->pool, job->panels, scan_task, job);
@@ -161,7 +161,7 @@ void an_run_head(an_exec *exec, const an_instruction *in) {
     bool scanned = scan(&job, &in->x);
     memset(exec->chosen, scanned ? SKIPPED : QUEUED, job.panels);
     for (size_t row = 0; scanned && row < job.rows; row++) queue_promising(&job, row);
-    an_encode(exec, &in->x, job.product->matrix);
+    an_encode_rows(exec, &in->x, job.product->matrix);
     compute_queued(&job);
     for (size_t row = 0; row < job.rows; row++) {
         answers[row].values = logits_of(&job, row);

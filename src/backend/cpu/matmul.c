@@ -28,7 +28,7 @@ static void encode_task(void *context, size_t task, int thread) {
     }
 }
 
-void an_encode(an_exec *exec, const an_operand *x, const an_matrix *matrix) {
+void an_encode_rows(an_exec *exec, const an_operand *x, const an_matrix *matrix) {
     encode_job job = {exec, x, matrix, an_slot_rows(exec, x->slot)};
     an_pool_run(exec->pool, an_ceil_div(job.rows, ROWS_PER_TASK), encode_task, &job);
 }
@@ -113,7 +113,7 @@ static void gated_task(void *context, size_t panel, int thread) {
 void an_run_matmul(an_exec *exec, const an_instruction *in) {
     matmul_job job = {exec, in, an_slot_rows(exec, in->x.slot)};
     if (job.rows == 0) return;
-    an_encode(exec, &in->x, in->products[0].matrix);
+    an_encode_rows(exec, &in->x, in->products[0].matrix);
     bool gated = in->action == AN_DO_GATED;
     size_t panels = 0;
     for (size_t i = 0; i < (gated ? 1 : in->product_count); i++) panels += in->products[i].matrix->panels;
