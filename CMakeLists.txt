@@ -56,9 +56,9 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
 add_library(anneal_objects OBJECT ${library_sources})
 target_link_libraries(anneal_objects PRIVATE ${library_dependencies})
 
-add_library(anneal_static STATIC $<TARGET_OBJECTS:anneal_objects> ${kernel_objects})
+add_library(anneal_static STATIC $<TARGET_OBJECTS:anneal_objects> $<TARGET_OBJECTS:anneal_kernels>)
 target_link_libraries(anneal_static PUBLIC ${library_dependencies})
-add_library(anneal_shared SHARED $<TARGET_OBJECTS:anneal_objects> ${kernel_objects})
+add_library(anneal_shared SHARED $<TARGET_OBJECTS:anneal_objects> $<TARGET_OBJECTS:anneal_kernels>)
 target_link_libraries(anneal_shared PRIVATE ${library_dependencies})
 set_target_properties(anneal_static anneal_shared PROPERTIES OUTPUT_NAME anneal)
 set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -67,17 +67,11 @@ set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERS
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
-if(command_sources)
 add_library(anneal_commands STATIC ${command_sources})
 target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})
-endif()
-file(GLOB main_source CONFIGURE_DEPENDS src/cli/main.c)
-if(main_source)
 add_executable(anneal src/cli/main.c)
 target_link_libraries(anneal PRIVATE anneal_commands)
 add_custom_target(product DEPENDS anneal anneal_static anneal_shared)
-install(TARGETS anneal DESTINATION bin)
-endif()
 
 # FOLDER/NAME.c becomes the target FOLDER_NAME and the program FOLDER/NAME in the build folder.
 foreach(folder examples bench)
@@ -100,6 +94,7 @@ endif()
 # ---- Installation ----
 
 configure_file(cmake/anneal.pc.in anneal.pc @ONLY)
+install(TARGETS anneal DESTINATION bin)
 install(TARGETS anneal_static anneal_shared DESTINATION lib)
 install(FILES include/anneal.h DESTINATION include)
 install(FILES ${CMAKE_BINARY_DIR}/anneal.pc DESTINATION lib/pkgconfig)

@@ -1,14 +1,10 @@
 # The kernels and their test need nothing but libm, so they also build for other processors and through SIMDe.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/*.c)
-if(NOT kernel_sources)
-  return()
-endif()
 add_library(anneal_kernels OBJECT ${kernel_sources})
-set(kernel_objects $<TARGET_OBJECTS:anneal_kernels>)
 
 file(GLOB kernel_test_sources CONFIGURE_DEPENDS tests/kernels/*.c)
 if(kernel_test_sources MATCHES "test_kernels")
-  add_executable(kernels_test_kernels ${kernel_test_sources} ${kernel_objects})
+  add_executable(kernels_test_kernels ${kernel_test_sources} $<TARGET_OBJECTS:anneal_kernels>)
   set_target_properties(kernels_test_kernels PROPERTIES OUTPUT_NAME test_kernels RUNTIME_OUTPUT_DIRECTORY tests/kernels)
   target_include_directories(kernels_test_kernels PRIVATE tests)
   target_link_libraries(kernels_test_kernels PRIVATE m)
