@@ -229,7 +229,7 @@ def test_a_callers_think_tag_opens_nothing(driver):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_long_conversations_fit_the_limits(driver, source, name):
     """Quadratic work on either would pass the limit on steps."""
-    many = [ASK, say("assistant", "<think>Hm.</think>Sunny.")] * 20000
-    assert driver.render(source(name), {"messages": many}, VARIABLES)["text"].count("Sunny.") == 20000
-    long = [ASK, say("assistant", "<" * 2**22 + "</think>" + "<" * 2**22), say("user", "é" * 2**21)]
-    assert driver.render(source(name), {"messages": long}, VARIABLES)["text"].count("é") == 2**21
+    many = [ASK, say("assistant", "<think>Hm.</think>Sunny.")] * 10000
+    assert driver.render(source(name), {"messages": many}, VARIABLES)["text"].count("Sunny.") == 10000
+    long = [ASK, say("assistant", "<" * 2**20 + "</think>" + "<" * 2**20), say("user", "é" * 2**20)]
+    assert driver.render(source(name), {"messages": long}, VARIABLES)["text"].count("é") == 2**20

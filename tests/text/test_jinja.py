@@ -65,9 +65,11 @@ d|tojson ; odd|tojson ; odd|tojson(ensure_ascii=true) ; d|tojson(indent=2) ; d|t
 d|tojson(indent='\t', sort_keys=true) ; d|tojson(separators=(',', ':')) ; {1: 2, none: (1,), 1.5: 0}|tojson
 'a' + s|trim + 'b' ; s|trim(' \nH') ; odd|trim ; none|trim ; s|length ; d|length ; u|length ; n|length ; xs|count - 1
 s|upper ; 'straße'|upper ; s|lower ; 'éA b'|capitalize ; "it's a-b (c)D"|title ; none|string ; true|string ; d|string
-'<' + odd|safe + '>' ; '<' ~ odd|safe ; odd|e ; odd|e|e ; s|replace('l', 'LL') ; s|replace('', '-', 3) ; 11|replace(1, 2)
+'<' + odd|safe + '>' ; '<' ~ odd|safe ; odd|e ; odd|e|e ; s|replace('l', 'LL') ; s|replace('', '-', 3)
+11|replace(1, 2)
 u|default ; u|default(1) ; none|default(1) ; ''|d('x', true) ; '12'|int ; ' -3.9 '|int ; 'x'|int(5) ; 3.9|int ; none|int
-'2.5'|float ; n|float ; 'x'|float ; u|int ; -2.5|abs ; 'a\n\nb\n'|indent ; 'a\n\nb'|indent('> ', true, true) ; ''|indent
+'2.5'|float ; n|float ; 'x'|float ; u|int ; -2.5|abs
+'a\n\nb\n'|indent ; 'a\n\nb'|indent('> ', true, true) ; ''|indent
 s|list ; d|list ; xs|first ; s|last ; []|first ; d|last ; xs|reverse|list ; s|reverse ; xs|join ; words|join(', ')
 rows|join('/', attribute='r') ; d|items|list ; u|items|list ; xs|items|list ; xs|sort ; words|sort ; words|sort(true)
 words|sort(case_sensitive=true) ; rows|sort(attribute='n') ; d|dictsort ; {'a': 2, 'b': 1}|dictsort(by='value')
@@ -81,7 +83,8 @@ false is false ; 1 is true ; none is sameas none ; 0 is sameas false ; n is gt 6
 s.strip() ; s.lstrip(' éH') ; s.rstrip('\n😀') ; s.strip(1) ; s.upper() ; s.lower() ; s.strip().capitalize()
 s.startswith(' H') ; s.endswith(('x', '\n')) ; s.startswith(1) ; s.removeprefix(' Hé') ; s.removesuffix('x')
 s.split() ; odd.split() ; s.split('l') ; s.split('l', 1) ; s.split(none, 1) ; s.rsplit('l', 1) ; s.rsplit(maxsplit=1)
-''.split() ; ''.split(',') ; s.split('') ; 'aaa'.rsplit('aa') ; odd.splitlines() ; s.find('w') ; s.rfind('l') ; s.find('?')
+''.split() ; ''.split(',') ; s.split('') ; 'aaa'.rsplit('aa') ; odd.splitlines() ; s.find('w')
+s.rfind('l') ; s.find('?')
 s.count('l') ; s.count('') ; s.replace('l', '', 2) ; s.replace('l') ; '-'.join(words) ; '-'.join(xs) ; s['upper']()
 d.get('k') ; d.get('x') ; d.get('x', 1) ; d.keys()|list ; d.values()|list ; d.items()|list ; d.keys()|length
 range(3)|list ; range(1, 9, 3)|list ; range(3, -1, -1)|list ; range(3)[1] ; range(1, 2, 0) ; dict([(1, 2)], a=3)
@@ -105,15 +108,18 @@ STATEMENTS = [
     "{% if n %}{% set t = 1 %}{% endif %}{{ t }}{% if 0 %}a{% elif 0 %}b{% elif 1 %}c{% else %}d{% endif %}",
     "{% set ns = namespace(t='', l=[]) %}{% for x in xs %}{% set ns.t = ns.t ~ x %}{% set ns.l = ns.l + [x] %}"
     "{% endfor %}{{ ns.t }}{{ ns.l }}",
-    "{% set a = s + 'x' %}{% set b = a + 'b' %}{% set c = a + 'c' %}{{ a }}{{ b }}{{ c }}{{ b + b }}{{ b[:2] + 'd' }}{{ b }}",
+    "{% set a = s + 'x' %}{% set b = a + 'b' %}{% set c = a + 'c' %}"
+    "{{ a }}{{ b }}{{ c }}{{ b + b }}{{ b[:2] + 'd' }}{{ b }}",
     "{% set a = [1] + [2, 3] %}{% set b = a + [4] %}{% set c = a + [5] %}{{ a }}{{ b }}{{ c }}{{ b[:1] + [6] }}{{ b }}",
     "{% set d.k = 1 %}",
     "{% set t | trim | upper %} a{{ n }} {% set hidden = 1 %}{% endset %}[{{ t }}{{ hidden }}]",
     "{% filter trim | replace('a', ' ') %} a{{ n }} {% endfilter %}",
-    "{% macro m(a, b=2, c=b + 1) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m() }}{{ m(1) }}{{ m(1, c=5) }}{{ m(m(0), 7) }}",
+    "{% macro m(a, b=2, c=b + 1) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
+    "{{ m() }}{{ m(1) }}{{ m(1, c=5) }}{{ m(m(0), 7) }}",
     "{% macro m(a) %}{% endmacro %}{{ m(1, 2) }}",
     "{% macro m(a) %}{% endmacro %}{{ m(b=2) }}",
-    "{% macro m() %}{{ x }}{{ g }}{% set g = 2 %}{% endmacro %}{% set g = 1 %}{% for x in xs %}{{ m() }}{% endfor %}{{ g }}",
+    "{% macro m() %}{{ x }}{{ g }}{% set g = 2 %}{% endmacro %}"
+    "{% set g = 1 %}{% for x in xs %}{{ m() }}{% endfor %}{{ g }}",
     "{% macro f(k) %}{{ k }}{% if k %}{{ f(k - 1) }}{% endif %}{% endmacro %}{{ f(20)|length }}",
     "{% if false %}{{ s|nope }}{% endif %}fine",
     "{% if n %}",

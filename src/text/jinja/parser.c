@@ -241,13 +241,18 @@ const jinja_node *an_jinja_parse(jinja_run *run, const char *source, size_t leng
         an_jinja_fail(run, ANNEAL_LIMIT, "chat template: it has %zu bytes; the limit is %d", length, JINJA_MAX_SOURCE);
         return NULL;
     }
-    jinja_parser parser = {.run = run, .lexer = an_jinja_lexer(run, source, length)};
-    if (!jinja_ok(run)) an_error_prefix(run->error, "chat template");
-    parser.ahead = an_jinja_next_token(&parser.lexer);
-    an_jinja_advance(&parser);
-    const jinja_node *statements = parse_statements(&parser);
-    if (parser.token.kind != TOKEN_END)
-        an_jinja_fail(run, ANNEAL_INVALID, "`%.*s` belongs to no open block", JINJA_SHOW(parser.token.spelling));
+    jinja_lexer lexer = an_jinja_lexer(run, source, length);
+    jinja_parser *parser = an_jinja_alloc(run, sizeof *parser);
+    if (!parser) {
+        an_error_prefix(run->error, "chat template");
+        return NULL;
+    }
+    *parser = (jinja_parser){.run = run, .lexer = lexer};
+    parser->ahead = an_jinja_next_token(&parser->lexer);
+    an_jinja_advance(parser);
+    const jinja_node *statements = parse_statements(parser);
+    if (parser->token.kind != TOKEN_END)
+        an_jinja_fail(run, ANNEAL_INVALID, "`%.*s` belongs to no open block", JINJA_SHOW(parser->token.spelling));
     run->line = 0;
     return jinja_ok(run) ? statements : NULL;
 }
