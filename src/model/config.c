@@ -38,9 +38,9 @@ static int32_t read_head_size(const an_fields *fields, const an_config *config) 
                        config->heads);
     else if (config->heads)
         size = config->hidden / config->heads;
-    if (size % 2 == 0 && size <= AN_MAX_HEAD_SIZE) return size;
+    if (size % 2 == 0 && size <= AN_MAX_ROPE_WIDTH) return size;
     an_problem(fields->problems, ANNEAL_UNSUPPORTED, fields->file,
-               "head_dim is %d, expected an even number of at most %d", size, AN_MAX_HEAD_SIZE);
+               "head_dim is %d, expected an even number of at most %d", size, AN_MAX_ROPE_WIDTH);
     return 0;
 }
 

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { SHOWN = 160 }; /* bytes of a value that a message quotes */
+
 bool an_json_is_text(const json_t *value, const char *text) {
     return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
 }
@@ -13,8 +15,7 @@ bool an_json_is_int(const json_t *value, int32_t least, int32_t most) {
     return json_is_number(value) && number >= least && number <= most && number == floor(number);
 }
 
-an_json_text an_json_describe(const json_t *value) {
-    enum { SHOWN = 160 };
+static an_json_text describe_item(const json_t *value) {
     static const char *const kinds[] = {[JSON_OBJECT] = "an object",
                                         [JSON_ARRAY] = "a list",
                                         [JSON_TRUE] = "true",
@@ -28,6 +29,20 @@ an_json_text an_json_describe(const json_t *value) {
         (void)snprintf(out.text, sizeof out.text, "%.15g", json_number_value(value));
     else
         (void)snprintf(out.text, sizeof out.text, "%s", value ? kinds[json_typeof(value)] : "missing");
+    return out;
+}
+
+an_json_text an_json_describe(const json_t *value) {
+    if (!json_is_array(value)) return describe_item(value);
+    an_json_text out = {"["};
+    size_t at = 1, shown = 0;
+    for (; shown < json_array_size(value); shown++) {
+        an_json_text item = describe_item(json_array_get(value, shown));
+        if (at + strlen(item.text) > SHOWN / 2) break;
+        at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%s", shown ? ", " : "", item.text);
+    }
+    const char *rest = shown ? ", ..." : "...";
+    (void)snprintf(out.text + at, sizeof out.text - at, "%s]", shown < json_array_size(value) ? rest : "");
     return out;
 }
 

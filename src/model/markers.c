@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_END_TOKENS = 256 };
+enum { MAX_END_IDS = 256 /* in one file */ };
 
 static const struct {
     const char *key;
@@ -57,14 +57,8 @@ static bool is_end(const an_folder *folder, int32_t id) {
     return false;
 }
 
-static void add_end(const checker *c, const char *file, int32_t id) {
-    an_folder *folder = c->folder;
-    if (is_end(folder, id)) return;
-    if (folder->end_token_count < MAX_END_TOKENS)
-        folder->end_tokens[folder->end_token_count++] = id;
-    else if (!c->problems->errors)
-        an_problem(c->problems, ANNEAL_LIMIT, file, "there are more than %d end tokens, expected fewer",
-                   MAX_END_TOKENS);
+static void add_end(an_folder *folder, int32_t id) {
+    if (!is_end(folder, id)) folder->end_tokens[folder->end_token_count++] = id;
 }
 
 static void add_configured_end(const checker *c, const char *file, const char *key, int32_t id) {
@@ -74,12 +68,16 @@ static void add_configured_end(const checker *c, const char *file, const char *k
         an_problem(c->problems, c->oddity, file, "%s names the ordinary token %d, \"%.*s\", expected a special token",
                    key, id, (int)an_min(length, 100), text);
     }
-    add_end(c, file, id);
+    add_end(c->folder, id);
 }
 
 static void read_end_ids(const checker *c, const an_fields *fields) {
     const json_t *value = an_field(fields, "eos_token_id");
     size_t count = json_is_array(value) ? json_array_size(value) : value != NULL;
+    if (count > MAX_END_IDS) {
+        an_field_wrong(fields, ANNEAL_LIMIT, "eos_token_id", "at most %d ids", MAX_END_IDS);
+        return;
+    }
     int32_t last = an_tokenizer_size(c->folder->tokenizer) - 1;
     for (size_t i = 0; i < count; i++) {
         const json_t *id = json_is_array(value) ? json_array_get(value, i) : value;
@@ -148,7 +146,7 @@ static void check_turn_end(const checker *c, const char *text, int32_t id) {
     an_problem(c->problems, base ? ANNEAL_OK : ANNEAL_INVALID, "config.json",
                "eos_token_id lacks %d, expected because the chat template ends turns with %s%s", id, text,
                base ? "; this looks like a base model, and replies end there too" : "");
-    add_end(c, "config.json", id);
+    add_end(c->folder, id);
 }
 
 static void check_turn_markers(const checker *c, bool chatml, const an_template_text *chat) {
@@ -171,7 +169,8 @@ void an_markers_read(const an_settings *settings, const an_family *family, const
                      an_folder *folder) {
     bool chatml = family && family->chatml;
     checker c = {settings, settings->config.problems, folder, chatml ? ANNEAL_INVALID : ANNEAL_OK};
-    folder->end_tokens = calloc(MAX_END_TOKENS, sizeof *folder->end_tokens);
+    /* Room for two files' ids, eos_token and the markers. */
+    folder->end_tokens = calloc(2 * MAX_END_IDS + 1 + AN_COUNT(turn_markers), sizeof *folder->end_tokens);
     if (!folder->end_tokens) {
         an_problem(c.problems, ANNEAL_NO_MEMORY, "", "out of memory");
         return;

@@ -3,12 +3,12 @@
 
 #include "model/fields.h"
 
-enum { AN_MAX_HEAD_SIZE = 256, AN_MAX_POSITIONS = 1 << 24 /* a float counts exactly up to here */ };
+enum { AN_MAX_ROPE_WIDTH = 256, AN_MAX_POSITIONS = 1 << 24 /* a float counts exactly up to here */ };
 
 typedef struct {
-    float frequencies[AN_MAX_HEAD_SIZE / 2]; /* radians a position, for each pair of a head */
-    float scale;                             /* multiplies queries and keys */
-    int32_t positions;                       /* how far the model reaches, with scaling */
+    float frequencies[AN_MAX_ROPE_WIDTH / 2]; /* radians a position, for each pair of a head */
+    float scale;                              /* multiplies queries and keys */
+    int32_t positions;                        /* how far the model reaches, with scaling */
 } an_rope;
 
 void an_rope_read(const an_fields *config, int32_t head_size, an_rope *out);

@@ -35,7 +35,7 @@ an_sampling_defaults an_sampling_defaults_read(const an_fields *generation) {
     if (!an_field_bool(generation, "do_sample", false)) out.temperature = 0;
     out.top_k = an_field_int(generation, "top_k", -1, INT32_MAX, 0);
     if (out.top_k < 0) out.top_k = 0; /* vLLM's spelling of "off" */
-    out.top_p = (float)an_field_number(generation, "top_p", 1e-6, 1, 1);
+    out.top_p = (float)an_field_number(generation, "top_p", 0, 1, 1);
     out.min_p = (float)an_field_number(generation, "min_p", 0, 1, 0);
     out.repetition_penalty = (float)an_field_number(generation, "repetition_penalty", 0.01, 100, 1);
     out.presence_penalty = (float)an_field_number(generation, "presence_penalty", -2, 2, 0);

@@ -1,0 +1,74 @@
+"""Folders made by mlx-lm's own converter, against mlx-lm's logits. Run with -rP to see the errors."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import pytest
+from running import error_against, validate
+
+from support.folders import tiny_folder
+from support.safetensors_file import read_parts
+
+pytestmark = pytest.mark.heavy
+
+BITS, GROUPS = [2, 3, 4, 5, 6, 8], [32, 64, 128]
+SIZES = {"hidden_size": 128, "intermediate_size": 256, "head_dim": 64}
+
+
+def converted(source: Path, to: Path, **options: Any) -> Path:
+    import mlx_lm
+
+    mlx_lm.convert(str(source), str(to), quantize=True, **options)
+    return to
+
+
+def mlx_logits(folder: Path) -> Any:
+    import mlx.core as mx
+    import mlx_lm
+
+    model = mlx_lm.load(str(folder))[0]
+    model.set_dtype(mx.float32)  # or the reference's own 16-bit rounding would be most of the error
+    return lambda ids, count: model(mx.array([ids]))[0, -count:]
+
+
+def check(anneal: Path, source: Path, folder: Path) -> None:
+    report = validate(anneal, folder)
+    assert (report["problems"], report["parameters"]) == ([], validate(anneal, source)["parameters"])
+    assert error_against(mlx_logits(folder), anneal, folder).acceptable
+
+
+def quantised_modules(folder: Path) -> set[str]:
+    names = read_parts(folder / "model.safetensors")[0]
+    return {name.split(".")[-2] for name in names if name.endswith(".scales")}
+
+
+@pytest.mark.parametrize(("bits", "group"), list(itertools.product(BITS, GROUPS)))
+def test_every_width_and_group(anneal: Path, tmp_path: Path, bits: int, group: int) -> None:
+    source = tiny_folder(model_type="qwen3", **SIZES)
+    folder = converted(source, tmp_path / "mlx", q_bits=bits, q_group_size=group)
+    assert len(quantised_modules(folder)) == 8
+    check(anneal, source, folder)
+
+
+def test_each_module_with_its_own_settings(anneal: Path, tmp_path: Path) -> None:
+    choices = itertools.cycle([False, *({"bits": b, "group_size": GROUPS[i % 3]} for i, b in enumerate(BITS)), True])
+    source = tiny_folder(tie_word_embeddings=False, **SIZES)
+    check(anneal, source, converted(source, tmp_path / "mlx", quant_predicate=lambda path, module: next(choices)))
+
+
+def test_a_mixed_recipe(anneal: Path, tmp_path: Path) -> None:
+    source = tiny_folder(tie_word_embeddings=False, stored="F32", **SIZES)
+    check(anneal, source, converted(source, tmp_path / "mlx", quant_predicate="mixed_3_6"))
+
+
+def test_biases_f16_scales_and_a_matrix_left_in_floats(anneal: Path, tmp_path: Path) -> None:
+    source = tiny_folder(model_type="qwen2", stored="F16", intermediate_size=100, vocab_size=331)
+    folder = converted(source, tmp_path / "mlx")
+    assert "down_proj" not in quantised_modules(folder)
+    check(anneal, source, folder)
+
+
+def test_the_unquantised_model_would_not_pass(anneal: Path, tmp_path: Path) -> None:
+    source = tiny_folder(model_type="qwen3", **SIZES)
+    assert not error_against(mlx_logits(converted(source, tmp_path / "mlx")), anneal, source).acceptable
