@@ -1,0 +1,3 @@
+from client import api
+
+__all__ = ["api"]

@@ -1,0 +1,125 @@
+"""The context, the memory limit and what the prefix cache keeps."""
+
+import pytest
+from client import PAGE, Code, essence, letters, user
+
+from support.folders import tiny_folder
+
+
+def test_a_prompt_past_2048_tokens_is_read_from_its_first_token(api, tiny):
+    api("load", folder=tiny)
+    prompt = letters(3000, 0)
+    whole, other = (api("generate", tokens=[first, *prompt], max_tokens=4, logprobs=0) for first in (65, 66))
+    assert (whole["prompt_tokens"], whole["completion_tokens"], whole["finish"]) == (3001, 4, "length")
+    assert whole["logprobs"] != other["logprobs"]
+
+
+@pytest.mark.parametrize(("budget", "room"), [(0, 256), (100, 100)])
+def test_a_prompt_must_leave_room_to_answer(api, tiny, budget, room):
+    api("load", folder=tiny, context=2500)
+    fits = 2500 - room
+    for op in ("generate", "open"):
+        message = api.refusal(Code.TOO_LONG, op, prompt="#" * (fits + 1), max_tokens=budget)
+        assert "maximum context length is 2500 tokens" in message
+        assert f"{fits + 1} for the prompt and {room} for the answer" in message
+    full = api("generate", prompt="#" * fits, max_tokens=budget, ignore_eos=True)
+    assert (full["finish"], full["prompt_tokens"], full["completion_tokens"]) == ("length", fits, room)
+
+
+def test_a_full_context_ends_with_length(api, tiny):
+    api("load", folder=tiny, context=3 * PAGE + 1)
+    result = api("generate", tokens=[97], logit_bias=[[97, 100]])
+    assert (result["finish"], result["text"]) == ("length", "a" * 3 * PAGE)
+
+
+def test_hopeless_prompts_and_budgets(api, tiny):
+    api("load", folder=tiny)
+    assert "at least" in api.refusal(Code.TOO_LONG, "generate", prompt="#" * 1_000_000)
+    assert "at least" in api.refusal(Code.TOO_LONG, "chat", messages=user("#" * 1_000_000))
+    assert "2147483648" in api.refusal(Code.TOO_LONG, "generate", prompt="#", max_tokens=2**31 - 1)
+    assert len(api("tokenize", prompt="#" * 100_000)["tokens"]) == 100_000
+
+
+def test_the_context_is_the_models_up_to_32768(api, tiny):
+    long = tiny_folder(max_position_embeddings=40960)
+    for folder, asked, context in [(tiny, 0, 4096), (long, 0, 32768), (long, 40960, 40960)]:
+        api("load", folder=folder, context=asked)
+        assert api("describe")["context"] == context
+    assert "4096" in api.refusal(Code.INVALID, "load", folder=tiny, context=4097)
+
+
+def test_a_request_past_the_memory_limit_is_refused_with_the_bytes_needed(api, tiny):
+    limit, needed = (api.limit_for(tiny, pages) for pages in (3, 4))
+    api("load", folder=tiny, threads=1, memory_limit=limit)
+    assert api("generate", tokens=letters(3 * PAGE - 5, 0), max_tokens=5)["finish"] == "length"
+    for request in ({"tokens": letters(3 * PAGE - 5, 0), "max_tokens": 6}, {"tokens": letters(PAGE + 1, 0)}):
+        message = api.refusal(Code.NO_MEMORY, "open", **request)
+        assert f"needs {needed} bytes" in message
+        assert f"limit is {limit} bytes" in message
+    assert f"needs {needed} bytes" in api.refusal(Code.NO_MEMORY, "generate", tokens=[97], ignore_eos=True)
+
+
+@pytest.mark.parametrize("no_prefix_cache", [False, True])
+def test_requests_that_outgrow_the_limit_together_take_turns(api, tiny, no_prefix_cache):
+    requests = [
+        {"tokens": letters(20, n), "ignore_eos": True, "logprobs": 0, "temperature": 1, "seed": n} for n in range(3)
+    ]
+    expected = api.alone(tiny, requests, context=5 * PAGE)
+    limit = api.limit_for(tiny, pages=6, context=5 * PAGE)
+    api("load", folder=tiny, threads=1, context=5 * PAGE, memory_limit=limit, no_prefix_cache=no_prefix_cache)
+    assert [essence(result) for result in api.together(requests)] == expected
+
+
+def cached(api, *prompts):
+    return [api("generate", tokens=prompt, max_tokens=1)["cached_tokens"] for prompt in prompts]
+
+
+A, B, C = ([first, *letters(99, first)] for first in b"ABC")
+
+
+def test_the_least_recently_used_prompt_leaves_first(api, tiny):
+    api("load", folder=tiny)
+    api("load", folder=tiny, prefix_cache_bytes=2 * PAGE * api("describe")["cache_bytes_per_token"])
+    assert cached(api, A, B, A, A, A, C, A, B) == [0, 0, 99, 99, 99, 0, 99, 0]
+
+
+def test_a_prompt_larger_than_the_cache_keeps_its_start(api, tiny):
+    api("load", folder=tiny)
+    api("load", folder=tiny, prefix_cache_bytes=2 * PAGE * api("describe")["cache_bytes_per_token"])
+    assert cached(api, letters(600, 0), letters(600, 0)) == [0, 2 * PAGE]
+
+
+def test_the_cache_gives_way_to_a_live_request(api, tiny):
+    api("load", folder=tiny, threads=1, memory_limit=api.limit_for(tiny, pages=3))
+    assert cached(api, A, B, C, letters(2 * PAGE, 0), C, A) == [0, 0, 0, 0, 99, 0]
+
+
+def test_the_only_page_is_taken_over(api, tiny):
+    api("load", folder=tiny, threads=1, memory_limit=api.limit_for(tiny, pages=1))
+    assert cached(api, A, A[:40] + B[:40], A) == [0, 40, 40]
+
+
+def test_the_reply_is_cached_too(api, tiny):
+    api("load", folder=tiny)
+    reply = api("generate", tokens=A, max_tokens=50)["tokens"]
+    assert cached(api, A + reply + B) == [len(A) + 49]  # the last token was never fed back
+
+
+def test_a_running_request_shares_its_prompt(api, tiny):
+    api("load", folder=tiny)
+    api("open", tokens=A + B, ignore_eos=True)
+    api("read", count=1)
+    assert cached(api, A + B + C) == [200]
+    api("close")
+
+
+def test_reset_and_no_prefix_cache(api, tiny):
+    api("load", folder=tiny)
+    cached(api, A)
+    api("open", tokens=B, ignore_eos=True)
+    api("read", count=1)
+    api("reset")
+    api("close")
+    assert cached(api, A, B, A) == [0, 0, 99]
+    api("load", folder=tiny, no_prefix_cache=True)
+    assert cached(api, A, A) == [0, 0]
