@@ -1,0 +1,15 @@
+/* cmocka, with the headers that must come before it. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define assert_contains(text, part)                                                                                    \
+    do {                                                                                                               \
+        if (!strstr(text, part)) fail_msg("\"%s\" lacks \"%s\"", text, part);                                          \
+    } while (0)
