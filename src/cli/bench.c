@@ -5,7 +5,7 @@
 #include "cli/loading.h"
 #include "cli/speed.h"
 
-enum { MAX_REPEAT = 1000, MAX_PARALLEL = 256, WARM_UP_PROMPT = 64, WARM_UP_TOKENS = 4 };
+enum { MAX_REPEAT = 1000, MAX_PARALLEL = 64, WARM_UP_PROMPT = 64, WARM_UP_TOKENS = 4 };
 
 typedef struct {
     anneal_load_options load;

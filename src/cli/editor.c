@@ -72,11 +72,12 @@ static void configure(an_editor *editor) {
     el_set(line, EL_PROMPT, prompt);
     el_set(line, EL_HIST, history, editor->history);
     el_set(line, EL_SIGNAL, 1);
+    /* The narrow form of this call leaks its copies of the strings. */
+    el_wset(line, EL_ADDFN, L"drop-line", L"Drop the line", drop_line);
+    el_wset(line, EL_ADDFN, L"take-paste", L"Insert pasted text", take_paste);
     /* While a line is edited Ctrl-C is a key, not a signal. */
     el_set(line, EL_SETTY, "-d", "-intr", NULL);
-    el_set(line, EL_ADDFN, "drop-line", "Drop the line", drop_line);
     el_set(line, EL_BIND, "^C", "drop-line", NULL);
-    el_set(line, EL_ADDFN, "take-paste", "Insert pasted text", take_paste);
     el_set(line, EL_BIND, PASTE_START, "take-paste", NULL);
 }
 

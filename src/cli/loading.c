@@ -30,7 +30,7 @@ const an_option an_loading_options[] = {
      INT32_MAX},
     {"threads", "N", "threads to compute on (default: the fast cores)", an_read_int32, FIELD(threads), 1,
      AN_MAX_THREADS},
-    {"prefill-chunk", "N", "most prompt tokens in one step", an_read_int32, FIELD(prefill_chunk), 1, INT32_MAX},
+    {"prefill-chunk", "N", "most prompt tokens in one step", an_read_int32, FIELD(prefill_chunk), 1, 8192},
     {"memory-limit", "SIZE", "refuse work that needs more, such as 2G (default: the machine's)", an_read_bytes,
      FIELD(memory_limit)},
     {"no-draft", NULL, "never draft tokens from the context", an_read_switch, FIELD(no_draft)},

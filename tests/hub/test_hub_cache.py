@@ -1,0 +1,210 @@
+"""The cache: its layout, what is fetched into it, and sharing it with Python's client."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from huggingface_hub.utils import WeakFileLock
+
+from cli.command import call
+from hub.loopback import NAME, tag
+from support.folders import copy_folder, edit_tensors, editing_json, tiny_folder
+
+WEIGHTS = "model.safetensors"
+ANSWER = ["hi", "--logit-bias", "97=1000", "--max-tokens", 2]
+
+
+def python_fetches(user, hub, file):
+    return huggingface_hub.hf_hub_download(NAME, file, cache_dir=user.cache, endpoint=hub.url, token=False)
+
+
+def layout(cache):
+    return {
+        str(path.relative_to(cache)): os.readlink(path) if path.is_symlink() else path.read_bytes()
+        for path in cache.rglob("*")
+        if path.is_file() and path.parts[len(cache.parts)].startswith("models--") and ".no_exist" not in path.parts
+    }
+
+
+def test_both_clients_write_the_same_files(user, hub, files, tmp_path):
+    for file in files:
+        python_fetches(user, hub, file)
+    theirs = user.cache.rename(tmp_path / "theirs")
+    assert user.pull() == files
+    assert layout(user.cache) == layout(theirs)
+
+
+def test_python_uses_what_anneal_pulled(user, hub, files):
+    user.pull()
+    hub.requests.clear()
+    for file, content in files.items():
+        assert Path(python_fetches(user, hub, file)).read_bytes() == content
+    assert hub.downloads() == []
+    scan = huggingface_hub.scan_cache_dir(user.cache)
+    assert ([(repo.repo_id, list(repo.refs)) for repo in scan.repos], scan.warnings) == ([(NAME, ["main"])], [])
+    absent = huggingface_hub.try_to_load_from_cache(NAME, "chat_template.jinja", cache_dir=user.cache)
+    assert absent is huggingface_hub._CACHED_NO_EXIST
+
+
+def test_anneal_uses_what_python_pulled_with_no_request(user, hub, files):
+    for file in files:
+        python_fetches(user, hub, file)
+    hub.requests.clear()
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+    assert hub.requests == []
+
+
+def test_a_partial_snapshot_is_completed(user, hub):
+    for file in ("config.json", "tokenizer.json"):
+        python_fetches(user, hub, file)
+    assert user("list", "--json").json() == {"models": []}
+    hub.requests.clear()
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+    assert hub.downloads() == ["tokenizer_config.json", "generation_config.json", WEIGHTS]
+
+
+def test_a_file_that_pythons_listing_names_is_fetched(user, hub, files):
+    for file in files.keys() - {"generation_config.json"}:
+        python_fetches(user, hub, file)
+    (user.repo / "trees").mkdir(exist_ok=True)
+    listing = {file: {"size": len(content), "blob_id": tag(file, content)} for file, content in files.items()}
+    (user.repo / f"trees/{hub.refs['main']}.json").write_text(json.dumps({"format_version": 1, "files": listing}))
+    hub.requests.clear()
+    assert user("validate", NAME).status == 0
+    assert hub.downloads() == ["generation_config.json"]
+
+
+def test_pythons_lock_is_respected(user, hub, files):
+    lock = user.cache / ".locks" / user.repo.name / f"{tag(WEIGHTS, files[WEIGHTS])}.lock"
+    lock.parent.mkdir(parents=True)
+    with WeakFileLock(lock):
+        process = subprocess.Popen([user.program, "pull", NAME], env=user.env, stderr=subprocess.PIPE, text=True)
+        assert any("waiting for another process" in line for line in process.stderr)
+        assert WEIGHTS not in hub.downloads()
+    process.communicate(timeout=60)
+    assert (process.returncode, hub.downloads()[-1]) == (0, WEIGHTS)
+
+
+def test_simultaneous_pulls_fetch_each_file_once(user, hub, files):
+    processes = [subprocess.Popen([user.program, "pull", NAME], env=user.env) for _ in range(4)]
+    assert [process.wait(60) for process in processes] == [0] * 4
+    assert sorted(hub.downloads()) == sorted(files)
+
+
+def test_only_needed_files_are_fetched_and_only_once(user, hub, files):
+    needed = set(files)
+    files.update({"pytorch_model.bin": b"large", "README.md": b"words", f"{WEIGHTS}.index.json": b"stale"})
+    first = user("run", NAME, *ANSWER)
+    assert first.out == "aa\n" and f"downloading {WEIGHTS}" in first.err
+    assert (hub.downloads()[0], set(hub.downloads())) == ("config.json", needed)
+    hub.requests.clear()
+    assert user("run", NAME, *ANSWER).out == user("run", NAME, *ANSWER, HF_HUB_OFFLINE=1).out == "aa\n"
+    assert hub.requests == []
+
+
+def test_tokenize_fetches_no_weights(user, hub):
+    assert user("tokenize", NAME, input="xyz").json() == list(b"xyz")
+    assert WEIGHTS not in hub.downloads()
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+
+
+def test_shards_are_fetched_and_a_lost_one_is_noticed(user, hub):
+    commit = hub.publish(tiny_folder(shards=3))
+    assert user.pull() == hub.commits[commit]
+    (user.repo / "snapshots" / commit / "model-00002-of-00003.safetensors").resolve().unlink()
+    hub.requests.clear()
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+    assert hub.downloads() == ["model-00002-of-00003.safetensors"]
+
+
+def test_pull_refreshes_and_mends(user, hub, files):
+    user.pull()
+    newer = hub.publish(tiny_folder(seed=1))
+    (user.repo / "blobs" / tag("tokenizer.json", files["tokenizer.json"])).write_text("damaged")
+    hub.requests.clear()
+    assert user.pull() == hub.commits[newer]
+    assert hub.downloads() == ["tokenizer.json", WEIGHTS]
+    assert (user.repo / "refs/main").read_text() == newer
+
+
+def test_a_push_during_a_pull_does_not_mix_revisions(user, hub, files):
+    newer = hub.publish(tiny_folder(seed=1), "next")
+    hub.intercept = lambda request, reply: hub.refs.update(main=newer)
+    assert user.pull() == files
+
+
+def test_a_broken_update_does_not_replace_a_working_model(user, hub, tiny, tmp_path):
+    user.pull()
+    working = hub.refs["main"]
+    broken = copy_folder(tiny, tmp_path / "broken")
+    edit_tensors(broken, lambda tensors: tensors.pop("model.norm.weight"))
+    hub.publish(broken)
+    outcome = user("pull", NAME)
+    assert outcome.status == 1 and "model.norm.weight" in outcome.err
+    assert [model["commit"] for model in user("list", "--json").json()["models"]] == [working]
+    assert (user.repo / "refs/main").read_text() == working
+
+
+def test_an_unsupported_architecture_is_refused_after_the_config(user, hub, tiny, tmp_path):
+    folder = copy_folder(tiny, tmp_path / "other")
+    with editing_json(folder / "config.json") as config:
+        config.update(model_type="mamba", architectures=["MambaForCausalLM"])
+    hub.publish(folder)
+    assert "mamba" in user.refused()
+    assert hub.downloads() == ["config.json"]
+
+
+def test_an_unsupported_tokenizer_is_refused_before_the_weights(user, hub, tiny, tmp_path):
+    folder = copy_folder(tiny, tmp_path / "other")
+    with editing_json(folder / "tokenizer.json") as tokenizer:
+        tokenizer["model"]["type"] = "Unigram"
+    hub.publish(folder)
+    assert "Unigram" in user.refused()
+    assert WEIGHTS not in hub.downloads()
+
+
+def test_list_shows_each_revision_by_a_name_that_runs(user, hub, files):
+    assert "no usable model" in user("list").err
+    hub.publish(tiny_folder(seed=1), "refs/pr/1")
+    pinned = hub.publish(tiny_folder(seed=2), "unnamed")
+    names = [NAME, f"{NAME}@{pinned}", f"{NAME}@refs/pr/1"]
+    for name in names:
+        user.pull(name)
+    for stranger in ("datasets--a--b", "models--gpt2", "models--a--empty"):
+        (user.cache / stranger).mkdir()
+    models = user("list", "--json").json()["models"]
+    assert [model["name"] for model in models] == names
+    assert [model["commit"] for model in models] == [hub.refs["main"], pinned, hub.refs["refs/pr/1"]]
+    assert (models[0]["architecture"], models[0]["bytes"]) == ("llama", sum(map(len, files.values())))
+    assert [line.split()[0] for line in user("list").out.splitlines()] == ["NAME", *names]
+    for model in models:
+        assert user("validate", model["name"], "--json", HF_HUB_OFFLINE=1).json()["path"] == model["path"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "cache"),
+    [
+        ({"XDG_CACHE_HOME": "~/x", "HF_HOME": ""}, "x/huggingface/hub"),
+        ({"XDG_CACHE_HOME": "~/x", "HF_HOME": "~/my models"}, "my models/hub"),
+        ({"HF_HOME": "~/h", "HUGGINGFACE_HUB_CACHE": "~/old"}, "old"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/old", "HF_HUB_CACHE": "~/new"}, "new"),
+    ],
+)
+def test_variables_move_the_cache(user, hub, variables, cache):
+    expected = Path(user.env["HOME"], cache, user.repo.name, "snapshots", hub.refs["main"])
+    assert user("pull", NAME, **variables).out == f"{expected}\n"
+
+
+@pytest.mark.heavy
+def test_a_real_pull(anneal, tmp_path):
+    name, env = "HuggingFaceTB/SmolLM2-135M-Instruct", os.environ | {"HF_HUB_CACHE": str(tmp_path)}
+    outcome = call(
+        anneal, "run", name, "What is the capital of France?", "--temperature", 0, "--max-tokens", 16, env=env
+    )
+    assert "Paris" in outcome.out, outcome.err
+    weights = Path(huggingface_hub.hf_hub_download(name, WEIGHTS, cache_dir=tmp_path, local_files_only=True)).resolve()
+    assert weights.name == tag(WEIGHTS, weights.read_bytes())
+    weights.unlink()  # pytest keeps the folders of past runs
