@@ -70,7 +70,8 @@ def editing(bench: Bench, model: Model) -> Iterator[Row]:
     for peer in bench.peers:
         repliers[peer.name] = partial(peer.reply, plain[peer.name])
         repliers[f"{peer.name} drafting"] = partial(peer.reply, drafted[peer.name])
-    replies = collect("editing", repliers, prompts, limit, bench.size(2, 1))
+    # One round: the engines already take turns a dozen times, and a second would add minutes.
+    replies = collect("editing", repliers, prompts, limit, rounds=1)
     # No edit needs half of the budget, so a reply that uses it up has run away.
     sound, looping = by_looping(replies, lambda reply: loops(reply.text) or reply.tokens >= limit - 2)
 

@@ -51,9 +51,7 @@ class Bench:
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def speeds(
-        self, model: Model, weights: str, work: Work, rounds: int = 3, known_format: bool = False
-    ) -> dict[str, Entrant]:
+    def speeds(self, model: Model, weights: str, work: Work, known_format: bool = False) -> dict[str, Entrant]:
         """With `known_format`, a peer tries only the format in which it decodes fastest."""
         if (model, weights, work) not in self.held:
             entrants = [Entrant("anneal", None, partial(self.anneal.speed, model.folder, weights, work))]
@@ -61,7 +59,7 @@ class Bench:
                 for setting in all_settings(model, weights):
                     if not known_format or setting.file == self.decode_setting(peer, model).file:
                         entrants.append(Entrant(peer.name, setting, partial(peer.speed, setting, work)))
-            self.held[model, weights, work] = race(entrants, self.size(rounds, 1))
+            self.held[model, weights, work] = race(entrants, self.size(2, 1))
         return self.held[model, weights, work]
 
     def decode(self, model: Model, weights: str = "exact") -> dict[str, Entrant]:

@@ -36,9 +36,9 @@ def quantized(weights: str, bench: Bench, model: Model) -> Iterator[Row]:
 
 
 def deep(bench: Bench, model: Model) -> Iterator[Row]:
-    # Filling the cache takes nearly all the time, so there are fewer rounds and no second format.
+    # Filling the cache takes nearly all the time, so it is done once a process and for one format.
     work = Work(generate=bench.size(32, 4), depth=bench.size(4096, 64), repeat=1)
-    found = figures(bench.speeds(model, "exact", work, rounds=2, known_format=True))
+    found = figures(bench.speeds(model, "exact", work, known_format=True))
     yield Row(f"decode at depth {work.depth:,}", model.name, UNIT, found, 1.8)
 
 

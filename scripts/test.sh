@@ -41,7 +41,13 @@ await_python() {
     [ "$(cat $logs/python.status)" = passed ]
 }
 
-stage_python() { scripts/venv.sh requirements-test.txt; }
+stage_python() {
+    case " ${stages[*]} " in
+    *" release "* | *" asan "* | *" tsan "* | *" macos "*) scripts/venv.sh requirements-test.txt ;;
+    *" lint "*) scripts/venv.sh requirements-lint.txt ;;
+    esac
+}
+
 stage_lint() { scripts/lint.sh; }
 stage_macos() { scripts/compile-macos.sh; }
 stage_release() { compile build all && suites build ""; }

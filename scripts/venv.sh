@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 requirements=$1
 python=build/venv/bin/python
 stamp=build/venv/$requirements.installed
-wanted=$(cat requirements-*.txt | cksum) # one file includes the other
+wanted=$(cat requirements-*.txt | cksum) # they include one another
 
 if [ ! -x $python ] || [ ! -f build/venv/bin/pip ]; then python3 -m venv --clear build/venv; fi
 if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then exit 0; fi
