@@ -1,8 +1,10 @@
 #include "cli/editor.h"
 
+#include <errno.h>
 #include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,6 +24,7 @@ struct an_editor {
     History *history;
     FILE *screen;
     an_buffer message;
+    struct sigaction interrupt; /* as it was before */
     bool dropped;
 };
 
@@ -62,6 +65,15 @@ static unsigned char take_paste(EditLine *line, int key) {
     return inserted ? CC_REFRESH : CC_ERROR;
 }
 
+static void do_nothing(int number) { (void)number; }
+
+/* A second Ctrl-C can land between the end of a reply and the next prompt, and must not end the chat. */
+static void survive_interrupts(an_editor *editor) {
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigemptyset(&action.sa_mask);
+    if (editor->interrupt.sa_handler != SIG_IGN) sigaction(SIGINT, &action, NULL);
+}
+
 static void configure(an_editor *editor) {
     HistEvent event;
     history(editor->history, &event, H_SETSIZE, HISTORY_LINES);
@@ -85,6 +97,8 @@ an_code an_editor_new(an_editor **out, an_error *error) {
     *out = NULL;
     an_editor *editor = calloc(1, sizeof *editor);
     if (!editor) return an_no_memory(error);
+    sigaction(SIGINT, NULL, &editor->interrupt);
+    survive_interrupts(editor);
     use_utf8();
     /* Prompts stay out of a file that the replies are sent to. */
     editor->screen = isatty(STDOUT_FILENO) ? stdout : stderr;
@@ -103,6 +117,7 @@ void an_editor_free(an_editor *editor) {
     if (!editor) return;
     if (editor->line) el_end(editor->line);
     if (editor->history) history_end(editor->history);
+    sigaction(SIGINT, &editor->interrupt, NULL);
     an_buffer_free(&editor->message);
     free(editor);
 }
@@ -115,8 +130,11 @@ static void tell_terminal(const an_editor *editor, const char *sequence) {
 an_code an_editor_read(an_editor *editor, const char **out, an_error *error) {
     int count;
     editor->dropped = false;
+    /* Left to itself, libedit shows the prompt a moment before it takes over the keys. */
+    el_set(editor->line, EL_PREP_TERM, 1);
     tell_terminal(editor, BRACKETS_ON);
     const char *typed = el_gets(editor->line, &count);
+    if (count < 0 && errno == EINTR) editor->dropped = true;
     tell_terminal(editor, BRACKETS_OFF);
     *out = editor->dropped ? "" : NULL;
     if (editor->dropped) return ANNEAL_OK;

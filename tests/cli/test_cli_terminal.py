@@ -23,7 +23,7 @@ def chatting(anneal, model, *options):
         ["run", str(model), *map(str, options)],
         env=offline() | {"TERM": "xterm", "LC_ALL": "C"},
         encoding="utf-8",
-        timeout=120,
+        timeout=60,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     with terminal:
@@ -82,6 +82,14 @@ def test_ctrl_c_at_the_prompt_drops_the_line(anneal, tiny):
         terminal.expect_exact("^C")
         terminal.expect_exact("> ")
         assert result(terminal, "x")["usage"]["prompt_tokens"] == 1
+
+
+def test_a_stray_interrupt_does_not_end_the_chat(anneal, tiny):
+    with chatting(anneal, tiny, "--raw", "--max-tokens", 1, "--json") as terminal:
+        terminal.kill(signal.SIGINT)
+        terminal.send("x\r")
+        terminal.expect_exact('"prompt_tokens": 1,')
+        terminal.expect_exact("> ")
 
 
 @pytest.mark.threads
