@@ -94,8 +94,7 @@ enum { AN_MAX_K = (1 << 19) - 512 };
 typedef struct {
     int8_t q[AN_X_BYTES];
     float scale[AN_X_BYTES / AN_UNIT];
-    float sum[AN_X_BYTES / AN_UNIT];     /* of the group's x, for the weights' bias */
-    int32_t start[AN_X_BYTES / AN_UNIT]; /* the integer sum begins here, which takes out the weights' zero point */
+    int32_t total[AN_X_BYTES / AN_UNIT]; /* of the group's q, for the weights' zero point or bias */
 } an_q8_row;
 
 float an_half_to_float(uint16_t half);

@@ -52,9 +52,12 @@ static an_format stored_format(const an_op *op) {
                        .affine = true};
 }
 
-static an_format rotated_format(an_encoding encoding, size_t group) {
-    return (an_format){
-        .encoding = encoding, .scale_type = AN_W_BF16, .group = group, .x_group = group, .rotated = true};
+static an_format rotated_format(an_encoding encoding) {
+    return (an_format){.encoding = encoding,
+                       .scale_type = AN_W_BF16,
+                       .group = AN_MAX_ROTATED,
+                       .x_group = AN_MAX_ROTATED,
+                       .rotated = true};
 }
 
 /* A sample only decides how small the matrix gets: patches keep it exact whatever the rest holds. */
@@ -72,7 +75,7 @@ static an_code try_12_bits(const an_matrix *matrix, an_format *format, an_error 
     return ANNEAL_OK;
 }
 
-an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool vocabulary,
+an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool delicate,
                            an_error *error) {
     *matrix =
         (an_matrix){.source = source, .outputs = (size_t)source->type.dims[0], .inputs = (size_t)source->type.dims[1]};
@@ -80,9 +83,9 @@ an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_wei
     if (an_value_from(source, AN_OP_SCALE_BIAS))
         format = stored_format(source->op);
     else if (weights == ANNEAL_WEIGHTS_INT8)
-        format = rotated_format(AN_W_Q8, 64);
+        format = rotated_format(AN_W_Q8);
     else if (weights == ANNEAL_WEIGHTS_INT4)
-        format = rotated_format(vocabulary ? AN_W_Q4 : AN_W_Q4, 64);
+        format = rotated_format(delicate ? AN_W_Q6 : AN_W_Q4);
     else if (format.encoding == AN_W_BF16)
         AN_TRY(try_12_bits(matrix, &format, error));
     set_format(matrix, format);
@@ -91,15 +94,18 @@ an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_wei
 
 void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact) {
     *scan = (an_matrix){.outputs = exact->outputs, .inputs = exact->inputs};
-    set_format(scan, rotated_format(AN_W_Q6, 64));
+    set_format(scan, rotated_format(AN_W_Q6));
+}
+
+static an_encoding input_kind(an_encoding encoding) {
+    if (an_is_integer(encoding)) return AN_W_Q8;
+    return encoding == AN_W_BF12 ? AN_W_BF16 : encoding;
 }
 
 bool an_matrix_same_input(const an_matrix *a, const an_matrix *b) {
-    an_format x = a->format, y = b->format;
-    if (x.encoding == AN_W_BF12) x.encoding = AN_W_BF16;
-    if (y.encoding == AN_W_BF12) y.encoding = AN_W_BF16;
-    return a->k == b->k && x.encoding == y.encoding && x.x_group == y.x_group && x.affine == y.affine &&
-           x.rotated == y.rotated;
+    const an_format *x = &a->format, *y = &b->format;
+    return a->k == b->k && input_kind(x->encoding) == input_kind(y->encoding) && x->x_group == y->x_group &&
+           x->rotated == y->rotated;
 }
 
 void an_matrix_release(an_matrix *matrix) {

@@ -52,9 +52,8 @@ static inline const an_patch *an_panel_patches(const an_matrix *matrix, size_t p
 an_encoding an_float_encoding(an_dtype dtype);
 /* Whether the value is a constant matrix that can be packed. */
 bool an_matrix_supported(const an_value *value, an_error *why_not);
-/* Chooses the format and fills in the sizes. `vocabulary` marks the embedding and the head, which quantise less well.
- */
-an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool vocabulary,
+/* Chooses the format and fills in the sizes. A `delicate` matrix keeps 6 bits where the others get 4. */
+an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool delicate,
                            an_error *error);
 void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact);
 /* Whether one encoding of the activations serves both. */

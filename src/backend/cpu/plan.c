@@ -13,7 +13,7 @@
 typedef struct {
     size_t linear_uses; /* as the x of a linear */
     bool absorbed;
-    bool vocabulary;
+    bool delicate;
     an_slot *slot;
     an_matrix *matrix;
     const float *floats;
@@ -51,7 +51,7 @@ static an_code need_matrix(planner *p, const an_value *value) {
     if (known->matrix) return ANNEAL_OK;
     an_matrix *matrix = an_arena_alloc(&p->plan->arena, sizeof *matrix);
     if (!matrix) return an_no_memory(p->error);
-    AN_TRY(an_matrix_describe(matrix, value, p->weights, known->vocabulary, p->error));
+    AN_TRY(an_matrix_describe(matrix, value, p->weights, known->delicate, p->error));
     known->matrix = *p->matrix_tail = matrix;
     p->matrix_tail = &matrix->next;
     return ANNEAL_OK;
@@ -105,16 +105,19 @@ static void absorb_norm(planner *p, const an_value *x) {
     if (an_value_from(x, AN_OP_RMS_NORM) && ++about(p, x)->linear_uses == p->uses[x->id]) about(p, x)->absorbed = true;
 }
 
+/* Attention's value projection is a small matrix, yet in 4 bits it causes a third of the layers' error. */
+static void mark_delicate(planner *p, const an_op *attention) {
+    const an_value *value = an_op_arg(attention, "value");
+    if (an_value_from(value, AN_OP_RESHAPE)) value = an_op_arg(value->op, "x");
+    if (an_value_from(value, AN_OP_LINEAR)) about(p, an_op_arg(value->op, "weight"))->delicate = true;
+}
+
 static an_code survey(planner *p, const an_op *op) {
     switch (op->kind) {
     case AN_OP_GATHER:
         if (an_op_arg(op, "indices") != an_func_input(p->func, "tokens")) break;
-        about(p, an_op_arg(op, "x"))->vocabulary = true;
         return need_matrix(p, an_op_arg(op, "x"));
-    case AN_OP_LINEAR:
-        absorb_norm(p, an_op_arg(op, "x"));
-        if (op->results == p->func->outputs[0]) about(p, an_op_arg(op, "weight"))->vocabulary = true;
-        return need_matrix(p, an_op_arg(op, "weight"));
+    case AN_OP_LINEAR: absorb_norm(p, an_op_arg(op, "x")); return need_matrix(p, an_op_arg(op, "weight"));
     case AN_OP_ADD: absorb_addend(p, op); break;
     case AN_OP_SWIGLU: absorb_gate(p, op); break;
     case AN_OP_ATTENTION:
@@ -307,6 +310,8 @@ static an_code lower_func(planner *p) {
         return an_fail(p->error, ANNEAL_UNSUPPORTED,
                        "function %s: expected the inputs tokens and rows, and one output, a linear of those rows",
                        func->name);
+    for (const an_op *op = func->ops; op; op = op->next)
+        if (op->kind == AN_OP_ATTENTION) mark_delicate(p, op);
     for (const an_op *op = func->ops; op; op = op->next) AN_TRY(survey(p, op));
     for (const an_op *op = func->ops; op; op = op->next) AN_TRY(lower(p, op));
     return ANNEAL_OK;

@@ -44,11 +44,17 @@ INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, const
     }
 }
 
-INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, size_t rows) {
+/* What must be added to each code as vb_dot reads it. */
+INLINE uint32_t code_offset(const an_format *format) {
+    size_t bits = an_encoding_bits(format->encoding);
+    return (bits == 8 && SIGNED_WEIGHTS ? 128U : 0U) - (format->affine ? 0U : 1U << (bits - 1));
+}
+
+INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, uint32_t offset, size_t rows) {
     AN_UNROLL
     for (size_t r = 0; r < rows; r++) {
         AN_UNROLL
-        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_repeat(&x[r].start[g]);
+        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_all((uint32_t)x[r].total[g] * offset);
     }
 }
 
@@ -71,7 +77,7 @@ INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases,
         vf bias = vf_load_as(scale_type, biases, v);
         for (size_t r = 0; r < rows; r++) {
             float *at = to + r * AN_PANEL + v * VL;
-            vf_store(at, vf_fma(bias, vf_all(x[r].sum[g]), vf_load(at)));
+            vf_store(at, vf_fma(bias, vf_all(x[r].scale[g] * (float)x[r].total[g]), vf_load(at)));
         }
     }
 }
@@ -84,6 +90,7 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
     size_t unit_bytes = 128 * (bits == NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
     size_t distance = (uintptr_t)ahead - (uintptr_t)w, ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
     float *to = tile->sums;
+    uint32_t offset = code_offset(&format);
     if (tile->first) memset(to, 0, rows * AN_PANEL * sizeof *to);
     for (size_t k = 0, g = 0, width = tile->k; k < width; g++) {
         if ((k & (format.group - 1)) == 0) {
@@ -92,7 +99,7 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
             w += header_bytes;
         }
         integer_sums sums;
-        start_group(&sums, x, g, rows);
+        start_group(&sums, x, g, offset, rows);
         size_t end = k + format.x_group;
         do {
             if (hot) prefetch(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
@@ -166,9 +173,7 @@ typedef struct {
     vf length, error;
 } vector_squares;
 
-/* `zero` is what must still be taken from each code as vb_dot reads it. */
-INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool rotated, int zero,
-                         vector_squares *squares) {
+INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool rotated, vector_squares *squares) {
     if (rotated) {
         AN_UNROLL
         for (size_t i = 0; i < vectors; i++) x[i] = hadamard_within(x[i]);
@@ -189,14 +194,11 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
     }
     total = vf_total(total);
     row->scale[g] = scale[0] + total[0] * 0; /* an input that is not finite must not turn into plausible integers */
-    row->sum[g] = scale[0] * total[0];
-    row->start[g] = (int32_t)(vu_from_whole(total)[0] * (uint32_t)-zero);
+    row->total[g] = (int32_t)vu_from_whole(total)[0];
 }
 
 INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
                                 size_t k, size_t group) {
-    size_t bits = an_encoding_bits(format->encoding);
-    int zero = (format->affine ? 0 : 1 << (bits - 1)) - (bits == 8 && SIGNED_WEIGHTS ? 128 : 0);
     vector_squares squares = {vf_all(0), vf_all(0)};
     for (size_t start = 0; start < k; start += group) {
         vf part[AN_MAX_ROTATED / VL];
@@ -206,7 +208,7 @@ INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t blo
             part[i] = at < count ? vf_load_some(x + at, count - at) : vf_all(0);
         }
         an_q8_row *row = (an_q8_row *)(to + start / AN_X_BYTES * block_stride);
-        encode_group(row, start % AN_X_BYTES / group, part, group / VL, format->rotated, zero, &squares);
+        encode_group(row, start % AN_X_BYTES / group, part, group / VL, format->rotated, &squares);
     }
     return (an_squares){vf_total(squares.length)[0], vf_total(squares.error)[0]};
 }
