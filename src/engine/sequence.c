@@ -10,8 +10,12 @@ static an_code append(an_sequence *sequence, const int32_t *ids, size_t count, a
     if (!an_reserve(&tokens->ids, &tokens->capacity, tokens->count + count, sizeof *ids)) return an_no_memory(error);
     memcpy(tokens->ids + tokens->count, ids, count * sizeof *ids);
     tokens->count += count;
-    AN_TRY(an_sampler_note(&sequence->sampler, ids, count, place, error));
-    return sequence->no_draft ? ANNEAL_OK : an_drafter_follow(&sequence->drafter, tokens->ids, tokens->count, error);
+    for (size_t i = 0; i < count && !sequence->no_draft; i++) {
+        size_t length = 0;
+        const char *text = an_tokenizer_bytes(sequence->folder->tokenizer, ids[i], &length);
+        AN_TRY(an_drafter_add(&sequence->drafter, ids[i], text, length, place == AN_IN_ANSWER, error));
+    }
+    return an_sampler_note(&sequence->sampler, ids, count, place, error);
 }
 
 an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error) {
@@ -59,8 +63,7 @@ static bool is_end(const an_sequence *sequence, int32_t token) {
 
 an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count) {
     room = an_min(room, sequence->budget - sequence->made - 1);
-    size_t proposed =
-        an_drafter_propose(&sequence->drafter, sequence->tokens.ids, sequence->tokens.count, cheap, room, out);
+    size_t proposed = an_drafter_propose(&sequence->drafter, cheap, room, out);
     *count = 0;
     while (*count < proposed && !is_end(sequence, out[*count])) ++*count;
     return an_sampler_note(&sequence->sampler, out, *count, AN_IN_DRAFT, &sequence->error);

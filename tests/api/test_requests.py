@@ -7,7 +7,8 @@ import pytest
 from client import Code, call, user
 
 from support.cache import ROOT
-from support.folders import END_TOKEN, TOKENS, copy_folder, editing_json
+from support.folders import END_TOKEN, TOKENS, copy_folder, edit_tensors, editing_json
+from support.safetensors_file import Tensor
 
 SAY_A = {"logit_bias": [[97, 100]], "max_tokens": 3}
 
@@ -48,6 +49,18 @@ def test_bad_load_options_are_refused_by_name(api, tiny):
         assert name in api.refusal(Code.INVALID, "load", folder=tiny, **{name: value})
     for backends, named in [("", "empty"), ("cpu,", "empty"), ("abacus", "abacus")]:
         assert named in api.refusal(Code.INVALID, "load", folder=tiny, backend=backends)
+
+
+def test_a_quantised_folder_is_not_quantised_again(api, tiny, tmp_path):
+    folder, module = copy_folder(tiny, tmp_path / "quantised"), "model.layers.0.mlp.up_proj"
+    parts = {f"{module}.{part}": Tensor("BF16", [128, 1], bytes(128 * 2)) for part in ("scales", "biases")}
+    parts[f"{module}.weight"] = Tensor("U32", [128, 8], bytes(128 * 8 * 4))
+    edit_tensors(folder, lambda tensors: tensors.update(parts))
+    with editing_json(folder / "config.json") as config:
+        config["quantization"] = {"group_size": 64, "bits": 4}
+    api("load", folder=folder)
+    for weights in (1, 2):
+        assert "already quantised" in api.refusal(Code.UNSUPPORTED, "load", folder=folder, weights=weights)
 
 
 def test_backends_passed_over_are_reported(api, tiny):

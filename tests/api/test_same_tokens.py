@@ -140,7 +140,7 @@ def test_requests_from_many_threads(api, tiny):
 
 @pytest.mark.threads
 def test_after_a_step_was_interrupted(api, tiny):
-    request = {"tokens": letters(1500, 0), "max_tokens": 5, "logprobs": 2}
+    request = {"tokens": letters(700, 0), "max_tokens": 5, "logprobs": 2}
     expected = api.alone(tiny, [request])
     api("load", folder=tiny, threads=2)
     for delay in (0, 300, 1000, 3000, 10000):

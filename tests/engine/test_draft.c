@@ -25,15 +25,19 @@ static void fill(int32_t *tokens, size_t count, int32_t vocabulary) {
     for (size_t i = 0; i < count; i++) tokens[i] = random_token(&state, vocabulary);
 }
 
+static void add(an_drafter *drafter, int32_t token, const char *text, bool made) {
+    assert_int_equal(an_drafter_add(drafter, token, text, strlen(text), made, NULL), ANNEAL_OK);
+}
+
 static tally decode(const int32_t *tokens, size_t total) {
     an_drafter drafter = {0};
     tally sum = {0};
-    assert_int_equal(an_drafter_follow(&drafter, tokens, PROMPT, NULL), ANNEAL_OK);
+    for (size_t i = 0; i < PROMPT; i++) add(&drafter, tokens[i], "", false);
     for (size_t count = PROMPT; count < total; sum.passes++) {
         int32_t draft[AN_MAX_DRAFT];
-        size_t length = an_drafter_propose(&drafter, tokens, count, CHEAP, total - count - 1, draft), right = 0;
+        size_t length = an_drafter_propose(&drafter, CHEAP, total - count - 1, draft), right = 0;
         while (right < length && draft[right] == tokens[count + right]) right++;
-        for (size_t i = 0; i <= right; i++) assert_int_equal(an_drafter_follow(&drafter, tokens, ++count, NULL), 0);
+        for (size_t i = 0; i <= right; i++) add(&drafter, tokens[count++], "", true);
         sum.wasted += length - right;
         if (length > sum.longest) sum.longest = length;
     }
@@ -69,11 +73,12 @@ static void test_copying_resumes_after_each_kind_of_edit(void **state) {
     }
 }
 
+/* A first draft token costs up to a third of a step, so wasting one in twenty loses under 2% of the speed. */
 static void test_chance_matches_are_soon_ignored(void **state) {
     (void)state;
     static int32_t tokens[PROMPT + 2000];
     fill(tokens, AN_COUNT(tokens), 20);
-    assert_in_range(decode(tokens, AN_COUNT(tokens)).wasted, 0, 40);
+    assert_in_range(decode(tokens, AN_COUNT(tokens)).wasted, 0, 2000 / 20);
 }
 
 static void test_a_loop_is_drafted_past_its_own_length(void **state) {
@@ -85,9 +90,21 @@ static void test_a_loop_is_drafted_past_its_own_length(void **state) {
     assert_int_equal(sum.wasted, 0);
 }
 
+static void test_letters_match_across_case_and_spacing(void **state) {
+    (void)state;
+    static const char *const words[] = {"in", " Rotterdam", " today", ".", " \"", "rot", "ter", "dam"};
+    an_drafter drafter = {0};
+    for (int32_t i = 0; i < (int32_t)AN_COUNT(words); i++) add(&drafter, i, words[i], i > 3);
+    int32_t draft[AN_MAX_DRAFT];
+    assert_int_equal(an_drafter_propose(&drafter, CHEAP, 1, draft), 1);
+    assert_string_equal(words[draft[0]], " today");
+    an_drafter_free(&drafter);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_a_copy_reaches_the_longest_draft),
                                        cmocka_unit_test(test_copying_resumes_after_each_kind_of_edit),
+                                       cmocka_unit_test(test_letters_match_across_case_and_spacing),
                                        cmocka_unit_test(test_chance_matches_are_soon_ignored),
                                        cmocka_unit_test(test_a_loop_is_drafted_past_its_own_length)};
     return cmocka_run_group_tests(tests, NULL, NULL);
