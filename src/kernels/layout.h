@@ -53,12 +53,16 @@ typedef struct {
     size_t group;           /* k that share a scale: a multiple of 32 that divides 512 */
     size_t x_group;         /* k that share an activation scale: 32 or 64, and it divides `group` */
     bool affine;
+    /* A row of activations becomes two: its int8 rounding, and that of what is left. Together they hold 16 bits. */
+    bool split;
     /* Each group of weights and of activations went through a Hadamard transform, which leaves their product as it was
      * but spreads outliers over the group. The groups must be equal. */
     bool rotated;
 } an_format;
 
 static inline bool an_is_integer(an_encoding encoding) { return encoding >= AN_W_Q2; }
+
+static inline size_t an_encoded_rows(const an_format *format, size_t rows) { return format->split ? 2 * rows : rows; }
 
 static inline size_t an_encoding_bits(an_encoding encoding) {
     switch (encoding) {

@@ -127,8 +127,22 @@ static void check_rotated(const an_kernels *set, an_encoding encoding, size_t gr
     free(panel);
 }
 
+static void check_split(const an_kernels *set) {
+    an_format format = {.encoding = AN_W_Q4, .group = 64, .x_group = 64, .affine = true, .split = true};
+    float x[64];
+    an_q8_row rows[2];
+    for (size_t k = 0; k < 64; k++) x[k] = k == 9 ? 1000 : random_float();
+    set->integer->encode(&format, (uint8_t *)rows, sizeof rows, x, 64, 64);
+    double worst = 0;
+    for (size_t k = 0; k < 64; k++)
+        worst =
+            fmax(worst, fabs((double)rows[0].scale[0] * rows[0].q[k] + (double)rows[1].scale[0] * rows[1].q[k] - x[k]));
+    check(worst < 1000 * 0x1p-15, "split activations are %g out", worst);
+}
+
 void test_integer(const an_kernels *set) {
     problem *p = allocate(sizeof *p);
+    check_split(set);
     for (an_encoding encoding = AN_W_Q2; encoding <= AN_W_Q8; encoding++) {
         an_format stored = {.encoding = encoding, .scale_type = encoding % 3, .x_group = 32, .affine = true};
         stored.group = (size_t)32 << (encoding + 1) % 3;

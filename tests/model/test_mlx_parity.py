@@ -72,3 +72,9 @@ def test_biases_f16_scales_and_a_matrix_left_in_floats(anneal: Path, tmp_path: P
 def test_the_unquantised_model_would_not_pass(anneal: Path, tmp_path: Path) -> None:
     source = tiny_folder(model_type="qwen3", **SIZES)
     assert not error_against(mlx_logits(converted(source, tmp_path / "mlx")), anneal, source).acceptable
+
+
+def test_real_weights(anneal: Path, smollm: Path, tmp_path: Path) -> None:
+    """A trained model has outlying activations, which 8 bits would not hold."""
+    folder = converted(smollm, tmp_path / "mlx", q_bits=4)
+    assert error_against(mlx_logits(folder), anneal, folder).acceptable

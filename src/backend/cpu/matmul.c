@@ -21,10 +21,11 @@ static void encode_task(void *context, size_t task, int thread) {
     const an_exec *exec = job->exec;
     const an_matrix *matrix = job->matrix;
     const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
+    size_t row_bytes = an_encoded_rows(&matrix->format, 1) * family->row_bytes;
     for (size_t row = task * ROWS_PER_TASK; row < an_min(job->rows, (task + 1) * ROWS_PER_TASK); row++) {
         const float *x = an_operand_read(exec, job->x, row, 0, matrix->inputs, exec->scratch[thread].row);
-        exec->squares[row] = family->encode(&matrix->format, exec->encoded + row * family->row_bytes,
-                                            job->rows * family->row_bytes, x, matrix->inputs, matrix->k);
+        exec->squares[row] = family->encode(&matrix->format, exec->encoded + row * row_bytes, job->rows * row_bytes, x,
+                                            matrix->inputs, matrix->k);
     }
 }
 
@@ -49,9 +50,8 @@ static void hot_block(const an_matmul_kernels *family, an_tile *block, size_t ro
     }
 }
 
-void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
-                      float *sums) {
-    const an_matrix *matrix = product->matrix;
+static void multiply_panel(const an_exec *exec, const an_matrix *matrix, size_t panel, size_t rows, int thread,
+                           float *sums) {
     const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
     size_t block_bytes = an_panel_bytes(&matrix->format, family->block);
     an_tile tile = {.format = &matrix->format,
@@ -70,8 +70,16 @@ void an_panel_product(const an_exec *exec, const an_product *product, size_t pan
         else
             hot_block(family, &tile, rows, exec->scratch[thread].unpacked);
     }
-    for (float *row = sums; product->bias && row < sums + rows * AN_PANEL; row += AN_PANEL)
-        exec->kernels->row->add(row, row, product->bias + panel * AN_PANEL, AN_PANEL);
+}
+
+void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
+                      float *sums) {
+    const an_format *format = &product->matrix->format;
+    multiply_panel(exec, product->matrix, panel, an_encoded_rows(format, rows), thread, sums);
+    for (size_t at = 0; at < rows * AN_PANEL && (format->split || product->bias); at += AN_PANEL) {
+        if (format->split) exec->kernels->row->add(sums + at, sums + 2 * at, sums + 2 * at + AN_PANEL, AN_PANEL);
+        if (product->bias) exec->kernels->row->add(sums + at, sums + at, product->bias + panel * AN_PANEL, AN_PANEL);
+    }
 }
 
 typedef struct {

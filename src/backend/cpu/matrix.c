@@ -48,8 +48,9 @@ static an_format stored_format(const an_op *op) {
     return (an_format){.encoding = bits == 8 ? AN_W_Q8 : (an_encoding)(AN_W_Q2 + bits - 2),
                        .scale_type = an_float_encoding(an_op_arg(op, "scale")->type.dtype),
                        .group = stored_group(op),
-                       .x_group = AN_UNIT,
-                       .affine = true};
+                       .x_group = an_min(stored_group(op), AN_MAX_ROTATED),
+                       .affine = true,
+                       .split = true};
 }
 
 static an_format rotated_format(an_encoding encoding) {
@@ -105,7 +106,7 @@ static an_encoding input_kind(an_encoding encoding) {
 bool an_matrix_same_input(const an_matrix *a, const an_matrix *b) {
     const an_format *x = &a->format, *y = &b->format;
     return a->k == b->k && input_kind(x->encoding) == input_kind(y->encoding) && x->x_group == y->x_group &&
-           x->rotated == y->rotated;
+           x->rotated == y->rotated && x->split == y->split;
 }
 
 void an_matrix_release(an_matrix *matrix) {

@@ -21,7 +21,8 @@ typedef struct {
 static void include_matrix(extents *most, const an_kernels *kernels, const an_matrix *matrix) {
     const an_matmul_kernels *family = an_matmul_for(kernels, matrix->format.encoding);
     most->width = an_max(most->width, matrix->k);
-    most->encoded_row = an_max(most->encoded_row, an_ceil_div(matrix->k, family->block) * family->row_bytes);
+    size_t row_bytes = an_encoded_rows(&matrix->format, 1) * family->row_bytes;
+    most->encoded_row = an_max(most->encoded_row, an_ceil_div(matrix->k, family->block) * row_bytes);
 }
 
 static extents measure(const an_exec *exec) {
@@ -55,7 +56,8 @@ static void lay_out_weights(an_exec *exec) {
 static void lay_out_scratch(an_scratch *own, cursor *at, const extents *most, size_t rows) {
     size_t head_floats = an_round_up(most->head_size, AN_SEGMENT);
     own->unpacked = take(at, AN_UNPACKED_BYTES, 1);
-    for (size_t i = 0; i < AN_COUNT(own->sums); i++) own->sums[i] = take(at, rows * AN_PANEL, sizeof(float));
+    for (size_t i = 0; i < AN_COUNT(own->sums); i++)
+        own->sums[i] = take(at, 2 * rows * AN_PANEL, sizeof(float)); /* rows may be split */
     own->row = take(at, 2 * most->width, sizeof(float));
     own->queries = take(at, AN_QUERY_ROWS * head_floats, sizeof(float));
     own->scores = take(at, AN_QUERY_ROWS, sizeof(float[AN_SEGMENT]));

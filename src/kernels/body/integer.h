@@ -173,6 +173,7 @@ typedef struct {
     vf length, error;
 } vector_squares;
 
+/* Leaves the rounding error in x. */
 INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool rotated, vector_squares *squares) {
     if (rotated) {
         AN_UNROLL
@@ -191,6 +192,7 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
         total += q;
         squares->length = vf_fma(x[i], x[i], squares->length);
         squares->error = vf_fma(error, error, squares->error);
+        x[i] = error;
     }
     total = vf_total(total);
     row->scale[g] = scale[0] + total[0] * 0; /* an input that is not finite must not turn into plausible integers */
@@ -208,7 +210,9 @@ INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t blo
             part[i] = at < count ? vf_load_some(x + at, count - at) : vf_all(0);
         }
         an_q8_row *row = (an_q8_row *)(to + start / AN_X_BYTES * block_stride);
-        encode_group(row, start % AN_X_BYTES / group, part, group / VL, format->rotated, &squares);
+        size_t g = start % AN_X_BYTES / group;
+        encode_group(row, g, part, group / VL, format->rotated, &squares);
+        if (format->split) encode_group(row + 1, g, part, group / VL, false, &(vector_squares){0});
     }
     return (an_squares){vf_total(squares.length)[0], vf_total(squares.error)[0]};
 }
