@@ -134,6 +134,7 @@ typedef struct {
     int32_t vocabulary; /* ids run from 0 to this, exclusive */
     int32_t threads;
     bool has_chat_template;
+    bool quantized; /* the weights are held as integers: by `weights`, or because the folder has them so */
     uint64_t parameters;
     uint64_t weight_bytes;          /* held in memory */
     uint64_t cache_bytes_per_token; /* keys and values */

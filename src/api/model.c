@@ -136,6 +136,7 @@ static void describe(const an_loaded *loaded, description *out) {
     memcpy(out->backend, device->choices[device->chosen].name, sizeof out->backend);
     out->info.kernels = device->info.kernels;
     out->info.weights = device->options.weights;
+    out->info.quantized = loaded->folder->quantized || device->options.weights != ANNEAL_WEIGHTS_EXACT;
     out->info.threads = device->info.threads;
     out->info.weight_bytes = device->info.weight_bytes;
     out->info.cache_bytes_per_token = device->info.page_bytes / (uint64_t)device->info.page_tokens;

@@ -1,8 +1,9 @@
 #include "api/prompt.h"
 
-#include <errno.h>
 #include <string.h>
-#include <utf8proc.h>
+
+#include "base/json.h"
+#include "base/utf8.h"
 
 enum { DEFAULT_ROOM = 256 };
 
@@ -33,15 +34,6 @@ static an_code check_length(const encoding *work, size_t bytes, an_error *error)
     return fewest > (size_t)work->loaded->context ? check_fit(work, fewest, "at least ", error) : ANNEAL_OK;
 }
 
-static bool is_utf8(const char *text) {
-    utf8proc_int32_t point;
-    for (utf8proc_ssize_t left = (utf8proc_ssize_t)strlen(text), used; left > 0; text += used, left -= used) {
-        used = utf8proc_iterate((const utf8proc_uint8_t *)text, left, &point);
-        if (used < 0) return false;
-    }
-    return true;
-}
-
 an_code an_append_message(json_t *array, const char *role, const char *content, size_t length, an_error *error) {
     json_t *message = json_object();
     if (json_array_append_new(array, message) || json_object_set_new(message, "role", json_string_nocheck(role)) ||
@@ -56,7 +48,8 @@ an_code an_append_messages(json_t *array, const anneal_message *messages, size_t
         const char *role = messages[i].role, *content = messages[i].content;
         if (!role || !content)
             return an_fail(error, ANNEAL_INVALID, "messages[%zu].%s is NULL", i, role ? "content" : "role");
-        if (!is_utf8(role) || !is_utf8(content)) return an_fail(error, ANNEAL_INVALID, "messages[%zu] is not UTF-8", i);
+        if (!an_is_utf8(role, strlen(role)) || !an_is_utf8(content, strlen(content)))
+            return an_fail(error, ANNEAL_INVALID, "messages[%zu] is not UTF-8", i);
         AN_TRY(an_append_message(array, role, content, strlen(content), error));
     }
     return ANNEAL_OK;
@@ -66,9 +59,8 @@ an_code an_append_messages(json_t *array, const anneal_message *messages, size_t
 static an_code chat_object(const anneal_request *request, json_t *conversation, json_t **out, an_error *error) {
     if (request->chat_json) {
         json_error_t problem;
-        errno = 0; /* jansson takes some failed allocations for bad syntax */
-        *out = json_loads(request->chat_json, JSON_ALLOW_NUL, &problem);
-        if (errno == ENOMEM) return an_no_memory(error);
+        an_code code = an_json_parse(request->chat_json, strlen(request->chat_json), JSON_ALLOW_NUL, out, &problem);
+        if (code == ANNEAL_NO_MEMORY) return an_no_memory(error);
         if (*out) return ANNEAL_OK;
         return an_fail(error, ANNEAL_INVALID, "the chat request is not JSON: line %d, column %d: %s", problem.line,
                        problem.column, problem.text);
@@ -88,6 +80,9 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     an_code code = chat_object(work->request, conversation, &chat, error);
     if (code == ANNEAL_OK) code = an_chat_render(folder->chat, chat, work->request->think, &prompt, error);
     json_decref(chat);
+    if (code == ANNEAL_OK && work->must_fit && prompt.tools_left_out)
+        code = an_fail(error, ANNEAL_UNSUPPORTED,
+                       "the model's chat template leaves out the request's tools or tool calls");
     if (code == ANNEAL_OK) code = check_length(work, prompt.length, error);
     if (code == ANNEAL_OK)
         code = an_tokenizer_encode(folder->tokenizer, prompt.text, prompt.length, prompt.quoted, &work->out->tokens,

@@ -62,7 +62,7 @@ static an_code run_test(anneal_model *model, const anneal_info *info, const sett
 }
 
 static an_code compare_with_machine(const anneal_info *info, const an_workload *work, results *out, an_error *error) {
-    AN_TRY(an_roofline_measure(info->threads, info->weights != ANNEAL_WEIGHTS_EXACT, &out->machine, error));
+    AN_TRY(an_roofline_measure(info->threads, info->quantized, &out->machine, error));
     double token_ops = (double)info->token_ops + (double)info->position_ops * (work->prompt + 1.0) / 2;
     out->prefill.share = out->prefill.best * token_ops / out->machine.ops_per_s;
     /* A step reads the weights once for all sequences, and each one's own keys and values. */

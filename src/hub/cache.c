@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "hub/environment.h"
 
 enum { REF_LIMIT = 64, LISTING_LIMIT = 64 << 20 };
@@ -54,8 +55,9 @@ static an_code read_json(const an_path *path, json_t **out, an_error *error) {
     an_buffer text;
     AN_TRY(an_read_text(path->text, LISTING_LIMIT, &text, error));
     json_error_t fault;
-    *out = json_loadb(text.data, text.length, 0, &fault);
+    an_code code = an_json_parse(text.data, text.length, 0, out, &fault);
     an_buffer_free(&text);
+    if (code == ANNEAL_NO_MEMORY) return an_no_memory(error);
     return *out ? ANNEAL_OK : an_fail(error, ANNEAL_INVALID, "%s:%d: %s", path->text, fault.line, fault.text);
 }
 

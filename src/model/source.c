@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
+
 enum { LARGEST_TEXT = 16 << 20 };
 
 static char *locate(const an_source *source, const char *name) {
@@ -71,41 +73,13 @@ bool an_source_text(const an_source *source, const char *name, an_buffer *out) {
     return read;
 }
 
-typedef struct {
-    const char *text;
-    size_t left;
-    bool out_of_memory;
-} feed;
-
-/* When an allocation fails, jansson may drop a character and carry on, and the next number that it reads clears errno.
- * Feeding it a byte at a time lets us see the failure first. */
-static size_t next_byte(void *to, size_t room, void *user) {
-    feed *input = user;
-    if (errno == ENOMEM) input->out_of_memory = true;
-    if (input->out_of_memory || input->left == 0 || room == 0) return 0;
-    *(char *)to = *input->text++;
-    input->left--;
-    return 1;
-}
-
-static json_t *parse(const char *text, size_t length, size_t flags, json_error_t *error, bool *out_of_memory) {
-    feed input = {text, length, false};
-    errno = 0;
-    json_t *value = json_load_callback(next_byte, &input, flags, error);
-    /* A failure can also look like bad syntax, or come with no message. */
-    *out_of_memory = input.out_of_memory || (!value && (errno == ENOMEM || error->text[0] == '\0'));
-    if (!*out_of_memory) return value;
-    json_decref(value);
-    return NULL;
-}
-
 json_t *an_source_parse(const an_source *source, const char *name, const char *text, size_t length) {
     json_error_t error;
-    bool out_of_memory;
-    json_t *value = parse(text, length, JSON_REJECT_DUPLICATES, &error, &out_of_memory);
+    json_t *value;
+    an_code code = an_json_parse(text, length, JSON_REJECT_DUPLICATES, &value, &error);
     if (!value)
-        an_problem(source->problems, out_of_memory ? ANNEAL_NO_MEMORY : ANNEAL_INVALID, name,
-                   "the header is not valid JSON: %s, at its byte %d", error.text, error.position);
+        an_problem(source->problems, code, name, "the header is not valid JSON: %s, at its byte %d", error.text,
+                   error.position);
     return value;
 }
 
@@ -113,20 +87,20 @@ json_t *an_source_json(const an_source *source, const char *name) {
     an_buffer text;
     if (!an_source_text(source, name, &text)) return NULL;
     json_error_t error;
-    bool out_of_memory;
+    json_t *value;
     size_t flags = JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
-    json_t *value = parse(text.data, text.length, flags | JSON_REJECT_DUPLICATES, &error, &out_of_memory);
-    if (!value && !out_of_memory && json_error_code(&error) == json_error_duplicate_key) {
+    an_code code = an_json_parse(text.data, text.length, flags | JSON_REJECT_DUPLICATES, &value, &error);
+    if (code == ANNEAL_INVALID && json_error_code(&error) == json_error_duplicate_key) {
         an_problem(source->problems, ANNEAL_OK, name, "line %d: %s; the last one counts", error.line, error.text);
-        value = parse(text.data, text.length, flags, &error, &out_of_memory);
+        code = an_json_parse(text.data, text.length, flags, &value, &error);
     }
     an_buffer_free(&text);
     if (json_is_object(value)) return value;
     if (value)
         an_problem(source->problems, ANNEAL_INVALID, name, "found another kind of JSON value, expected an object");
     else
-        an_problem(source->problems, out_of_memory ? ANNEAL_NO_MEMORY : ANNEAL_INVALID, name,
-                   "not valid JSON: line %d, column %d: %s", error.line, error.column, error.text);
+        an_problem(source->problems, code, name, "not valid JSON: line %d, column %d: %s", error.line, error.column,
+                   error.text);
     json_decref(value);
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "text/chat_request.h"
 
+#include "base/json.h"
 #include "text/jinja/text.h"
 
 typedef struct {
@@ -38,10 +39,10 @@ static jinja_value read_arguments(const request_reader *reader, const json_t *ar
     json_error_t why = {0};
     if (json_is_string(arguments)) {
         size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
+        an_code code = ANNEAL_OK;
         if (an_jinja_from_json(run, arguments, AN_ORIGIN_CALLS).length) /* holds the string to the limits first */
-            parsed = json_loadb(json_string_value(arguments), json_string_length(arguments), flags, &why);
-        if (!parsed && (!why.text[0] || json_error_code(&why) == json_error_out_of_memory))
-            an_jinja_fail(run, ANNEAL_NO_MEMORY, "out of memory");
+            code = an_json_parse(json_string_value(arguments), json_string_length(arguments), flags, &parsed, &why);
+        if (code == ANNEAL_NO_MEMORY) an_jinja_fail(run, ANNEAL_NO_MEMORY, "out of memory");
     }
     if (json_is_object(parsed))
         value = an_jinja_from_json(run, parsed, AN_ORIGIN_CALLS);

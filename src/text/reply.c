@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
+
+#include "base/utf8.h"
 
 static const char open_tag[] = "<think>", close_tag[] = "</think>", replacement[] = "\xEF\xBF\xBD";
 
@@ -41,15 +42,6 @@ static size_t next_match(const stop_string *stop, size_t matched, char byte) {
     return matched + (stop->text[matched] == byte);
 }
 
-static bool is_utf8(const char *text) {
-    for (utf8proc_ssize_t used = 0; *text; text += used) {
-        utf8proc_int32_t point;
-        used = utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &point);
-        if (used < 0) return false;
-    }
-    return true;
-}
-
 static an_code prepare_stops(an_reply *reply, const an_reply_options *options, an_error *error) {
     if (!options->stop_count) return ANNEAL_OK;
     if (!options->stop) return an_fail(error, ANNEAL_INVALID, "stop_count is set, but stop is NULL");
@@ -61,7 +53,8 @@ static an_code prepare_stops(an_reply *reply, const an_reply_options *options, a
     for (size_t i = 0; i < options->stop_count; i++) {
         const char *text = options->stop[i];
         if (!text || !*text) return an_fail(error, ANNEAL_INVALID, "stop string %zu is empty", i + 1);
-        if (!is_utf8(text)) return an_fail(error, ANNEAL_INVALID, "stop string %zu is not UTF-8", i + 1);
+        if (!an_is_utf8(text, strlen(text)))
+            return an_fail(error, ANNEAL_INVALID, "stop string %zu is not UTF-8", i + 1);
         stop_string *stop = &reply->stops[reply->stop_count++];
         stop->length = strlen(text);
         stop->text = an_arena_copy(&reply->arena, text, stop->length);

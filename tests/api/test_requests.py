@@ -44,6 +44,12 @@ def test_a_bad_request_is_refused_by_name(api, tiny, named, fields):
     assert named in api.refusal(Code.INVALID, "generate", **{"prompt": "hello", **fields})
 
 
+def test_tools_that_the_template_ignores_are_refused(api, tiny):
+    api("load", folder=tiny, threads=1)
+    chat = {"messages": user("hi"), "tools": [{"type": "function", "function": {"name": "clock"}}]}
+    assert "leaves out the request's tools" in api.refusal(Code.UNSUPPORTED, "generate", chat_json=json.dumps(chat))
+
+
 def test_bad_load_options_are_refused_by_name(api, tiny):
     for name, value in [("weights", 3), ("context", -1), ("threads", -1), ("threads", 257), ("prefill_chunk", 8193)]:
         assert name in api.refusal(Code.INVALID, "load", folder=tiny, **{name: value})

@@ -2,12 +2,12 @@
  * of the file; jansson parses what is left. */
 #include "text/bpe/load.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/json.h"
 
 enum { LARGEST_FILE = 128 << 20, LARGEST_REST = 4 << 20 };
 
@@ -97,14 +97,6 @@ static an_buffer without_bulk(const an_tokenizer_file *file, an_span text) {
     return rest;
 }
 
-/* The syntax is known to be good. jansson reports a failed allocation as bad syntax, or even drops a character and goes
- * on, so any complaint other than these, and any ENOMEM, means that memory ran out. */
-static bool is_fault_of_file(const json_error_t *error) {
-    enum json_error_code code = json_error_code(error);
-    return code == json_error_duplicate_key || code == json_error_invalid_utf8 || code == json_error_numeric_overflow ||
-           code == json_error_null_character || code == json_error_null_byte_in_key;
-}
-
 static bool parse_rest(an_tokenizer_file *file, an_span text) {
     size_t length = text.length - file->vocab.text.length - file->merges.text.length;
     if (length > LARGEST_REST) {
@@ -115,15 +107,12 @@ static bool parse_rest(an_tokenizer_file *file, an_span text) {
     }
     an_buffer rest = without_bulk(file, text);
     json_error_t error = {0};
-    errno = 0;
-    if (!rest.failed) file->root = json_loadb(rest.data, rest.length, JSON_REJECT_DUPLICATES, &error);
-    bool parsed = file->root && errno != ENOMEM;
+    an_code code = rest.failed ? ANNEAL_NO_MEMORY
+                               : an_json_parse(rest.data, rest.length, JSON_REJECT_DUPLICATES, &file->root, &error);
     an_buffer_free(&rest);
-    if (!file->root && is_fault_of_file(&error))
-        an_tokenizer_problem(file, ANNEAL_INVALID, "not valid JSON: %s", error.text);
-    else if (!parsed)
-        an_tokenizer_no_memory(file);
-    return parsed;
+    if (code == ANNEAL_INVALID) an_tokenizer_problem(file, ANNEAL_INVALID, "not valid JSON: %s", error.text);
+    if (code == ANNEAL_NO_MEMORY) an_tokenizer_no_memory(file);
+    return code == ANNEAL_OK;
 }
 
 static void parse(an_tokenizer_file *file, an_span text) {

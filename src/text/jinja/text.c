@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include "base/utf8.h"
+
 /* ---- Building ---- */
 
 static bool fits(jinja_run *run, size_t length) {
@@ -60,20 +62,10 @@ static bool make_room(jinja_run *run, jinja_value *string, size_t more) {
     return true;
 }
 
-static bool is_utf8(const char *bytes, size_t length) {
-    for (size_t at = 0; at < length;) {
-        int32_t point;
-        utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)bytes + at, (utf8proc_ssize_t)(length - at), &point);
-        if (used < 0) return false;
-        at += (size_t)used;
-    }
-    return true;
-}
-
 jinja_value an_jinja_string(jinja_run *run, const char *bytes, size_t length, uint32_t origin) {
     jinja_value string = jinja_empty(JINJA_STRING);
     if (!length || !fits(run, length)) return string;
-    if (!is_utf8(bytes, length)) an_jinja_fail(run, ANNEAL_INVALID, "text is not UTF-8");
+    if (!an_is_utf8(bytes, length)) an_jinja_fail(run, ANNEAL_INVALID, "text is not UTF-8");
     string.text = new_store(run, length, 1);
     if (string.text && write_span(run, string.text, bytes, length, origin)) string.length = (uint32_t)length;
     return string;
