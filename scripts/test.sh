@@ -15,7 +15,8 @@ logs=build/logs
 # Homebrew keeps clang-tidy off the path.
 if [ "$(uname)" = Darwin ]; then PATH=$PATH:$(brew --prefix 2>/dev/null)/opt/llvm/bin; fi
 # A sanitizer's report must not pass for the program's own exit status of 1.
-export ASAN_OPTIONS=exitcode=86:allocator_may_return_null=1:detect_stack_use_after_return=1
+# The check for use after return is off because gcc 12 misaligns AVX-512 variables on its separate stack.
+export ASAN_OPTIONS=exitcode=86:allocator_may_return_null=1:detect_stack_use_after_return=0
 export UBSAN_OPTIONS=exitcode=86:print_stacktrace=1
 export TSAN_OPTIONS=exitcode=86:allocator_may_return_null=1:halt_on_error=1
 
@@ -29,8 +30,8 @@ compile() {
 suites() {
     local folder=$1 marks=$2 status=0
     shift 2
-    (cd "$folder" && ctest --output-on-failure --no-tests=error --timeout 600 "$@") | sed '/^ *Start  *[0-9]*:/d; /^$/d' ||
-        status=1
+    (cd "$folder" && ctest --output-on-failure --no-tests=error --timeout 600 "$@") |
+        sed '/^ *Start  *[0-9]*:/d; /^$/d' || status=1
     await_python && ANNEAL_BUILD=$PWD/$folder build/venv/bin/python -m pytest -m "$marks" || status=1
     return $status
 }
@@ -110,7 +111,11 @@ mkdir -p $logs
 if [ $# = 0 ]; then
     for stage in "${front_stages[@]}" "${back_stages[@]}"; do
         reason=$(reason_to_skip "$stage")
-        if [ -z "$reason" ]; then stages+=("$stage"); else printf '%-9s skipped: %s\n' "$stage" "$reason" >>$logs/summary; fi
+        if [ -z "$reason" ]; then
+            stages+=("$stage")
+        else
+            printf '%-9s skipped: %s\n' "$stage" "$reason" >>$logs/summary
+        fi
     done
 fi
 
