@@ -19,7 +19,7 @@ typedef struct {
     bool first;            /* the sums begin at zero */
     const an_patch *patch; /* BF12: the first patch at or after `start`; the kernel moves it on */
     const uint8_t *ahead;  /* memory to prefetch meanwhile; it need not be valid */
-    size_t ahead_bytes;    /* for `hot`; `direct` prefetches as much as it reads */
+    size_t ahead_bytes;    /* how much of it, were the block of full width; at most that block's size */
 } an_tile;
 
 /* The lengths of a vector, and of what rounding did to it, both squared. */
@@ -84,10 +84,11 @@ typedef struct {
     size_t (*shrink)(uint8_t *to, const uint8_t *panel, size_t k, uint8_t base, an_patch *patches);
     /* One unit of Q8's steps to planes. */
     void (*pack_unit)(uint8_t *to, const uint8_t *steps, size_t bits);
-    /* A float panel to a format with BF16 scales that is not affine, trying `tries` scales for each group. `squares`
-     * gets each output's squared error, then each one's squared length, both as stored (so after any rotation). */
-    void (*quantize)(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel, size_t k,
-                     size_t tries, float squares[2 * AN_PANEL]);
+    /* A float panel, with column i times gains[i] if there are gains, to a rotated format in groups of AN_ROTATED with
+     * BF16 scales, trying `tries` scales for each group. `squares` gets each output's squared error, then each one's
+     * squared length, both as rotated. */
+    void (*quantize)(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel, const float *gains,
+                     size_t k, size_t tries, float squares[2 * AN_PANEL]);
 } an_pack_kernels;
 
 typedef struct {

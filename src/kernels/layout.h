@@ -29,7 +29,7 @@ enum {
     AN_UNIT = 32,     /* K is padded to a multiple of this */
     AN_X_BYTES = 512, /* of one row of one block: 128 fp32, 256 bf16 or 512 int8 */
     AN_SEGMENT = 128, /* positions that attention weighs at once: one block of fp32 */
-    AN_MAX_ROTATED = 64,
+    AN_ROTATED = 64,  /* the group of a rotated format, and the largest of activations */
 };
 
 typedef enum {
@@ -56,7 +56,7 @@ typedef struct {
     /* A row of activations becomes two: its int8 rounding, and that of what is left. Together they hold 16 bits. */
     bool split;
     /* Each group of weights and of activations went through a Hadamard transform, which leaves their product as it was
-     * but spreads outliers over the group. The groups must be equal. */
+     * but spreads outliers over the group. Both groups are AN_ROTATED. */
     bool rotated;
 } an_format;
 

@@ -160,7 +160,7 @@ static void the_two_stage_head_misses_nothing(void **state) {
             for (int32_t id = 0; id < 3000; id++)
                 if (full[id] > full[also[0]]) also[0] = id;
             an_logits asked[] = {
-                {1, VOCABULARY - (int32_t)position, position % 4 ? 1 : 20, also, position % 3, 0, NULL, NULL},
+                {1, VOCABULARY - (int32_t)position, position % 4 ? 1 : 8, also, position % 3, 0, NULL, NULL},
                 {.limit = VOCABULARY, .keep = 1}};
             assert_int_equal(step(&model, position, 1, 1, asked, 1 + position % 2), ANNEAL_OK);
             assert_non_null(asked[0].ids);
@@ -180,7 +180,7 @@ static void a_bad_step_is_refused(void **state) {
     assert_int_equal(step(&model, 0, 2, 0, &(an_logits){.row = 2, .limit = 1}, 1), ANNEAL_INVALID);
     an_step stray = {&(int32_t){VOCABULARY}, &(an_span){model.pages[0], 0, 1}, 1, NULL, 0, NULL, NULL};
     assert_int_equal(model.backend->step(model.exec, &stray, &error), ANNEAL_INVALID);
-    assert_string_equal(error.message, "token 4001 is not in the vocabulary of 4001");
+    assert_string_equal(error.message, "token 12001 is not in the vocabulary of 12001");
     toy_close(&model);
 }
 

@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 
 /* No size is a multiple of a panel or a vector, and three query heads share a key-value head. */
-enum { VOCABULARY = 4001, HIDDEN = 136, INNER = 200, HEADS = 6, KV_HEADS = 2, HEAD = 40, CONTEXT = 384, PAGES = 3 };
+enum { VOCABULARY = 12001, HIDDEN = 136, INNER = 200, HEADS = 6, KV_HEADS = 2, HEAD = 40, CONTEXT = 384, PAGES = 3 };
 
 typedef struct {
     an_compile_options options; /* but for the limits on tokens, rows and context */

@@ -91,14 +91,15 @@ static uint8_t *quantize(const an_kernels *set, const an_format *format, size_t 
     uint8_t *plain = allocate(sizeof(float[AN_PANEL][K])), *panel = allocate(an_panel_bytes(format, K));
     for (size_t i = 0; i < AN_PANEL * K; i++) p->weights[i / K][i % K] = rows[i] = i < K ? 0 : random_float();
     set->pack->interleave(plain, (uint8_t *)rows, K * sizeof(float), K);
-    set->pack->quantize(format, panel, AN_W_F32, plain, K, tries, squares);
+    set->pack->quantize(format, panel, AN_W_F32, plain, NULL, K, tries, squares);
     free(rows);
     free(plain);
     return panel;
 }
 
 /* The lengths that quantising reports are true, the error is what the width allows, and the head's bound holds. */
-static void check_rotated(const an_kernels *set, an_encoding encoding, size_t group, size_t tries, problem *p) {
+static void check_rotated(const an_kernels *set, an_encoding encoding, size_t tries, problem *p) {
+    size_t group = AN_ROTATED;
     an_format format = {
         .encoding = encoding, .scale_type = AN_W_BF16, .group = group, .x_group = group, .rotated = true};
     float squares[2 * AN_PANEL], restored[K];
@@ -149,10 +150,9 @@ void test_integer(const an_kernels *set) {
         check_format(set, stored, p);
         check_format(set, (an_format){.encoding = encoding, .scale_type = AN_W_BF16, .group = 64, .x_group = 64}, p);
     }
-    for (size_t group = 32; group <= 64; group *= 2) {
-        check_rotated(set, AN_W_Q8, group, 1, p);
-        check_rotated(set, AN_W_Q6, group, 1, p);
-        check_rotated(set, AN_W_Q4, group, 6, p);
-    }
+    check_rotated(set, AN_W_Q8, 1, p);
+    check_rotated(set, AN_W_Q6, 1, p);
+    check_rotated(set, AN_W_Q5, 6, p);
+    check_rotated(set, AN_W_Q4, 6, p);
     free(p);
 }

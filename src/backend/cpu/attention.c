@@ -45,6 +45,13 @@ static size_t query_head(const attention_job *job, const an_query_block *block, 
     return head * job->group + (block->first + row) % job->group;
 }
 
+/* Asks for all of a block's part of a slot at once, so that the misses overlap. */
+static void prefetch_heads(const attention_job *job, const an_query_block *block, const an_slot *slot, size_t head) {
+    size_t width = slot->width / job->in->kv_heads;
+    for (size_t token = token_of(job, block, 0), last = token_of(job, block, block->count - 1); token <= last; token++)
+        an_prefetch(an_slot_row(job->exec, slot, token) + head * width, width);
+}
+
 static void store_token(const attention_job *job, const an_span *span, size_t token, size_t head, float *buffer) {
     const an_exec *exec = job->exec;
     size_t size = job->in->head_size, position = (size_t)exec->positions[token], at = position % AN_SEGMENT;
@@ -63,6 +70,8 @@ static void store_token(const attention_job *job, const an_span *span, size_t to
 static void store_task(void *context, size_t task, int thread) {
     const attention_job *job = context;
     const an_query_block *block = &job->exec->blocks[task % job->blocks];
+    prefetch_heads(job, block, job->in->y.slot, task / job->blocks);
+    prefetch_heads(job, block, job->in->z.slot, task / job->blocks);
     for (size_t token = an_ceil_div(block->first, job->group); token * job->group < block->first + block->count;
          token++)
         store_token(job, block->span, block->first_token + token, task / job->blocks, job->exec->scratch[thread].row);
@@ -93,7 +102,8 @@ static void score(const attention_job *job, const uint8_t *keys, const float *qu
                             .sums_stride = AN_SEGMENT,
                             .k = an_min(AN_SEGMENT, size - i),
                             .first = i == 0,
-                            .ahead = w + AN_PREFETCH};
+                            .ahead = w + AN_PREFETCH,
+                            .ahead_bytes = VALUE_PANEL};
             job->exec->kernels->floats->direct(&tile, rows);
         }
 }
@@ -108,7 +118,8 @@ static void mix(const attention_job *job, const uint8_t *values, const float *we
                         .sums_stride = job->padded,
                         .k = positions,
                         .first = true,
-                        .ahead = values + (positions == AN_SEGMENT ? AN_PREFETCH : VALUE_PANEL)};
+                        .ahead = values + (positions == AN_SEGMENT ? AN_PREFETCH : VALUE_PANEL),
+                        .ahead_bytes = VALUE_PANEL};
         job->exec->kernels->floats->direct(&tile, rows);
     }
 }
@@ -147,8 +158,10 @@ static void whole_task(void *context, size_t task, int thread) {
     size_t head = task / job->blocks;
     an_weighing so_far[AN_QUERY_ROWS], fresh[AN_QUERY_ROWS];
     for (size_t row = 0; row < block->count; row++) so_far[row] = (an_weighing){-INFINITY, 0};
+    prefetch_heads(job, block, job->in->x.slot, head);
     memset(own->values, 0, block->count * job->padded * sizeof(float));
     load_queries(job, block, head, own);
+    prefetch_heads(job, block, job->in->out, head);
     for (size_t segment = 0; segment * AN_SEGMENT < reach(job, block, block->count - 1); segment++)
         for (size_t row = attend_segment(job, block, head, segment, own, fresh); row < block->count; row++)
             job->exec->kernels->row->fold(&so_far[row], own->values + row * job->padded, fresh[row],

@@ -59,6 +59,11 @@ static inline float *an_slot_row(const an_exec *exec, const an_slot *slot, size_
     return exec->slots + slot->offset + row * slot->stride;
 }
 
+/* For rows that lie too far apart for the processor to guess. */
+static inline void an_prefetch(const float *from, size_t count) {
+    for (size_t i = 0; i < count; i += 16) __builtin_prefetch(from + i);
+}
+
 /* Sizes the exec's memory. Once the regions are allocated, calling it again hands them out. */
 void an_exec_lay_out(an_exec *exec);
 

@@ -4,11 +4,11 @@
  *
  *     |w.x - q.y|  <=  |w - q| |x|  +  |q| |x - y|,       and  |q| <= |w| + |w - q|.
  *
- * The lengths for w are stored, and those for x are measured. Both sides are rotated, which changes neither the product
- * nor the product of lengths. Rounding adds at most slack * (|w| + |w - q|) |x|: 2^-8 for activations held in bf16, and
- * 2^-22 for each term of the two fp32 sums. That gives each panel a ceiling. The most promising panels are computed
- * exactly, which gives a floor under the k-th largest logit; then so is every panel whose ceiling reaches that floor.
- * Exact panels come from the full head's own kernel, so they have its bits. */
+ * Here w has taken over the final norm's gains from x, and both are rotated; neither changes their product. The lengths
+ * for w are stored, and those for x are measured. Rounding adds at most slack * (|w| + |w - q|) |x|: 2^-8 for
+ * activations held in bf16, and 2^-22 for each term of the two fp32 sums. That gives each panel a ceiling. The most
+ * promising panels are computed exactly, which gives a floor under the k-th largest logit; then so is every panel whose
+ * ceiling reaches that floor. Exact panels come from the full head's own kernel, so they have its bits. */
 #include <string.h>
 
 #include "backend/cpu/exec.h"
@@ -132,15 +132,16 @@ static void answer_sparse(const head_job *job) {
     }
 }
 
-/* The scan pays only while the panels that will surely be computed anyway are few. */
+/* The scan reads half of what the full head does, so it pays only if it spares the other half. On trained models a row
+ * needs about this many panels. */
 static bool worth_scanning(const head_job *job) {
-    size_t certain = 0;
+    size_t needed = 0;
     for (size_t row = 0; row < job->rows; row++) {
         const an_logits *asked = &job->exec->step->logits[row];
         if (asked->keep <= 0 || asked->keep > MOST_KEPT) return false;
-        certain += (size_t)asked->keep + SPARE_PANELS + asked->also_count;
+        needed += 20 + 15 * (size_t)asked->keep + asked->also_count;
     }
-    return job->product->matrix->bounds && certain <= job->panels / 3;
+    return job->product->matrix->bounds && needed <= job->panels / 2;
 }
 
 static bool scan(head_job *job, const an_operand *x) {
@@ -158,7 +159,7 @@ void an_run_head(an_exec *exec, const an_instruction *in) {
     if (job.rows == 0) return;
     for (size_t row = 0; row < job.rows; row++)
         job.panels = an_max(job.panels, an_ceil_div((size_t)answers[row].limit, AN_PANEL));
-    bool scanned = scan(&job, &in->x);
+    bool scanned = scan(&job, &in->y);
     memset(exec->chosen, scanned ? SKIPPED : QUEUED, job.panels);
     for (size_t row = 0; scanned && row < job.rows; row++) queue_promising(&job, row);
     an_encode_rows(exec, &in->x, job.product->matrix);

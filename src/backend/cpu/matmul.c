@@ -7,7 +7,7 @@
 
 #include "backend/cpu/exec.h"
 
-enum { ROWS_PER_TASK = 4 };
+enum { ROWS_PER_TASK = 4, MOST_DIRECT_TILES = 2, STORE_AHEAD = 12 };
 
 typedef struct {
     const an_exec *exec;
@@ -34,41 +34,59 @@ void an_encode_rows(an_exec *exec, const an_operand *x, const an_matrix *matrix)
     an_pool_run(exec->pool, an_ceil_div(job.rows, ROWS_PER_TASK), encode_task, &job);
 }
 
-static void hot_block(const an_matmul_kernels *family, an_tile *block, size_t rows, uint8_t *unpacked) {
-    family->unpack(block, unpacked);
-    size_t tiles = an_ceil_div(rows, family->rows), height = rows / tiles, taller = rows % tiles;
+/* Rows in tiles of nearly equal height. */
+typedef struct {
+    size_t count, height, taller;
+} tiling;
+
+/* The tiles share the fetching of the next block, so that memory is busy for as long as they are. */
+static void multiply_tiles(const an_matmul_kernels *family, an_tile *block, tiling tiles, uint8_t *unpacked) {
+    bool direct = tiles.count <= MOST_DIRECT_TILES;
     an_tile tile = *block;
-    tile.w = unpacked;
-    tile.ahead = block->w + an_panel_bytes(block->format, block->k);
-    tile.ahead_bytes = an_panel_bytes(block->format, family->block) / tiles;
-    for (size_t i = 0; i < tiles; i++) {
-        size_t count = height + (i < taller);
-        family->hot(&tile, count);
-        tile.x += count * family->row_bytes;
-        tile.sums += count * AN_PANEL;
+    if (!direct) {
+        family->unpack(block, unpacked);
+        tile.w = unpacked;
+    }
+    const an_patch *first_patch = tile.patch;
+    for (size_t i = 0; i < tiles.count; i++) {
+        size_t rows = tiles.height + (i < tiles.taller);
+        tile.patch = first_patch;
+        if (direct)
+            family->direct(&tile, rows);
+        else
+            family->hot(&tile, rows);
+        tile.x += rows * family->row_bytes;
+        tile.sums += rows * AN_PANEL;
         tile.ahead += tile.ahead_bytes;
     }
+    if (direct) block->patch = tile.patch;
 }
 
 static void multiply_panel(const an_exec *exec, const an_matrix *matrix, size_t panel, size_t rows, int thread,
                            float *sums) {
     const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
     size_t block_bytes = an_panel_bytes(&matrix->format, family->block);
+    tiling tiles = {1, rows, 0};
+    if (rows > family->rows) {
+        size_t count = an_ceil_div(rows, family->rows);
+        tiles = (tiling){count, rows / count, rows % count};
+    }
     an_tile tile = {.format = &matrix->format,
                     .w = an_panel_weights(matrix, panel),
                     .x = exec->encoded,
                     .sums = sums,
                     .sums_stride = AN_PANEL,
-                    .patch = an_panel_patches(matrix, panel)};
+                    .patch = an_panel_patches(matrix, panel),
+                    .ahead_bytes = block_bytes / tiles.count};
     for (; tile.start < matrix->k;
          tile.start += family->block, tile.w += block_bytes, tile.x += rows * family->row_bytes) {
         tile.k = an_min(family->block, matrix->k - tile.start);
         tile.first = tile.start == 0;
-        tile.ahead = tile.w + AN_PREFETCH;
-        if (rows <= family->rows)
+        tile.ahead = tile.w + (tiles.count == 1 ? AN_PREFETCH : an_panel_bytes(&matrix->format, tile.k));
+        if (tiles.count == 1)
             family->direct(&tile, rows);
         else
-            hot_block(family, &tile, rows, exec->scratch[thread].unpacked);
+            multiply_tiles(family, &tile, tiles, exec->scratch[thread].unpacked);
     }
 }
 
@@ -93,6 +111,10 @@ static void store_panel(const matmul_job *job, const an_slot *out, size_t panel,
     const an_slot *residual = job->in->y.slot;
     for (size_t row = 0; row < job->rows; row++, sums += AN_PANEL) {
         float *to = an_slot_row(exec, out, row) + panel * AN_PANEL;
+        if (row + STORE_AHEAD < job->rows) {
+            an_prefetch(to + STORE_AHEAD * out->stride, AN_PANEL);
+            if (residual) an_prefetch(an_slot_row(exec, residual, row + STORE_AHEAD) + panel * AN_PANEL, AN_PANEL);
+        }
         if (residual)
             exec->kernels->row->add(to, sums, an_slot_row(exec, residual, row) + panel * AN_PANEL, AN_PANEL);
         else

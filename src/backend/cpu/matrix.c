@@ -48,17 +48,14 @@ static an_format stored_format(const an_op *op) {
     return (an_format){.encoding = bits == 8 ? AN_W_Q8 : (an_encoding)(AN_W_Q2 + bits - 2),
                        .scale_type = an_float_encoding(an_op_arg(op, "scale")->type.dtype),
                        .group = stored_group(op),
-                       .x_group = an_min(stored_group(op), AN_MAX_ROTATED),
+                       .x_group = an_min(stored_group(op), AN_ROTATED),
                        .affine = true,
                        .split = true};
 }
 
 static an_format rotated_format(an_encoding encoding) {
-    return (an_format){.encoding = encoding,
-                       .scale_type = AN_W_BF16,
-                       .group = AN_MAX_ROTATED,
-                       .x_group = AN_MAX_ROTATED,
-                       .rotated = true};
+    return (an_format){
+        .encoding = encoding, .scale_type = AN_W_BF16, .group = AN_ROTATED, .x_group = AN_ROTATED, .rotated = true};
 }
 
 /* A sample only decides how small the matrix gets: patches keep it exact whatever the rest holds. */
@@ -76,7 +73,7 @@ static an_code try_12_bits(const an_matrix *matrix, an_format *format, an_error 
     return ANNEAL_OK;
 }
 
-an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool delicate,
+an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, an_encoding narrowest,
                            an_error *error) {
     *matrix =
         (an_matrix){.source = source, .outputs = (size_t)source->type.dims[0], .inputs = (size_t)source->type.dims[1]};
@@ -86,7 +83,7 @@ an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_wei
     else if (weights == ANNEAL_WEIGHTS_INT8)
         format = rotated_format(AN_W_Q8);
     else if (weights == ANNEAL_WEIGHTS_INT4)
-        format = rotated_format(delicate ? AN_W_Q6 : AN_W_Q4);
+        format = rotated_format(narrowest);
     else if (format.encoding == AN_W_BF16)
         AN_TRY(try_12_bits(matrix, &format, error));
     set_format(matrix, format);

@@ -20,6 +20,8 @@ typedef struct an_matrix {
      * output's error, then the length of its weights. It is NULL if no bound can be proved. */
     struct an_matrix *scan;
     float *bounds;
+    /* The copy holds each column times its gain, and takes each activation divided by it; NULL means ones. */
+    const float *scan_gains;
     struct an_matrix *next;
 } an_matrix;
 
@@ -52,8 +54,8 @@ static inline const an_patch *an_panel_patches(const an_matrix *matrix, size_t p
 an_encoding an_float_encoding(an_dtype dtype);
 /* Whether the value is a constant matrix that can be packed. */
 bool an_matrix_supported(const an_value *value, an_error *why_not);
-/* Chooses the format and fills in the sizes. A `delicate` matrix keeps 6 bits where the others get 4. */
-an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, bool delicate,
+/* Chooses the format and fills in the sizes. `narrowest` is what int4 weights mean for this matrix. */
+an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, an_encoding narrowest,
                            an_error *error);
 void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact);
 /* Whether one encoding of the activations serves both. */

@@ -75,7 +75,7 @@ static an_code shrink(const pack_job *job, size_t panel, packer *own) {
 static an_code quantize(const pack_job *job, size_t panel, an_encoding from, packer *own) {
     const an_matrix *matrix = job->matrix;
     float squares[2 * AN_PANEL];
-    job->kernels->quantize(&matrix->format, an_panel_weights(matrix, panel), from, own->plain, matrix->k,
+    job->kernels->quantize(&matrix->format, an_panel_weights(matrix, panel), from, own->plain, NULL, matrix->k,
                            matrix->format.encoding == AN_W_Q8 ? 1 : NARROW_TRIES, squares);
     for (size_t n = 0; n < AN_PANEL; n++)
         if (!isfinite(squares[AN_PANEL + n]))
@@ -88,7 +88,8 @@ static an_code quantize(const pack_job *job, size_t panel, an_encoding from, pac
 static void make_scan_copy(const pack_job *job, size_t panel, an_encoding from, packer *own) {
     const an_matrix *scan = job->matrix->scan;
     float *bounds = job->matrix->bounds + panel * 2 * AN_PANEL;
-    job->kernels->quantize(&scan->format, an_panel_weights(scan, panel), from, own->plain, scan->k, 1, bounds);
+    job->kernels->quantize(&scan->format, an_panel_weights(scan, panel), from, own->plain, job->matrix->scan_gains,
+                           scan->k, 1, bounds);
     for (size_t i = 0; i < (size_t)2 * AN_PANEL; i++) {
         bounds[i] = sqrtf(bounds[i]) + AN_LEAST_LENGTH;
         if (!(bounds[i] < AN_MOST_LENGTH)) own->unbounded = true;
@@ -130,7 +131,7 @@ static an_code run_packers(pack_job *job, uint8_t *scratch, size_t part, an_pool
 }
 
 an_code an_matrix_pack(an_matrix *matrix, const an_kernels *kernels, an_pool *pool, an_error *error) {
-    size_t threads = (size_t)an_pool_size(pool), k = an_round_up(matrix->k, AN_MAX_ROTATED);
+    size_t threads = (size_t)an_pool_size(pool), k = an_round_up(matrix->k, AN_ROTATED);
     size_t part = k * AN_PANEL * sizeof(float) + 64;
     pack_job job = {matrix, kernels->pack, k, malloc(threads * sizeof(packer))};
     uint8_t *scratch = an_pages_alloc(threads * 3 * part, false);

@@ -13,7 +13,7 @@
 typedef struct {
     size_t linear_uses; /* as the x of a linear */
     bool absorbed;
-    bool delicate;
+    unsigned extra_bits; /* beyond 4, for a matrix that int4 would harm most */
     an_slot *slot;
     an_matrix *matrix;
     const float *floats;
@@ -51,7 +51,7 @@ static an_code need_matrix(planner *p, const an_value *value) {
     if (known->matrix) return ANNEAL_OK;
     an_matrix *matrix = an_arena_alloc(&p->plan->arena, sizeof *matrix);
     if (!matrix) return an_no_memory(p->error);
-    AN_TRY(an_matrix_describe(matrix, value, p->weights, known->delicate, p->error));
+    AN_TRY(an_matrix_describe(matrix, value, p->weights, AN_W_Q4 + known->extra_bits, p->error));
     known->matrix = *p->matrix_tail = matrix;
     p->matrix_tail = &matrix->next;
     return ANNEAL_OK;
@@ -109,7 +109,7 @@ static void absorb_norm(planner *p, const an_value *x) {
 static void mark_delicate(planner *p, const an_op *attention) {
     const an_value *value = an_op_arg(attention, "value");
     if (an_value_from(value, AN_OP_RESHAPE)) value = an_op_arg(value->op, "x");
-    if (an_value_from(value, AN_OP_LINEAR)) about(p, an_op_arg(value->op, "weight"))->delicate = true;
+    if (an_value_from(value, AN_OP_LINEAR)) about(p, an_op_arg(value->op, "weight"))->extra_bits = 2;
 }
 
 static an_code survey(planner *p, const an_op *op) {
@@ -197,6 +197,21 @@ static bool can_join(const an_instruction *last, const an_instruction *next) {
            an_matrix_same_input(last->products[0].matrix, next->products[0].matrix);
 }
 
+/* The bound grows with the length of the activations, of which the norm's largest gains make up much. So the scan copy
+ * takes the gains, and is given the normed row without them. */
+static an_code move_gains(planner *p, an_instruction *head) {
+    an_matrix *matrix = head->products[0].matrix;
+    head->y = head->x;
+    if (!head->x.norm.gamma) return ANNEAL_OK;
+    float *gains = an_arena_alloc(&p->plan->arena, 2 * matrix->scan->k * sizeof *gains);
+    if (!gains) return an_no_memory(p->error);
+    float *ones = gains + matrix->scan->k;
+    for (size_t i = 0; i < matrix->inputs; i++) gains[i] = head->x.norm.gamma[i], ones[i] = 1;
+    matrix->scan_gains = gains;
+    head->y.norm.gamma = ones;
+    return ANNEAL_OK;
+}
+
 static an_code lower_head(planner *p, an_instruction *head) {
     an_matrix *matrix = head->products[0].matrix;
     head->action = AN_DO_HEAD;
@@ -204,6 +219,7 @@ static an_code lower_head(planner *p, an_instruction *head) {
         matrix->scan = an_arena_alloc(&p->plan->arena, sizeof *matrix);
         if (!matrix->scan) return an_no_memory(p->error);
         an_matrix_describe_scan(matrix->scan, matrix);
+        AN_TRY(move_gains(p, head));
     }
     return emit(p, head);
 }
@@ -312,6 +328,8 @@ static an_code lower_func(planner *p) {
                        func->name);
     for (const an_op *op = func->ops; op; op = op->next)
         if (op->kind == AN_OP_ATTENTION) mark_delicate(p, op);
+    /* The head's error goes straight into the logits. */
+    about(p, an_op_arg(func->outputs[0]->op, "weight"))->extra_bits = 1;
     for (const an_op *op = func->ops; op; op = op->next) AN_TRY(survey(p, op));
     for (const an_op *op = func->ops; op; op = op->next) AN_TRY(lower(p, op));
     return ANNEAL_OK;

@@ -46,7 +46,7 @@ typedef enum {
     AN_DO_MATMUL, /* each product of x, plus y if there is one */
     AN_DO_GATED,  /* swiglu of two products of x */
     AN_DO_ATTEND, /* query x, key y, value z */
-    AN_DO_HEAD,   /* the logits: products[0] of x */
+    AN_DO_HEAD,   /* the logits: products[0] of x; y is what its scan copy takes */
 } an_action;
 
 enum { AN_MAX_PRODUCTS = 3, AN_MAX_HEAD_SIZE = 1024 };

@@ -125,13 +125,15 @@ INLINE void store_sums(const float_sums *sums, const an_tile *tile, size_t rows)
 INLINE void dense_direct_tile(an_tile *tile, an_encoding encoding, size_t rows) {
     size_t step = 4 * an_encoding_bits(encoding) * AN_PANEL / 8, column = tile->start;
     const uint8_t *w = tile->w, *x = tile->x;
-    size_t distance = (uintptr_t)tile->ahead - (uintptr_t)w;
+    const uint8_t *ahead = tile->ahead;
+    size_t fetched = 0, ahead_step = tile->ahead_bytes / (DENSE_BLOCK / 4);
     const an_patch *patch = tile->patch;
     vu table = high_bytes(encoding == AN_W_BF12 ? tile->format->base : 0);
     float_sums sums;
     load_sums(&sums, tile, rows);
     for (size_t end = column + tile->k / 4 * 4; column < end; column += 4, w += step, x += 4 * X_SIZE) {
-        prefetch(w, distance, step);
+        prefetch(ahead, fetched, step);
+        fetched += ahead_step;
         if (encoding == AN_W_BF12 && __builtin_expect(patched(patch, column), 0)) {
             _Alignas(64) uint8_t restored[256];
             patch = restore_four(restored, w, table, patch, column);

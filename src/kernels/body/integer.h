@@ -88,13 +88,12 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
     const an_q8_row *x = (const an_q8_row *)tile->x;
     const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
     size_t unit_bytes = 128 * (bits == NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
-    size_t distance = (uintptr_t)ahead - (uintptr_t)w, ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
+    size_t ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
     float *to = tile->sums;
     uint32_t offset = code_offset(&format);
     if (tile->first) memset(to, 0, rows * AN_PANEL * sizeof *to);
     for (size_t k = 0, g = 0, width = tile->k; k < width; g++) {
         if ((k & (format.group - 1)) == 0) {
-            if (!hot) prefetch(w, distance, 128);
             header = w;
             w += header_bytes;
         }
@@ -103,8 +102,7 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
         size_t end = k + format.x_group;
         do {
             if (hot) prefetch(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
-            if (hot) prefetch(ahead, k / AN_UNIT * ahead_step, 256);
-            if (!hot) prefetch(w, distance, unit_bytes);
+            prefetch(ahead, k / AN_UNIT * ahead_step, hot ? 256 : unit_bytes + 64);
             add_unit(&sums, w, bits, x, k, rows);
             w += unit_bytes;
             k += AN_UNIT;
@@ -203,7 +201,7 @@ INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t blo
                                 size_t k, size_t group) {
     vector_squares squares = {vf_all(0), vf_all(0)};
     for (size_t start = 0; start < k; start += group) {
-        vf part[AN_MAX_ROTATED / VL];
+        vf part[AN_ROTATED / VL];
         AN_UNROLL
         for (size_t i = 0; i < group / VL; i++) {
             size_t at = start + i * VL;

@@ -58,9 +58,12 @@ KERNEL size_t pack_shrink(uint8_t *to, const uint8_t *panel, size_t k, uint8_t b
     size_t count = 0;
     for (size_t first = 0; first < k * AN_PANEL; first += 128, to += 192) {
         if (!shrink_four(to, panel + 2 * first, base)) continue;
-        for (size_t i = first; i < first + 128; i++) {
-            uint8_t high = panel[2 * i + 1];
-            if ((uint8_t)((high & 127) - base) > 7) patches[count++] = (an_patch)(i << 8 | high);
+        for (size_t part = first; part < first + 128; part += VB / 2) {
+            if (!vu_any((vu)((vb)(vu_load(panel + 2 * part) & 0x7F007F00) - base) & 0xF800F800)) continue;
+            for (size_t i = part; i < part + VB / 2; i++) {
+                uint8_t high = panel[2 * i + 1];
+                if ((uint8_t)((high & 127) - base) > 7) patches[count++] = (an_patch)(i << 8 | high);
+            }
         }
     }
     patches[count] = AN_NO_PATCH;
@@ -87,72 +90,97 @@ KERNEL void pack_unit(uint8_t *to, const uint8_t *steps, size_t bits) {
     pack_plane(to, steps, bits, 1);
 }
 
-/* Levels run from -zero to zero - 1. */
-INLINE vf nearest_level(vf w, vf inverse, float zero) {
-    return vf_min(vf_max(vf_round(w * inverse), vf_all(-zero)), vf_all(zero - 1));
+/* Levels run from -zero to zero - 1. This gives the nearest, plus `zero` and ROUNDER: so its low byte is the code. */
+INLINE vf nearest_code(vf w, vf inverse, float zero) {
+    return vf_min(vf_max(vf_fma(w, inverse, vf_all(ROUNDER + zero)), vf_all(ROUNDER)), vf_all(ROUNDER + 2 * zero - 1));
 }
 
 INLINE vf safe_inverse(vf scale) { return vf_select(vf_abs(scale) > 1e-37F, 1 / scale, vf_all(0)); }
 
-/* The weight of largest magnitude goes to the side that has one level more. Further tries clip it a little, or stop
- * short of the last level, and refit the scale by least squares. */
-INLINE vf choose_scale(const vf *w, size_t count, float zero, size_t tries) {
-    vf low = w[0], high = w[0];
-    for (size_t i = 1; i < count; i++) low = vf_min(low, w[i]), high = vf_max(high, w[i]);
-    vf plain = vf_select(high > -low, high, low) / -zero, best = plain, best_gain = vf_all(0);
+/* `extreme`, the weight of largest magnitude, goes to the side that has one level more. Further tries clip it a little,
+ * or stop short of the last level, and refit the scale by least squares. */
+INLINE vf choose_scale(const vf *w, vf extreme, float zero, size_t tries) {
+    vf plain = extreme / -zero, best = plain, best_gain = vf_all(0);
     for (size_t try = 0; tries > 1 && try < tries; try++) {
         vf inverse = safe_inverse(plain) * ((zero - 0.75F + 2.5F * (float)try / (float)tries) / zero);
-        vf agreement = vf_all(0), energy = vf_all(1e-30F);
-        for (size_t i = 0; i < count; i++) {
-            vf level = nearest_level(w[i], inverse, zero);
-            agreement = vf_fma(level, w[i], agreement);
-            energy = vf_fma(level, level, energy);
+        vf agreement[2] = {vf_all(0), vf_all(0)}, energy[2] = {vf_all(1e-30F), vf_all(0)};
+        for (size_t k = 0; k < AN_ROTATED; k += 2) {
+            AN_UNROLL
+            for (size_t i = 0; i < 2; i++) {
+                vf level = nearest_code(w[k + i], inverse, zero) - (ROUNDER + zero);
+                agreement[i] = vf_fma(level, w[k + i], agreement[i]);
+                energy[i] = vf_fma(level, level, energy[i]);
+            }
         }
-        vf fitted = agreement / energy, gain = fitted * agreement;
+        vf fitted = (agreement[0] + agreement[1]) / (energy[0] + energy[1]),
+           gain = fitted * (agreement[0] + agreement[1]);
         best = vf_select(gain > best_gain, fitted, best);
         best_gain = vf_max(gain, best_gain);
     }
     return (vf)vf_round_bf16(best);
 }
 
-/* Vector v of one group: writes its scales, and its codes as Q8's steps. */
-INLINE void quantize_lanes(const an_format *format, uint8_t *scales, uint8_t *steps, const vf *w, size_t v,
-                           size_t tries, float *squares) {
-    float zero = (float)(1 << (an_encoding_bits(format->encoding) - 1));
-    vf scale = choose_scale(w, format->group, zero, tries), inverse = safe_inverse(scale);
-    vf error = vf_load(squares + v * VL), length = vf_load(squares + AN_PANEL + v * VL);
-    vu_store_16(scales + v * VB / 2, (vu)scale >> 16);
-    for (size_t k = 0; k < format->group; k += 4) {
+/* Vector v of one group, transformed as eight by eight so that it passes through memory only twice. Gives the extreme.
+ */
+INLINE vf rotate_lanes(vf w[AN_ROTATED], an_encoding from, const uint8_t *group, const float *factors, size_t v) {
+    vf eight[8], low = vf_all(0), high = vf_all(0);
+    for (size_t k = 0; k < AN_ROTATED; k += 8) {
+        AN_UNROLL
+        for (size_t i = 0; i < 8; i++)
+            eight[i] = panel_column(from, group + k * 4 * an_encoding_bits(from), i, v) * factors[k + i];
+        hadamard_across(eight, 8);
+        AN_UNROLL
+        for (size_t i = 0; i < 8; i++) w[k + i] = eight[i];
+    }
+    for (size_t k = 0; k < 8; k++) {
+        AN_UNROLL
+        for (size_t i = 0; i < 8; i++) eight[i] = w[k + 8 * i];
+        hadamard_across(eight, 8);
+        AN_UNROLL
+        for (size_t i = 0; i < 8; i++)
+            w[k + 8 * i] = eight[i], low = vf_min(low, eight[i]), high = vf_max(high, eight[i]);
+    }
+    return vf_select(high > -low, high, low);
+}
+
+/* Writes vector v's codes as Q8's steps. */
+INLINE void round_lanes(uint8_t *steps, const vf *w, vf scale, float zero, size_t v, float *squares) {
+    vf inverse = safe_inverse(scale), error[2] = {vf_load(squares + v * VL), vf_all(0)};
+    vf length[2] = {vf_load(squares + AN_PANEL + v * VL), vf_all(0)};
+    for (size_t k = 0; k < AN_ROTATED; k += 4) {
         vu codes = vu_all(0);
         AN_UNROLL
         for (size_t i = 0; i < 4; i++) {
-            vf level = nearest_level(w[k + i], inverse, zero), miss = vf_fma(-level, scale, w[k + i]);
-            codes |= vu_from_whole(level + zero) << 8 * i;
-            error = vf_fma(miss, miss, error);
-            length = vf_fma(w[k + i], w[k + i], length);
+            vf code = nearest_code(w[k + i], inverse, zero), miss = vf_fma((ROUNDER + zero) - code, scale, w[k + i]);
+            codes |= ((vu)code & 255) << 8 * i;
+            error[i % 2] = vf_fma(miss, miss, error[i % 2]);
+            length[i % 2] = vf_fma(w[k + i], w[k + i], length[i % 2]);
         }
         vu_store(steps + k / 4 * 128 + v * VB, codes);
     }
-    vf_store(squares + v * VL, error);
-    vf_store(squares + AN_PANEL + v * VL, length);
+    vf_store(squares + v * VL, error[0] + error[1]);
+    vf_store(squares + AN_PANEL + v * VL, length[0] + length[1]);
 }
 
-KERNEL void pack_quantize(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel, size_t k,
-                          size_t tries, float squares[2 * AN_PANEL]) {
-    size_t group = format->group, bits = an_encoding_bits(format->encoding);
-    float factor =
-        format->rotated ? 1 / (float)group : 1; /* the transform, done on both sides, multiplies by the group */
+KERNEL void pack_quantize(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel,
+                          const float *gains, size_t k, size_t tries, float squares[2 * AN_PANEL]) {
+    size_t bits = an_encoding_bits(format->encoding);
+    float zero = (float)(1 << (bits - 1));
     memset(squares, 0, sizeof(float[2 * AN_PANEL]));
-    for (size_t start = 0; start < k; start += group) {
-        _Alignas(64) uint8_t steps[AN_MAX_ROTATED * AN_PANEL];
+    for (size_t start = 0; start < k; start += AN_ROTATED, panel += AN_ROTATED * 4 * an_encoding_bits(from)) {
+        _Alignas(64) uint8_t steps[AN_ROTATED * AN_PANEL];
+        float factors[AN_ROTATED]; /* the transform, done on both sides, multiplies the product by its size */
+        for (size_t i = 0; i < AN_ROTATED; i++) factors[i] = (gains ? gains[start + i] : 1) / AN_ROTATED;
         for (size_t v = 0; v < NV; v++) {
-            vf w[AN_MAX_ROTATED];
-            for (size_t i = 0; i < group; i++) w[i] = panel_column(from, panel, start + i, v) * factor;
-            if (format->rotated) hadamard_across(w, group);
-            quantize_lanes(format, to, steps, w, v, tries, squares);
+            vf w[AN_ROTATED];
+            vf extreme = from == AN_W_BF16 ? rotate_lanes(w, AN_W_BF16, panel, factors, v)
+                                           : rotate_lanes(w, from, panel, factors, v);
+            vf scale = choose_scale(w, extreme, zero, tries);
+            vu_store_16(to + v * VB / 2, (vu)scale >> 16);
+            round_lanes(steps, w, scale, zero, v, squares);
         }
         to += an_group_header(format);
-        for (size_t i = 0; i < group; i += AN_UNIT, to += 128 * bits) pack_unit(to, steps + i * AN_PANEL, bits);
+        for (size_t i = 0; i < AN_ROTATED; i += AN_UNIT, to += 128 * bits) pack_unit(to, steps + i * AN_PANEL, bits);
     }
 }
 

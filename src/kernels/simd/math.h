@@ -82,15 +82,19 @@ INLINE vf panel_column(an_encoding encoding, const uint8_t *panel, size_t k, siz
     return (vf)(k % 2 ? pair & 0xFFFF0000 : pair << 16);
 }
 
-/* The Hadamard transform across `count` vectors, lane by lane. */
+/* The Hadamard transform across a power of two of vectors, at most 16, lane by lane. */
 INLINE void hadamard_across(vf *x, size_t count) {
-    for (size_t distance = 1; distance < count; distance *= 2)
-        for (size_t start = 0; start < count; start += 2 * distance)
-            for (size_t i = start; i < start + distance; i++) {
-                vf a = x[i], b = x[i + distance];
-                x[i] = a + b;
-                x[i + distance] = a - b;
-            }
+    AN_UNROLL
+    for (size_t level = 0; level < 4; level++) {
+        AN_UNROLL
+        for (size_t i = 0; i < count; i++) {
+            size_t other = i | 1U << level;
+            if (other == i || other >= count) continue;
+            vf a = x[i], b = x[other];
+            x[i] = a + b;
+            x[other] = a - b;
+        }
+    }
 }
 
 /* The address is computed as a number, since it may lie past the end of an object. */
@@ -109,7 +113,8 @@ INLINE void prefetch(const void *base, size_t offset, size_t bytes) {
     switch (rows) {                                                                                                    \
         ROWS_CASE(1, __VA_ARGS__)                                                                                      \
         ROWS_CASE(2, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(3, __VA_ARGS__) ROWS_CASE(4, __VA_ARGS__) ROWS_CASE(5, __VA_ARGS__) ROWS_CASE(6, __VA_ARGS__)        \
-            ROWS_CASE(7, __VA_ARGS__) ROWS_CASE(8, __VA_ARGS__) ROWS_CASE(9, __VA_ARGS__) ROWS_CASE(10, __VA_ARGS__)   \
-                ROWS_CASE(11, __VA_ARGS__) ROWS_CASE(12, __VA_ARGS__) default : break;                                 \
+        ROWS_CASE(3, __VA_ARGS__)                                                                                      \
+        ROWS_CASE(4, __VA_ARGS__) ROWS_CASE(5, __VA_ARGS__) ROWS_CASE(6, __VA_ARGS__) ROWS_CASE(7, __VA_ARGS__)        \
+            ROWS_CASE(8, __VA_ARGS__) ROWS_CASE(9, __VA_ARGS__) ROWS_CASE(10, __VA_ARGS__) ROWS_CASE(11, __VA_ARGS__)  \
+                ROWS_CASE(12, __VA_ARGS__) default : break;                                                            \
     }
