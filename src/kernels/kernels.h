@@ -29,7 +29,7 @@ typedef struct {
 
 enum {
     AN_UNPACKED_BYTES = 24 << 10,
-    AN_PREFETCH = 2048, /* how far ahead of itself a kernel that streams from memory asks for it */
+    AN_PREFETCH = 8192, /* how far ahead of itself a kernel that streams from memory asks for it */
 };
 
 typedef struct {

@@ -118,7 +118,7 @@ static void mix(const attention_job *job, const uint8_t *values, const float *we
                         .sums_stride = job->padded,
                         .k = positions,
                         .first = true,
-                        .ahead = values + (positions == AN_SEGMENT ? AN_PREFETCH : VALUE_PANEL),
+                        .ahead = values + AN_PREFETCH,
                         .ahead_bytes = VALUE_PANEL};
         job->exec->kernels->floats->direct(&tile, rows);
     }

@@ -48,6 +48,7 @@ static void multiply_tiles(const an_matmul_kernels *family, an_tile *block, tili
         tile.w = unpacked;
     }
     const an_patch *first_patch = tile.patch;
+    size_t share = tile.ahead_bytes * tile.k / family->block;
     for (size_t i = 0; i < tiles.count; i++) {
         size_t rows = tiles.height + (i < tiles.taller);
         tile.patch = first_patch;
@@ -57,7 +58,7 @@ static void multiply_tiles(const an_matmul_kernels *family, an_tile *block, tili
             family->hot(&tile, rows);
         tile.x += rows * family->row_bytes;
         tile.sums += rows * AN_PANEL;
-        tile.ahead += tile.ahead_bytes;
+        tile.ahead += share;
     }
     if (direct) block->patch = tile.patch;
 }
@@ -82,7 +83,7 @@ static void multiply_panel(const an_exec *exec, const an_matrix *matrix, size_t 
          tile.start += family->block, tile.w += block_bytes, tile.x += rows * family->row_bytes) {
         tile.k = an_min(family->block, matrix->k - tile.start);
         tile.first = tile.start == 0;
-        tile.ahead = tile.w + (tiles.count == 1 ? AN_PREFETCH : an_panel_bytes(&matrix->format, tile.k));
+        tile.ahead = tile.w + (tiles.count == 1 ? AN_PREFETCH : an_max(AN_PREFETCH, block_bytes));
         if (tiles.count == 1)
             family->direct(&tile, rows);
         else

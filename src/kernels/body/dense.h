@@ -132,7 +132,7 @@ INLINE void dense_direct_tile(an_tile *tile, an_encoding encoding, size_t rows) 
     float_sums sums;
     load_sums(&sums, tile, rows);
     for (size_t end = column + tile->k / 4 * 4; column < end; column += 4, w += step, x += 4 * X_SIZE) {
-        prefetch(ahead, fetched, step);
+        prefetch_far(ahead, fetched, step);
         fetched += ahead_step;
         if (encoding == AN_W_BF12 && __builtin_expect(patched(patch, column), 0)) {
             _Alignas(64) uint8_t restored[256];
@@ -207,8 +207,8 @@ INLINE void dense_hot_tile(const an_tile *tile, size_t rows) {
     float_sums sums;
     load_sums(&sums, tile, rows);
     for (size_t i = 0; i < rounds; i++, w += 4 * X_SIZE * AN_PANEL, x += 4 * X_SIZE) {
-        prefetch(next_rows, i * rows * 4 * X_SIZE, rows * 4 * X_SIZE);
-        prefetch(ahead, i * ahead_step, 128);
+        prefetch_near(next_rows, i * rows * 4 * X_SIZE, rows * 4 * X_SIZE);
+        prefetch_far(ahead, i * ahead_step, 128);
         add_four(&sums, HOT_ENCODING, w, vu_all(0), x, rows);
     }
     store_sums(&sums, tile, rows);

@@ -101,8 +101,8 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
         start_group(&sums, x, g, offset, rows);
         size_t end = k + format.x_group;
         do {
-            if (hot) prefetch(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
-            prefetch(ahead, k / AN_UNIT * ahead_step, hot ? 256 : unit_bytes + 64);
+            if (hot) prefetch_near(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
+            prefetch_far(ahead, k / AN_UNIT * ahead_step, hot ? 256 : unit_bytes + 64);
             add_unit(&sums, w, bits, x, k, rows);
             w += unit_bytes;
             k += AN_UNIT;

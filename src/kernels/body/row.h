@@ -88,7 +88,7 @@ KERNEL float row_ceiling(const float *estimates, const float *bounds, float a, f
 KERNEL uint32_t row_read(const uint8_t *memory, size_t size) {
     vu seen = vu_all(0);
     for (size_t at = 0; at < size; at += 256) {
-        prefetch(memory, at + AN_PREFETCH, 256);
+        prefetch_far(memory, at + AN_PREFETCH, 256);
         AN_UNROLL
         for (size_t i = 0; i < 256; i += VB) seen |= vu_load(memory + at + i);
     }

@@ -98,10 +98,21 @@ INLINE void hadamard_across(vf *x, size_t count) {
 }
 
 /* The address is computed as a number, since it may lie past the end of an object. */
-INLINE void prefetch(const void *base, size_t offset, size_t bytes) {
+INLINE const void *beyond(const void *base, size_t offset) {
+    return (const void *)((uintptr_t)base + offset); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Into the first-level cache, for what is in a cache already. */
+INLINE void prefetch_near(const void *base, size_t offset, size_t bytes) {
     AN_UNROLL
-    for (size_t line = 0; line < bytes; line += 64)
-        __builtin_prefetch((const void *)((uintptr_t)base + offset + line)); /* NOLINT(performance-no-int-to-ptr) */
+    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(beyond(base, offset + line), 0, 3);
+}
+
+/* Into the second level, for memory. The first has too few miss buffers to cover its latency: asking there stalls the
+ * arithmetic, and cost up to a quarter of the decoding speed on Zen 4. */
+INLINE void prefetch_far(const void *base, size_t offset, size_t bytes) {
+    AN_UNROLL
+    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(beyond(base, offset + line), 0, 2);
 }
 
 /* Calls body(arguments, rows) with `rows` as a constant, up to `most`. */
@@ -114,7 +125,8 @@ INLINE void prefetch(const void *base, size_t offset, size_t bytes) {
         ROWS_CASE(1, __VA_ARGS__)                                                                                      \
         ROWS_CASE(2, __VA_ARGS__)                                                                                      \
         ROWS_CASE(3, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(4, __VA_ARGS__) ROWS_CASE(5, __VA_ARGS__) ROWS_CASE(6, __VA_ARGS__) ROWS_CASE(7, __VA_ARGS__)        \
-            ROWS_CASE(8, __VA_ARGS__) ROWS_CASE(9, __VA_ARGS__) ROWS_CASE(10, __VA_ARGS__) ROWS_CASE(11, __VA_ARGS__)  \
+        ROWS_CASE(4, __VA_ARGS__)                                                                                      \
+        ROWS_CASE(5, __VA_ARGS__) ROWS_CASE(6, __VA_ARGS__) ROWS_CASE(7, __VA_ARGS__) ROWS_CASE(8, __VA_ARGS__)        \
+            ROWS_CASE(9, __VA_ARGS__) ROWS_CASE(10, __VA_ARGS__) ROWS_CASE(11, __VA_ARGS__)                            \
                 ROWS_CASE(12, __VA_ARGS__) default : break;                                                            \
     }
