@@ -3,8 +3,9 @@
  * Each group of activations is summed exactly in integers, then scaled and added in fp32. The float sums stay in
  * memory, which leaves the registers to the integer ones. */
 
-/* Codes of fewer than 8 bits, unpacked to a byte each. */
+/* In place of a width: codes unpacked to a byte each, as vb_dot reads them, from fewer than 8 bits or from 8. */
 #define NARROW_BYTES ((size_t)7)
+#define WIDE_BYTES ((size_t)9)
 
 typedef struct {
     vu at[INTEGER_ROWS][NV];
@@ -38,7 +39,7 @@ INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, const
             AN_UNROLL
             for (size_t i = 0; i < held_count; i++) {
                 vu *sum = hold_weights ? &sums->at[j][i] : &sums->at[i][j];
-                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i], bits == 8);
+                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i], bits >= 8);
             }
         }
     }
@@ -87,11 +88,14 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
     const an_format format = *tile->format;
     const an_q8_row *x = (const an_q8_row *)tile->x;
     const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
-    size_t unit_bytes = 128 * (bits == NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
+    size_t unit_bytes = 128 * (bits >= NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
     size_t ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
     float *to = tile->sums;
     uint32_t offset = code_offset(&format);
-    if (tile->first) memset(to, 0, rows * AN_PANEL * sizeof *to);
+    if (tile->first) {
+        AN_UNROLL
+        for (size_t i = 0; i < rows * NV; i++) vf_store(to + i * VL, vf_all(0));
+    }
     for (size_t k = 0, g = 0, width = tile->k; k < width; g++) {
         if ((k & (format.group - 1)) == 0) {
             header = w;
@@ -124,7 +128,7 @@ INTEGER_TILE(direct_q5, 5, false)
 INTEGER_TILE(direct_q6, 6, false)
 INTEGER_TILE(direct_q8, 8, false)
 INTEGER_TILE(hot_narrow, NARROW_BYTES, true)
-INTEGER_TILE(hot_wide, 8, true)
+INTEGER_TILE(hot_wide, WIDE_BYTES, true)
 
 KERNEL void integer_direct(an_tile *tile, size_t rows) {
     static void (*const by_encoding[])(const an_tile *, size_t) = {direct_q2, direct_q3, direct_q4,
@@ -154,7 +158,7 @@ KERNEL void integer_unpack(an_tile *tile, uint8_t *to) {
     case AN_W_Q4: unpack_groups(tile, to, 4); break;
     case AN_W_Q5: unpack_groups(tile, to, 5); break;
     case AN_W_Q6: unpack_groups(tile, to, 6); break;
-    default: memcpy(to, tile->w, an_panel_bytes(tile->format, tile->k));
+    default: unpack_groups(tile, to, 8);
     }
 }
 

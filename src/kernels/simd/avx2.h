@@ -10,7 +10,12 @@
 #define FLOAT_ROWS 3
 #define INTEGER_ROWS 2
 
-INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+/* Given the intrinsic, gcc passes a tile's sums from register to register, and spills some. */
+INLINE vf vf_fma(vf a, vf b, vf c) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
+}
+
 INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
 INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 

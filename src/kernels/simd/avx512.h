@@ -17,7 +17,15 @@
 #define FLOAT_ROWS 12
 #define INTEGER_ROWS 12
 
-INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vf vf_fma(vf a, vf b, vf c) {
+#ifdef AN_SIMDE
+    return _mm512_fmadd_ps(a, b, c);
+#else
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); /* with the intrinsic, gcc spills a tile's sums */
+    return c;
+#endif
+}
+
 INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 

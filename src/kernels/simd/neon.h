@@ -3,6 +3,10 @@
 
 #include <arm_neon.h>
 
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-schedule-insns") /* it hoists a whole tile's loads, and spills the sums to make room */
+#endif
+
 #define VB 16
 #define KERNEL_TARGET
 #include "kernels/simd/types.h"

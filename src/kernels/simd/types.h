@@ -28,7 +28,7 @@ typedef uint8_t vb __attribute__((vector_size(VB)));
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define AN_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define AN_UNROLL _Pragma("GCC unroll 16")
+#define AN_UNROLL _Pragma("GCC unroll 24")
 #endif
 
 INLINE vu vu_load(const void *from) {
