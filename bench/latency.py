@@ -15,9 +15,11 @@ PROMPT = chatml(["Name three things to see in Lisbon, and say why."])
 
 
 def short_chat(
-    bench: Bench, model: Model, tokens: int, rounds: int, read: Callable[[Finished], float]
+    bench: Bench, model: Model, tokens: int, rounds: int, read: Callable[[Finished], float], twice: bool = False
 ) -> dict[str, Figure]:
     def measure(complete: Callable[[], Finished]) -> float:
+        if twice:
+            complete()
         return read(complete())
 
     entrants = [Entrant("anneal", None, partial(measure, partial(bench.anneal.complete, model.folder, PROMPT, tokens)))]
@@ -33,8 +35,11 @@ def start(bench: Bench, model: Model) -> Iterator[Row]:
         with path.open("rb") as file:  # into the page cache
             while file.read(1 << 20):
                 pass
-    found = short_chat(bench, model, 1, 5, lambda finished: finished.first_output_s * 1000)
-    yield Row("start to first token", model.name, "ms", found, 1 if model == QWEN3 else None, rivals=(Llama.name,))
+    # Some virtual machines hand free memory back to their host within seconds, and touching it again is slow. An engine
+    # that packs its weights pays that, unless it has only just run; one that maps its file does not.
+    for work, twice in (("start to first token, after other programs", False), ("start to first token, again", True)):
+        found = short_chat(bench, model, 1, 4, lambda finished: finished.first_output_s * 1000, twice)
+        yield Row(work, model.name, "ms", found, 1 if model == QWEN3 else None, rivals=(Llama.name,))
 
 
 def memory(bench: Bench, model: Model) -> Iterator[Row]:

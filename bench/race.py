@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bench.engines import Anneal, Peer, Setting, Work
-from bench.models import FORMATS, Model
+from bench.models import FORMATS, QWEN3, Model
 from bench.process import say
 from bench.results import Figure
 
@@ -59,6 +59,7 @@ class Bench:
                 for setting in all_settings(model, weights):
                     if not known_format or setting.file == self.decode_setting(peer, model).file:
                         entrants.append(Entrant(peer.name, setting, partial(peer.speed, setting, work)))
+            rounds *= 1 if model == QWEN3 else 2  # short runs are noisier, and cost little
             self.held[model, weights, work] = race(entrants, self.size(2, 1))
         return self.held[model, weights, work]
 

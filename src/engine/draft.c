@@ -36,7 +36,7 @@ static const float PRIOR[AN_MATCH_KINDS][AN_MATCH_CLASSES] = {
 /* A token is drafted if it and all before it are right with this chance: one that is cheap, and one that is not. */
 #define CHEAP_CHANCE 0.1F
 #define DEAR_CHANCE 0.5F
-/* A step of one token has kernels of its own, so having any draft has a cost. It must be expected to win this much. */
+/* Even cheap rows cost something, in the head above all, so a draft must be expected to win this much. */
 #define LEAST_GAIN 0.25F
 
 /* ---- How far to trust a match ---- */
