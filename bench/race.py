@@ -59,8 +59,8 @@ class Bench:
                 for setting in all_settings(model, weights):
                     if not known_format or setting.file == self.decode_setting(peer, model).file:
                         entrants.append(Entrant(peer.name, setting, partial(peer.speed, setting, work)))
-            rounds *= 1 if model == QWEN3 else 2  # short runs are noisier, and cost little
-            self.held[model, weights, work] = race(entrants, self.size(2, 1))
+            rounds = 2 if known_format else 3 if model == QWEN3 else 5  # short runs are noisier, and cheap
+            self.held[model, weights, work] = race(entrants, self.size(rounds, 1))
         return self.held[model, weights, work]
 
     def decode(self, model: Model, weights: str = "exact") -> dict[str, Entrant]:
