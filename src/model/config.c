@@ -1,6 +1,6 @@
 #include "model/config.h"
 
-enum { MAX_VOCABULARY = 1 << 24, MAX_WIDTH = 1 << 20, MAX_LAYERS = 1024, MAX_HEADS = 1024 };
+enum { MAX_VOCABULARY = 1 << 24, MAX_WIDTH = 1 << 18, MAX_LAYERS = 1024, MAX_HEADS = 1024 };
 
 static const an_family families[] = {
     {.model_type = "qwen3", .class_name = "Qwen3ForCausalLM", .head_norms = true, .chatml = true},

@@ -83,6 +83,14 @@ INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases,
     }
 }
 
+/* One row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and asking for every
+ * other line is a tenth faster than asking for all. */
+INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool hot, size_t rows) {
+    size_t bytes = hot ? 256 : 128 * bits + 64, stride = bits == 8 && rows == 1 ? 128 : 64;
+    AN_UNROLL
+    for (size_t at = 0; at < bytes; at += stride) prefetch_far(ahead, at, 1);
+}
+
 /* The float sums must be 32 apart. */
 INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows) {
     const an_format format = *tile->format;
@@ -106,7 +114,7 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
         size_t end = k + format.x_group;
         do {
             if (hot) prefetch_near(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
-            prefetch_far(ahead, k / AN_UNIT * ahead_step, hot ? 256 : unit_bytes + 64);
+            prefetch_unit(beyond(ahead, k / AN_UNIT * ahead_step), bits, hot, rows);
             add_unit(&sums, w, bits, x, k, rows);
             w += unit_bytes;
             k += AN_UNIT;

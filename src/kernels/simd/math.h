@@ -119,14 +119,20 @@ INLINE void prefetch_far(const void *base, size_t offset, size_t bytes) {
 #define ROWS_CASE(n, most, body, ...)                                                                                  \
     case n:                                                                                                            \
         if ((n) <= (most)) body(__VA_ARGS__, (n) <= (most) ? (n) : 1);                                                 \
-        break;
+        break
 #define FOR_ROWS(rows, ...)                                                                                            \
     switch (rows) {                                                                                                    \
-        ROWS_CASE(1, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(2, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(3, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(4, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(5, __VA_ARGS__)                                                                                      \
-        ROWS_CASE(6, __VA_ARGS__) ROWS_CASE(7, __VA_ARGS__) ROWS_CASE(8, __VA_ARGS__) ROWS_CASE(9, __VA_ARGS__)        \
-            ROWS_CASE(10, __VA_ARGS__) ROWS_CASE(11, __VA_ARGS__) ROWS_CASE(12, __VA_ARGS__) default : break;          \
+        ROWS_CASE(1, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(2, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(3, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(4, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(5, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(6, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(7, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(8, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(9, __VA_ARGS__);                                                                                     \
+        ROWS_CASE(10, __VA_ARGS__);                                                                                    \
+        ROWS_CASE(11, __VA_ARGS__);                                                                                    \
+        ROWS_CASE(12, __VA_ARGS__);                                                                                    \
+    default: break;                                                                                                    \
     }
