@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/float_mode.h"
 #include "engine/batch.h"
 
 struct an_engine {
@@ -55,7 +56,9 @@ static void drive_or_wait(an_engine *engine, bool step) {
     an_batch_sweep(batch, &done);
     if (forgets != engine->forgets_done) an_cache_clear(&batch->cache);
     if (step) {
+        fenv_t callers = an_default_float_mode(); /* this thread samples for every request */
         an_batch_step(batch);
+        fesetenv(&callers);
         an_batch_sweep(batch, &done);
     }
 

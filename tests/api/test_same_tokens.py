@@ -172,6 +172,12 @@ def test_logits_that_are_not_finite_fail_that_request_alone(api, tmp_path):
         assert essence(api.finish(1)) == expected[0]
         assert results(api, good) == expected  # in the pages that the failed request spoiled
 
+    # The failure shows only at the prompt's end, when the chunk that holds the poison is already in the cache.
+    api("load", folder=folder, prefill_chunk=32)
+    api.refusal(Code.BACKEND, "generate", tokens=[*letters(50, 0)[:31], poison, *letters(60, 1)])
+    after = api("generate", **good[1])
+    assert (after["cached_tokens"], essence(after)) == (31, expected[1])
+
 
 @pytest.mark.heavy
 def test_real_weights(api, smollm):

@@ -17,6 +17,8 @@ enum {
     PARTIAL_HEAD = 16,    /* floats before a partial result's values: its an_weighing */
 };
 
+enum { HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };
+
 static const an_format HALVES = {.encoding = AN_W_F16};
 
 typedef struct {
@@ -52,18 +54,30 @@ static void prefetch_heads(const attention_job *job, const an_query_block *block
         an_prefetch(an_slot_row(job->exec, slot, token) + head * width, width);
 }
 
+static bool all_finite(const uint16_t *halves, size_t count) {
+    int finite = 1;
+    for (size_t i = 0; i < count; i++) finite &= (halves[i] & HALF_INFINITY) != HALF_INFINITY;
+    return finite;
+}
+
 static void store_token(const attention_job *job, const an_span *span, size_t token, size_t head, float *buffer) {
     const an_exec *exec = job->exec;
     size_t size = job->in->head_size, position = (size_t)exec->positions[token], at = position % AN_SEGMENT;
+    uint16_t key[AN_MAX_HEAD_SIZE], value[AN_MAX_HEAD_SIZE];
+    exec->kernels->row->to_half(key, an_operand_read(exec, &job->in->y, token, head * size, size, buffer), size);
+    exec->kernels->row->to_half(value, an_slot_row(exec, job->in->z.slot, token) + head * size, size);
+    memset(value + size, 0, (job->padded - size) * sizeof *value);
+    /* Earlier tokens of a tile weigh this value by zero, so it must be finite. A NaN in the key instead fails every
+     * token that does attend to it, and no other. */
+    if (!all_finite(key, size) || !all_finite(value, size)) {
+        key[0] = HALF_NAN;
+        memset(value, 0, size * sizeof *value);
+    }
     uint8_t *memory = head_in_page(job->in, span->pages[position / AN_SEGMENT], head);
-    uint16_t halves[AN_MAX_HEAD_SIZE];
-    exec->kernels->row->to_half(halves, an_operand_read(exec, &job->in->y, token, head * size, size, buffer), size);
     uint16_t *keys = (uint16_t *)(memory + at / AN_PANEL * size * LINE) + at % AN_PANEL;
-    for (size_t i = 0; i < size; i++) keys[i * AN_PANEL] = halves[i];
-    const float *value = an_slot_row(exec, job->in->z.slot, token) + head * size;
+    for (size_t i = 0; i < size; i++) keys[i * AN_PANEL] = key[i];
     uint8_t *values = memory + an_key_bytes(size) + at * LINE;
-    for (size_t i = 0; i < size; i += AN_PANEL, values += VALUE_PANEL)
-        exec->kernels->row->to_half((uint16_t *)values, value + i, an_min(AN_PANEL, size - i));
+    for (size_t i = 0; i < size; i += AN_PANEL, values += VALUE_PANEL) memcpy(values, value + i, LINE);
 }
 
 /* A token belongs to the block that holds its first row. */

@@ -1,13 +1,13 @@
 /* cpu.c: the CPU backend's table, and a compiled function's life. */
 #include "backend/cpu/cpu.h"
 
-#include <fenv.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend/cpu/exec.h"
 #include "base/cpu_features.h"
+#include "base/float_mode.h"
 #include "base/machine.h"
 
 an_code an_cpu_kernels(const an_kernels **out, an_error *error) {
@@ -59,12 +59,17 @@ static void summarise(an_exec *exec) {
     info->bytes = info->weight_bytes + exec->work.size + exec->sparse.size;
 }
 
-static an_code allocate(an_exec *exec, an_error *error) {
+static an_code check_limit(const an_exec *exec, an_error *error) {
     uint64_t limit = exec->options.memory_limit;
     if (limit && exec->info.bytes > limit)
         return an_fail(error, ANNEAL_NO_MEMORY,
                        "the model needs %" PRIu64 " bytes of memory, and the limit is %" PRIu64, exec->info.bytes,
                        limit);
+    return ANNEAL_OK;
+}
+
+static an_code allocate(an_exec *exec, an_error *error) {
+    AN_TRY(check_limit(exec, error));
     exec->weights.start = an_pages_alloc(exec->weights.size, true);
     exec->work.start = an_pages_alloc(exec->work.size, true);
     exec->sparse.start = an_pages_alloc(exec->sparse.size, false);
@@ -77,12 +82,13 @@ static an_code allocate(an_exec *exec, an_error *error) {
 static an_code pack_weights(an_exec *exec, an_error *error) {
     const an_compile_options *options = &exec->options;
     for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) {
-        fenv_t callers;
-        fegetenv(&callers);
-        fesetenv(FE_DFL_ENV); /* quantising rounds, and must do so alike on every thread */
+        fenv_t callers = an_default_float_mode(); /* quantising rounds, and must do so alike on every thread */
         an_code code = an_matrix_pack(matrix, exec->kernels, exec->pool, error);
         fesetenv(&callers);
         AN_TRY(code);
+        exec->info.weight_bytes += matrix->spilled_bytes;
+        exec->info.bytes += matrix->spilled_bytes;
+        AN_TRY(check_limit(exec, error));
         double done =
             matrix->next ? (double)(matrix->next->data - exec->weights.start) / (double)exec->weights.size : 1;
         if (options->progress && !options->progress(done, options->progress_user))

@@ -16,6 +16,7 @@ typedef struct an_matrix {
     size_t header; /* bytes before a panel's weights */
     size_t stride; /* bytes from one panel to the next */
     uint8_t *data;
+    size_t spilled_bytes; /* of patch lists beside `data`; known once it is packed */
     /* An exact head has a coarse copy to scan first. `bounds` has 64 floats for each of its panels: the length of each
      * output's error, then the length of its weights. It is NULL if no bound can be proved. */
     struct an_matrix *scan;

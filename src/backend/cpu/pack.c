@@ -12,6 +12,7 @@ typedef struct {
     uint8_t *rows, *plain;
     an_patch *patches;
     an_error error;
+    size_t spilled_bytes;
     bool unbounded;
 } packer;
 
@@ -68,6 +69,7 @@ static an_code shrink(const pack_job *job, size_t panel, packer *own) {
                                                           matrix->format.base, own->patches);
     an_panel_header *header = an_panel_start(matrix, panel);
     if (sizeof *header + size > matrix->header && !(header->spilled = malloc(size))) return an_no_memory(&own->error);
+    if (header->spilled) own->spilled_bytes += size;
     memcpy(header->spilled ? header->spilled : header->patches, own->patches, size);
     return ANNEAL_OK;
 }
@@ -125,6 +127,7 @@ static an_code run_packers(pack_job *job, uint8_t *scratch, size_t part, an_pool
     an_pool_run(pool, job->matrix->panels, pack_task, job);
     for (const packer *done = job->packers; done < job->packers + threads; done++) {
         if (done->error.code != ANNEAL_OK) return an_fail(error, done->error.code, "%s", done->error.message);
+        job->matrix->spilled_bytes += done->spilled_bytes;
         if (done->unbounded) job->matrix->bounds = NULL;
     }
     return ANNEAL_OK;

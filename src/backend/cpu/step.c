@@ -1,7 +1,6 @@
 /* step.c: checks a step and runs the plan on it. */
-#include <fenv.h>
-
 #include "backend/cpu/exec.h"
+#include "base/float_mode.h"
 
 static an_code place_tokens(an_exec *exec, const an_step *step, an_error *error) {
     exec->tokens = 0;
@@ -52,9 +51,7 @@ an_code an_run_step(an_exec *exec, const an_step *step, an_error *error) {
     AN_TRY(check_wanted(exec, step, error));
     exec->step = step;
     /* This thread computes too, so it must round and flush as the pool's threads do. */
-    fenv_t callers;
-    fegetenv(&callers);
-    fesetenv(FE_DFL_ENV);
+    fenv_t callers = an_default_float_mode();
     an_code code = run_plan(exec, step, error);
     fesetenv(&callers);
     return code;
