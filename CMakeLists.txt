@@ -52,7 +52,7 @@ endif()
 # ---- libanneal, static and shared, from one set of objects ----
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-  src/base/*.c src/ir/*.c src/backend/*.c src/text/*.c src/model/*.c src/engine/*.c src/api/*.c)
+  src/base/*.c src/ir/*.c src/mil/*.c src/backend/*.c src/text/*.c src/model/*.c src/engine/*.c src/api/*.c)
 add_library(anneal_objects OBJECT ${library_sources})
 target_link_libraries(anneal_objects PRIVATE ${library_dependencies})
 

@@ -10,7 +10,7 @@
  * One thread at a time may use an an_exec and its pages. */
 #pragma once
 
-#include "ir/ir.h"
+#include "backend/runner.h"
 
 /* A compiled function. It keeps no reference to the program or its files. */
 typedef struct an_exec an_exec;
@@ -80,6 +80,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    const an_runner *runner; /* for any function; the rest is for language models */
     /* `op` belongs to a verified function. */
     bool (*supports)(const an_op *op, an_error *why_not);
     an_code (*compile)(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error);

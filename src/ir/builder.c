@@ -21,6 +21,7 @@ void an_builder_start(an_builder *builder, an_program *program, const char *name
     an_func *func = keep(builder, &program->arena, NULL, sizeof *func);
     if (!func) return;
     func->program = program;
+    func->opset = AN_NEWEST_OPSET;
     builder->func = func;
     builder->tail = &func->ops;
     func->name = own(builder, name, strlen(name));
@@ -72,7 +73,7 @@ static an_op *new_op(an_builder *builder, an_op_kind kind, size_t arg_count) {
 
 static an_value *append(an_builder *builder, an_op *op, const char *name) {
     an_type types[AN_MAX_RESULTS];
-    if (failed(builder) || an_op_infer(op, types, &builder->error) != ANNEAL_OK) return NULL;
+    if (failed(builder) || an_op_infer(op, builder->func->opset, types, &builder->error) != ANNEAL_OK) return NULL;
     for (size_t i = 0; i < op->result_count; i++) {
         op->results[i].type = types[i];
         define(builder, &op->results[i], name, op);

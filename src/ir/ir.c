@@ -12,7 +12,10 @@ an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size
 an_program *an_program_new(void) { return calloc(1, sizeof(an_program)); }
 
 void an_program_free(an_program *program) {
-    if (program) an_arena_free(&program->arena);
+    if (!program) return;
+    for (size_t i = 0; i < program->file_count; i++) an_file_close(program->files[i]);
+    free(program->files);
+    an_arena_free(&program->arena);
     free(program);
 }
 

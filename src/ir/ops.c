@@ -195,7 +195,8 @@ static an_code check_arguments(const an_op *op, const an_op_info *info, an_error
     return ANNEAL_OK;
 }
 
-an_code an_op_infer(const an_op *op, an_type *results, an_error *error) {
+an_code an_op_infer(const an_op *op, int opset, an_type *results, an_error *error) {
+    (void)opset;
     const an_op_info *info = an_op_lookup(op->kind);
     an_code code = check_arguments(op, info, error);
     if (code == ANNEAL_OK) code = info->infer(op, results, error);

@@ -7,10 +7,13 @@ static const struct {
     const char *name;
     size_t bits;
 } DTYPES[AN_DTYPE_COUNT] = {
-    [AN_FP32] = {"fp32", 32},    [AN_FP16] = {"fp16", 16},     [AN_BF16] = {"bf16", 16},     [AN_BOOL] = {"bool", 8},
-    [AN_STRING] = {"string", 8}, [AN_INT8] = {"int8", 8},      [AN_INT16] = {"int16", 16},   [AN_INT32] = {"int32", 32},
-    [AN_UINT8] = {"uint8", 8},   [AN_UINT16] = {"uint16", 16}, [AN_UINT32] = {"uint32", 32}, [AN_UINT2] = {"uint2", 2},
-    [AN_UINT3] = {"uint3", 3},   [AN_UINT4] = {"uint4", 4},    [AN_UINT5] = {"uint5", 5},    [AN_UINT6] = {"uint6", 6},
+    [AN_FP32] = {"fp32", 32},     [AN_FP16] = {"fp16", 16},     [AN_BF16] = {"bf16", 16},
+    [AN_BOOL] = {"bool", 8},      [AN_STRING] = {"string", 8},  [AN_INT8] = {"int8", 8},
+    [AN_INT16] = {"int16", 16},   [AN_INT32] = {"int32", 32},   [AN_UINT8] = {"uint8", 8},
+    [AN_UINT16] = {"uint16", 16}, [AN_UINT32] = {"uint32", 32}, [AN_UINT2] = {"uint2", 2},
+    [AN_UINT64] = {"uint64", 64}, [AN_UINT1] = {"uint1", 1},    [AN_INT4] = {"int4", 4},
+    [AN_UINT3] = {"uint3", 3},    [AN_UINT4] = {"uint4", 4},    [AN_UINT5] = {"uint5", 5},
+    [AN_UINT6] = {"uint6", 6},
 };
 
 const char *an_dtype_name(an_dtype dtype) { return DTYPES[dtype].name; }
@@ -20,6 +23,13 @@ bool an_type_equal(const an_type *a, const an_type *b) {
     if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
     for (int i = 0; i < a->rank; i++)
         if (a->dims[i] != b->dims[i]) return false;
+    return true;
+}
+
+bool an_type_compatible(const an_type *a, const an_type *b) {
+    if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
+    for (int i = 0; i < a->rank; i++)
+        if (a->dims[i] != b->dims[i] && a->dims[i] != AN_UNKNOWN && b->dims[i] != AN_UNKNOWN) return false;
     return true;
 }
 

@@ -15,12 +15,15 @@ typedef enum {
     AN_UINT8,
     AN_UINT16,
     AN_UINT32,
+    AN_UINT64,
     /* Narrower than a byte: one little-endian bit stream, element i at bit i * width. */
     AN_UINT2,
     AN_UINT3,
     AN_UINT4,
     AN_UINT5,
     AN_UINT6,
+    AN_UINT1,
+    AN_INT4,
     AN_DTYPE_COUNT
 } an_dtype;
 
@@ -32,6 +35,8 @@ enum { AN_MAX_RANK = 8 };
 
 /* A negative dimension is a symbol: a size known only at run time. Equal symbols are equal sizes. */
 #define AN_SYMBOL(index) (-1 - (int64_t)(index))
+/* MIL's "?": a size that is unrelated to any other, even to another AN_UNKNOWN. */
+#define AN_UNKNOWN (-((int64_t)1 << 62))
 
 typedef struct {
     an_dtype dtype;
@@ -45,6 +50,8 @@ typedef struct {
     ((an_type){.dtype = (element), .rank = (int)AN_COUNT(((int64_t[]){__VA_ARGS__})), .dims = {__VA_ARGS__}})
 
 bool an_type_equal(const an_type *a, const an_type *b);
+/* Whether one tensor could have both types: they are equal wherever neither dimension is AN_UNKNOWN. */
+bool an_type_compatible(const an_type *a, const an_type *b);
 /* The product of the dimensions from `first` on; -1 if one is a symbol, or if its bits would overflow. */
 int64_t an_type_elements(const an_type *type, int first);
 /* The size of a type with no symbols. */

@@ -26,7 +26,7 @@ static an_code verify_op(scope *known, const an_op *op, an_error *error) {
                        info->results);
     for (size_t i = 0; i < op->arg_count; i++) AN_TRY(use(known, op->args[i].value, error));
     an_type inferred[AN_MAX_RESULTS];
-    AN_TRY(an_op_infer(op, inferred, error));
+    AN_TRY(an_op_infer(op, AN_NEWEST_OPSET, inferred, error));
     for (size_t i = 0; i < op->result_count; i++) {
         const an_value *result = &op->results[i];
         if (!an_type_equal(&result->type, &inferred[i]))

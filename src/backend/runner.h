@@ -1,0 +1,48 @@
+/* runner.h: what the gate asks of a backend that runs any function, on tensors. One thread at a time may use a
+ * runnable. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* Row-major elements of a type with fixed sizes, at any alignment. */
+typedef struct {
+    an_type type;
+    const void *data;
+} an_tensor;
+
+/* A compiled function with its state. It keeps no reference to the program or its files. */
+typedef struct an_runnable an_runnable;
+
+typedef struct {
+    int32_t threads;       /* 0 means the machine's fast cores */
+    uint64_t memory_limit; /* for constants and tensors together; 0 means what the machine or cgroup has */
+    bool verbatim;         /* no retry, and the backend's own words for a failure */
+} an_runner_options;
+
+typedef struct {
+    const char *kernels; /* a static string */
+    int32_t threads;
+    uint64_t bytes; /* held now */
+} an_runnable_info;
+
+typedef struct {
+    /* One for each input of the function, in order; those of states are not read. The caller has checked them against
+     * the declared types and the flexible shapes. */
+    const an_tensor *inputs;
+    /* Filled, one for each output. The data is the backend's, and lasts until its next call. */
+    an_tensor *outputs;
+    /* Polled between operations, on the calling thread; may be NULL. True gives ANNEAL_CANCELLED. */
+    bool (*interrupted)(void *user);
+    void *user;
+} an_evaluation;
+
+typedef struct {
+    /* `op` belongs to a verified function. */
+    bool (*supports)(const an_op *op, an_error *why_not);
+    an_code (*compile)(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error);
+    /* If it fails or is interrupted, the state is as it was. */
+    an_code (*evaluate)(an_runnable *runnable, const an_evaluation *evaluation, an_error *error);
+    void (*reset)(an_runnable *runnable); /* zeroes the state */
+    an_runnable_info (*describe)(const an_runnable *runnable);
+    void (*destroy)(an_runnable *runnable); /* accepts NULL */
+} an_runner;
