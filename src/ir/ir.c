@@ -4,6 +4,9 @@
 #include <string.h>
 
 an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error) {
+    if (!data->bytes && !data->file)
+        return an_fail(error, ANNEAL_NOT_FOUND, "the weight file %s is not loaded",
+                       data->blob.path ? data->blob.path : "");
     if (!data->bytes) return an_file_read(data->file, data->offset + offset, to, size, error);
     memcpy(to, (const char *)data->bytes + offset, size);
     return ANNEAL_OK;
@@ -44,11 +47,43 @@ const an_op *an_value_from(const an_value *value, an_op_kind kind) {
     return value && value->op && value->op->kind == kind ? value->op : NULL;
 }
 
+const char *an_op_name(const an_op *op) {
+    return op->kind == AN_OP_OTHER && op->other ? op->other : an_op_lookup(op->kind)->name;
+}
+
+bool an_value_known(const an_value *value) {
+    if (!value || value->type.dtype == AN_STRING) return false;
+    const an_data *data = an_value_data(value);
+    return value->live || (data && data->bytes);
+}
+
+double an_value_number(const an_value *value, size_t i) {
+    an_dtype dtype = value->type.dtype;
+    if (!value->live) return an_element_get(dtype, value->op->data.bytes, i);
+    return an_element_get(an_dtype_is_float(dtype) ? AN_FP32 : dtype == AN_UINT32 ? dtype : AN_INT32, value->live, i);
+}
+
+double an_arg_number(const an_op *op, const char *name, double otherwise) {
+    const an_value *value = an_op_arg(op, name);
+    return an_value_known(value) && an_type_elements(&value->type, 0) == 1 ? an_value_number(value, 0) : otherwise;
+}
+
+const char *an_arg_string(const an_op *op, const char *name, const char *otherwise) {
+    const char *text = an_value_literal(an_op_arg(op, name), AN_STRING);
+    return text ? text : otherwise;
+}
+
+static void count_uses(const an_op *ops, an_value *const *outputs, size_t output_count, size_t *uses) {
+    for (const an_op *op = ops; op; op = op->next) {
+        for (size_t i = 0; i < op->arg_count; i++) uses[op->args[i].value->id]++;
+        for (const an_block *block = op->blocks; block; block = block->next)
+            count_uses(block->ops, block->outputs, block->output_count, uses);
+    }
+    for (size_t i = 0; i < output_count; i++) uses[outputs[i]->id]++;
+}
+
 size_t *an_count_uses(const an_func *func) {
     size_t *uses = calloc(func->value_count + 1, sizeof *uses);
-    if (!uses) return NULL;
-    for (const an_op *op = func->ops; op; op = op->next)
-        for (size_t i = 0; i < op->arg_count; i++) uses[op->args[i].value->id]++;
-    for (size_t i = 0; i < func->output_count; i++) uses[func->outputs[i]->id]++;
+    if (uses) count_uses(func->ops, func->outputs, func->output_count, uses);
     return uses;
 }

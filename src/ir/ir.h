@@ -53,6 +53,9 @@ typedef struct an_block {
     struct an_block *next;
 } an_block;
 
+/* How deep blocks may lie within blocks. */
+enum { AN_MAX_BLOCK_DEPTH = 64 };
+
 struct an_op {
     an_op_kind kind;
     const char *other; /* the name of an AN_OP_OTHER */

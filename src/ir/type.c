@@ -40,6 +40,13 @@ int64_t an_type_elements(const an_type *type, int first) {
     return count <= INT64_MAX / 64 ? count : -1;
 }
 
+bool an_type_fits(const an_type *type) {
+    an_type least = *type;
+    for (int i = 0; i < type->rank; i++)
+        if (least.dims[i] < 1) least.dims[i] = 1;
+    return an_type_elements(&least, 0) >= 0;
+}
+
 size_t an_type_bytes(const an_type *type) {
     return an_ceil_div((size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype), 8);
 }
@@ -51,8 +58,11 @@ an_type_text an_type_format(const an_type *type) {
                    an_dtype_name(type->dtype), type->rank ? ", [" : "");
     for (int i = 0; i < type->rank; i++) {
         int64_t dim = type->dims[i];
-        at += snprintf(at, (size_t)(end - at), "%s%s%" PRId64, i ? ", " : "", dim < 0 ? "s" : "",
-                       dim < 0 ? -1 - dim : dim);
+        const char *comma = i ? ", " : "";
+        if (dim == AN_UNKNOWN)
+            at += snprintf(at, (size_t)(end - at), "%s?", comma);
+        else
+            at += snprintf(at, (size_t)(end - at), "%s%s%" PRId64, comma, dim < 0 ? "s" : "", dim < 0 ? -1 - dim : dim);
     }
     (void)snprintf(at, (size_t)(end - at), "%s%s", type->rank ? "]>" : "", type->state ? ">" : "");
     return out;

@@ -30,6 +30,10 @@ typedef enum {
 const char *an_dtype_name(an_dtype dtype);
 size_t an_dtype_bits(an_dtype dtype);
 static inline bool an_dtype_is_float(an_dtype dtype) { return dtype <= AN_BF16; }
+static inline bool an_dtype_is_integer(an_dtype dtype) { return dtype >= AN_INT8; }
+static inline bool an_dtype_is_signed(an_dtype dtype) {
+    return dtype <= AN_INT32 ? dtype != AN_BOOL && dtype != AN_STRING : dtype == AN_INT4;
+}
 
 enum { AN_MAX_RANK = 8 };
 
@@ -54,10 +58,12 @@ bool an_type_equal(const an_type *a, const an_type *b);
 bool an_type_compatible(const an_type *a, const an_type *b);
 /* The product of the dimensions from `first` on; -1 if one is a symbol, or if its bits would overflow. */
 int64_t an_type_elements(const an_type *type, int first);
+/* Whether the sizes that are fixed are small enough for any product of them, even beside an extent of 0. */
+bool an_type_fits(const an_type *type);
 /* The size of a type with no symbols. */
 size_t an_type_bytes(const an_type *type);
 
-/* As MIL spells it, with s0, s1, ... for symbols. */
+/* As MIL spells it, with ? for AN_UNKNOWN and s0, s1, ... for symbols. */
 typedef struct {
     char text[32 + 22 * AN_MAX_RANK];
 } an_type_text;
