@@ -1,4 +1,4 @@
-/* avx2.c: every family, for AVX2. */
+/* avx2.c: the language model's families, for AVX2. */
 #include "kernels/families.h"
 
 #if defined(__x86_64__)

@@ -6,7 +6,7 @@
  * `direct` and `hot` computes it. Batching, drafting and the prefix cache rely on this to give the same bits. */
 #pragma once
 
-#include "kernels/layout.h"
+#include "kernels/tensor.h"
 
 /* Some rows of one block of activations, times one block of one panel. */
 typedef struct {
@@ -99,6 +99,7 @@ typedef struct {
     const an_matmul_kernels *integer; /* int8 activations; Q weights */
     const an_row_kernels *row;
     const an_pack_kernels *pack;
+    const an_tensor_kernels *tensor;
 } an_kernels;
 
 /* The sets built for this architecture, best first. NULL past the last, which runs anywhere. */

@@ -1,4 +1,4 @@
-/* neon.c: every family, for NEON. */
+/* neon.c: the language model's families, for NEON. */
 #include "kernels/families.h"
 
 #if defined(__aarch64__)

@@ -1,4 +1,4 @@
-/* portable.c: every family, for any processor. */
+/* portable.c: the language model's families, for any processor. */
 #include "kernels/families.h"
 
 #include "kernels/simd/portable.h"

@@ -16,6 +16,7 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return c;
 }
 
+INLINE vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
 INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
 INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 

@@ -26,6 +26,7 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
 #endif
 }
 
+INLINE vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
 INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 

@@ -15,6 +15,7 @@
 #define INTEGER_ROWS 3
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
 INLINE vf vf_max(vf a, vf b) { return vmaxq_f32(a, b); }
 INLINE vf vf_min(vf a, vf b) { return vminq_f32(a, b); }
 INLINE vf vf_swap(vf v, size_t distance) { return distance == 2 ? vextq_f32(v, v, 2) : vrev64q_f32(v); }

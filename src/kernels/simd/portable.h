@@ -2,6 +2,8 @@
  * definition. */
 #pragma once
 
+#include <math.h>
+
 #define VB 16
 #define KERNEL_TARGET
 #define KEEP_LOOPS
@@ -12,6 +14,8 @@
 
 /* a * b + c, rounded once where the processor can. */
 INLINE vf vf_fma(vf a, vf b, vf c) { return a * b + c; }
+
+INLINE vf vf_sqrt(vf x) { return (vf){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 
 /* With a NaN these two may give either operand. */
 INLINE vf vf_max(vf a, vf b) { return (vf)(((a > b) & (vi)a) | (~(a > b) & (vi)b)); }
