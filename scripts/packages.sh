@@ -40,7 +40,10 @@ check_group() {
         need clang-tidy llvm program clang-tidy
         need shellcheck shellcheck program shellcheck
         ;;
-    test) need libcmocka-dev cmocka library cmocka ;;
+    test)
+        need libcmocka-dev cmocka library cmocka
+        need graphviz graphviz program dot
+        ;;
     aarch64)
         need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" - compiles aarch64-linux-gnu-gcc
         need qemu-user - program qemu-aarch64
