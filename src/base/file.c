@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LARGEST_READ = 1 << 30 }; /* macOS refuses a read of 2 GiB */
+enum { LARGEST_TRANSFER = 1 << 30 }; /* macOS refuses a read or a write of 2 GiB */
 
 static an_code measure(an_file *file, an_error *error) {
     struct stat status;
@@ -42,7 +43,7 @@ void an_file_close(an_file *file) {
 an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error) {
     for (size_t done = 0; done < size;) {
         ssize_t got =
-            pread(file->descriptor, (char *)to + done, an_min(size - done, LARGEST_READ), (off_t)(offset + done));
+            pread(file->descriptor, (char *)to + done, an_min(size - done, LARGEST_TRANSFER), (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return an_fail_errno(error, errno, file->path);
         if (got == 0)
@@ -74,6 +75,52 @@ an_code an_read_text(const char *path, size_t limit, an_buffer *out, an_error *e
     an_file_close(file);
     if (code != ANNEAL_OK) an_buffer_free(out);
     return code;
+}
+
+an_code an_make_parents(const char *path, an_error *error) {
+    char *folder = strdup(path);
+    if (!folder) return an_no_memory(error);
+    an_code code = ANNEAL_OK;
+    for (char *slash = folder + (*folder == '/'); code == ANNEAL_OK && (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        struct stat status;
+        if (stat(folder, &status) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST) code = an_fail_errno(error, errno, folder);
+    }
+    free(folder);
+    return code;
+}
+
+/* Gives 0 or an errno. */
+static int write_new(const char *path, const char *bytes, size_t size) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666), failure = 0;
+    if (descriptor < 0) return errno;
+    for (size_t done = 0; done < size && !failure;) {
+        ssize_t put = write(descriptor, bytes + done, an_min(size - done, LARGEST_TRANSFER));
+        if (put >= 0) done += (size_t)put;
+        if (put < 0 && errno != EINTR) failure = errno;
+    }
+    return close(descriptor) != 0 && !failure ? errno : failure;
+}
+
+an_code an_write_file(const char *path, const void *bytes, size_t size, an_error *error) {
+    AN_TRY(an_make_parents(path, error));
+    an_buffer partial = {0};
+    an_buffer_printf(&partial, "%s.%ld.partial", path, (long)getpid());
+    if (!partial.data) return an_no_memory(error);
+    int failure = write_new(partial.data, bytes, size);
+    if (!failure && rename(partial.data, path) != 0) failure = errno;
+    if (failure) unlink(partial.data);
+    an_buffer_free(&partial);
+    return failure ? an_fail_errno(error, failure, path) : ANNEAL_OK;
+}
+
+bool an_path_stays_inside(const char *path) {
+    for (const char *part = path; *part; part += *part == '/') {
+        size_t length = strcspn(part, "/");
+        if (an_text_is(part, length, "..")) return false;
+        part += length;
+    }
+    return path[0] && path[0] != '/';
 }
 
 char *an_path_join(const char *folder, const char *name) {

@@ -9,6 +9,14 @@
 
 enum { ARENA_BLOCK = 32 << 10, HUGE_PAGE = 2 << 20 };
 
+bool an_is_among(const char *word, const char *words) {
+    for (size_t length; *words; words += length + (words[length] == ' ')) {
+        length = strcspn(words, " ");
+        if (an_text_is(words, length, word)) return true;
+    }
+    return false;
+}
+
 bool an_reserve(void *items, size_t *capacity, size_t needed, size_t item_size) {
     if (needed <= *capacity) return true;
     if (needed > SIZE_MAX / 2 / item_size) return false;

@@ -1,12 +1,21 @@
 /* memory.h: growing buffers, arenas and whole pages. Small objects use malloc and free directly. */
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 
 static inline size_t an_min(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t an_max(size_t a, size_t b) { return a > b ? a : b; }
 static inline size_t an_ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
 static inline size_t an_round_up(size_t a, size_t b) { return an_ceil_div(a, b) * b; }
+
+/* Whether text that has no zero in it, and need not end with one, is this word. */
+static inline bool an_text_is(const char *text, size_t length, const char *word) {
+    return (length == 0 || *text == *word) && strncmp(text, word, length) == 0 && word[length] == '\0';
+}
+/* Whether it is one of the words that spaces separate in `words`. */
+bool an_is_among(const char *word, const char *words);
 
 /* Makes room for `needed` items, doubling. `items` is the address of the array's pointer, unchanged on failure. */
 bool an_reserve(void *items, size_t *capacity, size_t needed, size_t item_size);

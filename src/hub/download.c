@@ -98,7 +98,7 @@ static an_code receive_and_check(transfer *job, an_error *error) {
 static an_code fetch_blob(an_hub_session *session, const an_hub_file *file, const an_path *blob, an_error *error) {
     transfer job = {.session = session, .file = file};
     AN_TRY(an_path_format(&job.path, error, "%s.incomplete", blob->text));
-    AN_TRY(an_path_make_parents(blob, error));
+    AN_TRY(an_make_parents(blob->text, error));
     int64_t kept = an_path_size(&job.path);
     job.done = kept > 0 ? (uint64_t)kept : 0;
     job.descriptor = open(job.path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
@@ -134,7 +134,7 @@ static void wait_for_lock(const an_hub_session *session, const an_hub_file *file
 an_code an_hub_download(an_hub_session *session, const an_hub_file *file, an_error *error) {
     an_path path;
     AN_TRY(an_path_format(&path, error, "%s/%s.lock", session->repo.locks.text, file->tag));
-    AN_TRY(an_path_make_parents(&path, error));
+    AN_TRY(an_make_parents(path.text, error));
     int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
     if (lock < 0) return an_fail_errno(error, errno, path.text);
     wait_for_lock(session, file, lock);

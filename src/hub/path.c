@@ -21,19 +21,8 @@ int64_t an_path_size(const an_path *path) {
     return stat(path->text, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
-an_code an_path_make_parents(const an_path *path, an_error *error) {
-    an_path folder = *path;
-    for (char *slash = strchr(folder.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(folder.text, F_OK) != 0 && mkdir(folder.text, 0777) != 0 && errno != EEXIST)
-            return an_fail_errno(error, errno, folder.text);
-        *slash = '/';
-    }
-    return ANNEAL_OK;
-}
-
 static an_code begin_replacement(const an_path *path, an_path *draft, an_error *error) {
-    AN_TRY(an_path_make_parents(path, error));
+    AN_TRY(an_make_parents(path->text, error));
     AN_TRY(an_path_format(draft, error, "%s~%ld", path->text, (long)getpid()));
     (void)unlink(draft->text); /* left by a killed process that had this id */
     return ANNEAL_OK;

@@ -1,7 +1,7 @@
 /* path.h: paths held by value, and the few changes that the cache makes to the file system. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 
 typedef struct {
     char text[4096];
@@ -11,7 +11,6 @@ typedef struct {
 an_code an_path_format(an_path *out, an_error *error, const char *format, ...) AN_PRINTF(3);
 /* The size of the regular file that `path` is or links to, or -1. */
 int64_t an_path_size(const an_path *path);
-an_code an_path_make_parents(const an_path *path, an_error *error);
 
 /* Each makes the folders above `path`, and replaces it in one step: a reader sees the old or the new. */
 an_code an_path_write(const an_path *path, const char *text, an_error *error);

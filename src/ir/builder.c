@@ -1,9 +1,8 @@
 #include "ir/builder.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-static bool failed(const an_builder *builder) { return builder->error.code != ANNEAL_OK; }
 
 /* Zeroed memory if `bytes` is NULL, otherwise a copy. */
 static void *keep(an_builder *builder, an_arena *arena, const void *bytes, size_t size) {
@@ -13,7 +12,7 @@ static void *keep(an_builder *builder, an_arena *arena, const void *bytes, size_
 }
 
 static void *own(an_builder *builder, const void *bytes, size_t size) {
-    return failed(builder) ? NULL : keep(builder, &builder->func->program->arena, bytes, size);
+    return an_builder_failed(builder) ? NULL : keep(builder, &builder->func->program->arena, bytes, size);
 }
 
 void an_builder_start(an_builder *builder, an_program *program, const char *name) {
@@ -29,7 +28,7 @@ void an_builder_start(an_builder *builder, an_program *program, const char *name
 
 an_code an_builder_finish(an_builder *builder, an_value *const *outputs, size_t count, an_error *error) {
     an_value **copy = own(builder, outputs, count * sizeof(an_value *));
-    if (failed(builder)) return an_fail(error, builder->error.code, "%s", builder->error.message);
+    if (an_builder_failed(builder)) return an_fail(error, builder->error.code, "%s", builder->error.message);
     builder->func->outputs = copy;
     builder->func->output_count = count;
     an_func **link = &builder->func->program->funcs;
@@ -60,44 +59,57 @@ an_value *an_input(an_builder *builder, const char *name, an_type type) {
     value->type = type;
     define(builder, value, name, NULL);
     func->inputs[func->input_count++] = value;
-    return failed(builder) ? NULL : value;
+    return an_builder_failed(builder) ? NULL : value;
 }
 
-static an_op *new_op(an_builder *builder, an_op_kind kind, size_t arg_count) {
-    size_t results = an_op_lookup(kind)->results;
-    an_op op = {.kind = kind, .result_count = results};
-    op.args = own(builder, NULL, arg_count * sizeof(an_arg));
-    op.results = own(builder, NULL, results * sizeof(an_value));
-    return own(builder, &op, sizeof op);
-}
+void *an_builder_alloc(an_builder *builder, size_t size) { return own(builder, NULL, size); }
 
-static an_value *append(an_builder *builder, an_op *op, const char *name) {
-    an_type types[AN_MAX_RESULTS];
-    if (failed(builder) || an_op_infer(op, builder->func->opset, types, &builder->error) != ANNEAL_OK) return NULL;
+static an_value *append(an_builder *builder, an_op *op, const an_type *types, const char *name) {
     for (size_t i = 0; i < op->result_count; i++) {
         op->results[i].type = types[i];
         define(builder, &op->results[i], name, op);
     }
-    *builder->tail = op;
+    if (an_builder_failed(builder)) return NULL;
+    op->place = builder->place;
+    op->next = *builder->tail;
+    *builder->tail = builder->last = op;
     builder->tail = &op->next;
-    return failed(builder) ? NULL : op->results;
+    return op->result_count ? op->results : NULL;
+}
+
+static an_value *infer_and_append(an_builder *builder, an_op *op, const char *name) {
+    an_type *types = malloc((op->result_count + 1) * sizeof *types);
+    an_code code = types ? an_op_infer(op, builder->func->opset, types, &builder->error) : an_no_memory(&builder->error);
+    an_value *results = code == ANNEAL_OK ? append(builder, op, types, name) : NULL;
+    free(types);
+    return results;
 }
 
 an_value *an_const(an_builder *builder, const char *name, an_type type, an_data data) {
-    an_op *op = new_op(builder, AN_OP_CONST, 0);
-    if (!op) return NULL;
-    op->results[0].type = type;
-    op->data = data;
-    return append(builder, op, name);
+    an_value *result = own(builder, &(an_value){.type = type}, sizeof *result);
+    an_op *op = own(builder, &(an_op){.kind = AN_OP_CONST, .results = result, .result_count = 1, .data = data}, sizeof *op);
+    return op ? infer_and_append(builder, op, name) : NULL;
 }
 
 an_value *an_literal(an_builder *builder, an_type type, const void *bytes) {
-    size_t size = an_type_elements(&type, 0) < 0 ? 0 : an_type_bytes(&type);
+    size_t size = an_type_is_fixed(&type) ? an_type_bytes(&type) : 0;
     return an_const(builder, NULL, type, (an_data){.bytes = own(builder, bytes, size)});
 }
 
-an_value *an_float(an_builder *builder, float number) {
-    return an_literal(builder, (an_type){.dtype = AN_FP32}, &number);
+an_value *an_scalar(an_builder *builder, an_dtype dtype, double number) {
+    uint64_t bits = 0;
+    an_element_set(dtype, &bits, 0, number);
+    return an_literal(builder, (an_type){.dtype = dtype}, &bits);
+}
+
+an_value *an_float(an_builder *builder, float number) { return an_scalar(builder, AN_FP32, number); }
+an_value *an_int(an_builder *builder, int32_t number) { return an_scalar(builder, AN_INT32, number); }
+an_value *an_bool(an_builder *builder, bool flag) { return an_scalar(builder, AN_BOOL, flag); }
+
+an_value *an_ints(an_builder *builder, const int64_t *numbers, size_t count) {
+    int32_t *elements = own(builder, NULL, count * sizeof *elements);
+    for (size_t i = 0; elements && i < count; i++) elements[i] = (int32_t)numbers[i];
+    return an_const(builder, NULL, AN_TENSOR(AN_INT32, (int64_t)count), (an_data){.bytes = elements});
 }
 
 an_value *an_string(an_builder *builder, const char *text) {
@@ -105,10 +117,48 @@ an_value *an_string(an_builder *builder, const char *text) {
 }
 
 an_value *an_emit(an_builder *builder, an_op_kind kind, const an_arg *args, size_t count) {
-    an_op *op = new_op(builder, kind, count);
-    if (!op) return NULL;
-    for (size_t i = 0; i < count; i++)
+    an_op *op = own(builder, &(an_op){.kind = kind, .args = own(builder, NULL, count * sizeof *args)}, sizeof *op);
+    for (size_t i = 0; op && i < count; i++)
         if (args[i].value)
             op->args[op->arg_count++] = (an_arg){own(builder, args[i].name, strlen(args[i].name)), args[i].value};
-    return append(builder, op, NULL);
+    if (!op || an_builder_failed(builder) || an_op_check(op, &op->result_count, &builder->error) != ANNEAL_OK) return NULL;
+    op->results = own(builder, NULL, op->result_count * sizeof *op->results);
+    return op->results ? infer_and_append(builder, op, NULL) : NULL;
+}
+
+an_value *an_emit_like(an_builder *builder, const an_op *op, const an_type *types) {
+    an_op *twin = own(builder, op, sizeof *op);
+    if (twin) twin->results = own(builder, NULL, op->result_count * sizeof *op->results);
+    return twin && twin->results ? append(builder, twin, types, NULL) : NULL;
+}
+
+an_value *an_cast(an_builder *builder, an_value *value, an_dtype dtype) {
+    if (!value || value->type.dtype == dtype) return value;
+    return AN_EMIT(builder, AN_OP_CAST, {"dtype", an_string(builder, an_dtype_name(dtype))}, {"x", value});
+}
+
+/* The operation just added takes over the old value, so that no use of it needs to change. */
+void an_define(an_builder *builder, an_value *old, an_value *value) {
+    if (value && (!builder->last || value != builder->last->results || builder->last->result_count != 1))
+        value = AN_EMIT(builder, AN_OP_IDENTITY, {"x", value});
+    if (!value) return;
+    old->type.dtype = value->type.dtype;
+    old->op = value->op;
+    old->op->results = old;
+    builder->last = NULL;
+}
+
+an_code an_rewrite(an_func *func, an_rewrite_fn rewrite, void *user, an_error *error) {
+    an_builder builder = {.func = func, .tail = &func->ops};
+    for (an_op *op; (op = *builder.tail);) {
+        builder.place = op->place;
+        builder.last = NULL;
+        bool goes = rewrite(&builder, op, user);
+        if (an_builder_failed(&builder)) return an_fail(error, builder.error.code, "%s", builder.error.message);
+        if (goes)
+            *builder.tail = op->next;
+        else
+            builder.tail = &op->next;
+    }
+    return ANNEAL_OK;
 }

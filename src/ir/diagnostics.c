@@ -25,7 +25,13 @@ static bool make_way(an_diagnostics *list, const an_diagnostic *what) {
     return false;
 }
 
+void an_diagnose_no_memory(an_diagnostics *list) {
+    list->errors++;
+    list->out_of_memory = true;
+}
+
 void an_diagnose(an_diagnostics *list, an_diagnostic what, const char *format, ...) {
+    if (what.code == ANNEAL_NO_MEMORY) an_diagnose_no_memory(list);
     list->ane_errors += severity(&what) == 1;
     list->errors += severity(&what) == 2;
     if (list->count == AN_MAX_DIAGNOSTICS) {
@@ -46,8 +52,7 @@ void an_diagnose(an_diagnostics *list, an_diagnostic what, const char *format, .
         an_reserve(&list->items, &list->capacity, list->count + 1, sizeof what)) {
         list->items[list->count++] = what;
     } else {
-        list->errors += !list->out_of_memory && severity(&what) != 2;
-        list->out_of_memory = true;
+        an_diagnose_no_memory(list);
     }
 }
 

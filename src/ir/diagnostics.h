@@ -27,6 +27,7 @@ typedef struct {
 
 /* Adds `what` with the formatted message. Its `function` is copied. */
 void an_diagnose(an_diagnostics *list, an_diagnostic what, const char *format, ...) AN_PRINTF(3);
+void an_diagnose_no_memory(an_diagnostics *list);
 /* Writes "file:line:column: error: message [rule]", the line itself (a window of it, if long) and a caret, then any
  * consequence and cure. `program` may be NULL, or have no text. */
 void an_diagnostic_print(const an_diagnostic *diagnostic, const an_program *program, an_buffer *out);

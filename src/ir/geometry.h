@@ -4,7 +4,7 @@
  * depends on something not known yet is AN_UNKNOWN. */
 #pragma once
 
-#include "ir/ir.h"
+#include "ir/expand.h"
 
 enum { AN_MAX_SPATIAL = 3 };
 
@@ -37,3 +37,20 @@ an_code an_axes_of(const an_op *op, int rank, bool chosen[AN_MAX_RANK], an_error
 an_code an_perm_of(const an_op *op, int perm[AN_MAX_RANK], an_error *error);
 /* pad, for each axis of x. */
 an_code an_padding_of(const an_op *op, int64_t before[AN_MAX_RANK], int64_t after[AN_MAX_RANK], an_error *error);
+/* A vector argument of `count` numbers, none below `least`; each is `otherwise` if it is absent. */
+an_code an_numbers_of(const an_op *op, const char *name, int count, int64_t otherwise, int64_t least, int64_t *out,
+                      an_error *error);
+
+/* matmul: the axes of x and y that play each part. A vector has no rows, or no columns: those are then -1. */
+typedef struct {
+    int x_rows, x_depth, y_depth, y_columns;
+} an_factors;
+
+an_factors an_factors_of(const an_op *op);
+/* einsum: false unless there are two values. */
+bool an_pair_of(const an_op *op, an_value *pair[2]);
+/* A string argument that names an element type. */
+an_dtype an_arg_dtype(const an_op *op, const char *name, an_dtype otherwise);
+
+/* lstm: for each direction, the names of the input's weights, the state's, the bias and the peephole. */
+extern const char *const AN_LSTM_WEIGHTS[2][4];

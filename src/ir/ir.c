@@ -8,7 +8,7 @@ an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size
         return an_fail(error, ANNEAL_NOT_FOUND, "the weight file %s is not loaded",
                        data->blob.path ? data->blob.path : "");
     if (!data->bytes) return an_file_read(data->file, data->offset + offset, to, size, error);
-    memcpy(to, (const char *)data->bytes + offset, size);
+    if (size) memcpy(to, (const char *)data->bytes + offset, size);
     return ANNEAL_OK;
 }
 
@@ -32,6 +32,23 @@ an_value *an_func_input(const an_func *func, const char *name) {
     for (size_t i = 0; i < func->input_count; i++)
         if (strcmp(func->inputs[i]->name, name) == 0) return func->inputs[i];
     return NULL;
+}
+
+an_func *an_program_func(const an_program *program, const char *name) {
+    an_func *func = program->funcs;
+    while (func && strcmp(func->name, name) != 0) func = func->next;
+    return func;
+}
+
+an_code an_choose_func(const an_program *program, const char *name, an_func **out, an_error *error) {
+    const char *usual = program->funcs->next ? "main" : program->funcs->name;
+    *out = an_program_func(program, name ? name : program->default_func ? program->default_func : usual);
+    if (*out) return ANNEAL_OK;
+    an_error names = {0};
+    for (const an_func *func = program->funcs; func; func = func->next)
+        an_error_set(&names, ANNEAL_OK, "%.600s%s%s", names.message, func == program->funcs ? "" : ", ", func->name);
+    if (name) return an_fail(error, ANNEAL_NOT_FOUND, "there is no function %.80s; the program has %s", name, names.message);
+    return an_fail(error, ANNEAL_INVALID, "the program has no main function, so name one of %s", names.message);
 }
 
 const an_data *an_value_data(const an_value *value) {
@@ -71,6 +88,13 @@ double an_arg_number(const an_op *op, const char *name, double otherwise) {
 const char *an_arg_string(const an_op *op, const char *name, const char *otherwise) {
     const char *text = an_value_literal(an_op_arg(op, name), AN_STRING);
     return text ? text : otherwise;
+}
+
+void an_each_op(an_op *ops, void (*visit)(an_op *op, void *user), void *user) {
+    for (an_op *op = ops; op; op = op->next) {
+        for (const an_block *block = op->blocks; block; block = block->next) an_each_op(block->ops, visit, user);
+        visit(op, user);
+    }
 }
 
 static void count_uses(const an_op *ops, an_value *const *outputs, size_t output_count, size_t *uses) {

@@ -121,11 +121,15 @@ void an_program_free(an_program *program);
 /* These give NULL when there is no such thing. */
 an_value *an_op_arg(const an_op *op, const char *name);
 an_value *an_func_input(const an_func *func, const char *name);
+an_func *an_program_func(const an_program *program, const char *name);
 const an_data *an_value_data(const an_value *value);
 /* The elements of a constant of this type that is held in memory. */
 const void *an_value_literal(const an_value *value, an_dtype dtype);
 /* The operation that defines the value, if it is of this kind. */
 const an_op *an_value_from(const an_value *value, an_op_kind kind);
+
+/* The function of that name; or with NULL the container's default, the only one, or "main". */
+an_code an_choose_func(const an_program *program, const char *name, an_func **out, an_error *error);
 
 /* The operation's name in MIL text. */
 const char *an_op_name(const an_op *op);
@@ -147,10 +151,11 @@ const char *an_arg_string(const an_op *op, const char *name, const char *otherwi
 enum { AN_LITERAL_BYTES = 4096 };
 an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_error *error);
 
+/* Calls `visit` on each operation in order, and on those in its blocks before it. */
+void an_each_op(an_op *ops, void (*visit)(an_op *op, void *user), void *user);
+
 /* How often each value is an argument or an output, by id. To be freed; NULL if memory ran out. */
 size_t *an_count_uses(const an_func *func);
 
 /* Checks definitions before uses, arguments against the table, and every declared type against the inferred one. */
 an_code an_verify(const an_func *func, an_error *error);
-/* Writes the function in MIL's style, for people and tests. */
-void an_print(const an_func *func, an_buffer *out);

@@ -126,21 +126,48 @@ typedef enum {
     AN_OP_COUNT
 } an_op_kind;
 
-enum { AN_MAX_PARAMS = 8, AN_MAX_RESULTS = 4 };
+typedef enum {
+    AN_REQUIRED = 1,
+    AN_SETTING = 2,  /* a constant that is held in memory */
+    AN_CONSTANT = 4, /* from a const or a constexpr operation */
+    AN_SIZES = 8,    /* its elements, which may be computed, decide the result's sizes or where a slice lies */
+    AN_VARIADIC = 16,
+    AN_STATE = 32,
+    AN_SCALAR = 64,
+    AN_VECTOR = 128,
+} an_param_flag;
+
+typedef struct {
+    const char *name; /* NULL ends a list */
+    uint32_t dtypes;  /* a bit for each */
+    unsigned flags;
+    const char *words; /* those that a string may be, with spaces between; NULL if the type rule judges it */
+} an_param;
+
+typedef enum {
+    AN_ELEMENTWISE = 1, /* an element of the result depends only on the operands' elements at its position */
+    AN_CONSTEXPR = 2,
+    AN_READS_STATE = 4,  /* so it is never equal to another */
+    AN_WRITES_STATE = 8, /* so it is never dead either */
+    AN_COMPOSITE = 16,   /* anneal's own, and no part of MIL */
+} an_op_trait;
 
 typedef struct {
     const char *name;
-    const char *params[AN_MAX_PARAMS]; /* the required ones first */
-    size_t required;
-    size_t results;
-    bool writes_state; /* so it is never dead, and never equal to another */
-    /* Checks the arguments' types and gives the results'. The required arguments are present. */
-    an_code (*infer)(const an_op *op, an_type *results, an_error *error);
+    const an_param *params;
+    /* Checks how the arguments go together, and gives the results' types. Each argument already suits its `params`. */
+    an_code (*infer)(const an_op *op, int opset, an_type *results, an_error *error);
+    unsigned traits;
 } an_op_info;
 
 const an_op_info *an_op_lookup(an_op_kind kind);
+static inline bool an_op_is(an_op_kind kind, unsigned traits) { return an_op_lookup(kind)->traits & traits; }
 /* The MIL operation of that name, or AN_OP_OTHER. */
 an_op_kind an_op_find(const char *name, size_t length);
-/* Checks an operation's arguments against the table and the opset, and gives the types of its `result_count` results.
- */
+/* NULL if the operation takes no such argument. */
+const an_param *an_op_param(an_op_kind kind, const char *name);
+
+/* Checks each argument against the table, and gives the number of results that the operation then has. */
+an_code an_op_check(const an_op *op, size_t *result_count, an_error *error);
+/* Gives the types of the results of an operation that has passed an_op_check. */
 an_code an_op_infer(const an_op *op, int opset, an_type *results, an_error *error);

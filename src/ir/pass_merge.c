@@ -3,17 +3,15 @@
 
 #include "ir/passes.h"
 
-/* Longer constants are weights, and not worth comparing. */
-enum { LONGEST_LITERAL = 4096 };
-
 static size_t literal_size(const an_op *op) {
     const an_type *type = &op->results[0].type;
     return type->dtype == AN_STRING ? strlen(op->data.bytes) : an_type_bytes(type);
 }
 
+/* Longer constants are weights, and not worth comparing. */
 static bool mergeable(const an_op *op) {
-    if (op->kind == AN_OP_CONST) return op->data.bytes && literal_size(op) <= LONGEST_LITERAL;
-    return !an_op_lookup(op->kind)->writes_state;
+    if (op->kind == AN_OP_CONST) return op->data.bytes && literal_size(op) <= AN_LITERAL_BYTES;
+    return op->kind != AN_OP_OTHER && !an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE);
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -21,23 +19,40 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 29;
 }
 
+/* Arguments are named, so their order means nothing, except among the values of a variadic one. Those get a number. */
+static size_t rank_among(const an_op *op, size_t i, size_t previous) {
+    return i && strcmp(op->args[i].name, op->args[i - 1].name) == 0 ? previous + 1 : 0;
+}
+
 static uint64_t hash_op(const an_op *op) {
     uint64_t hash = op->kind;
-    /* A sum, because arguments are named and their order means nothing. */
-    for (size_t i = 0; i < op->arg_count; i++) hash += mix(1, op->args[i].value->id);
+    for (size_t i = 0, rank = 0; i < op->arg_count; i++) {
+        rank = rank_among(op, i, rank);
+        hash += mix(mix(rank, (uint64_t)op->args[i].name[0]), op->args[i].value->id);
+    }
+    const an_type *type = &op->results[0].type;
+    for (int i = 0; i < type->rank; i++) hash = mix(hash, (uint64_t)type->dims[i]);
     size_t size = op->kind == AN_OP_CONST ? literal_size(op) : 0;
     for (size_t i = 0; i < size; i++) hash = mix(hash, ((const uint8_t *)op->data.bytes)[i]);
     return hash;
 }
 
-static bool same_op(const an_op *a, const an_op *b) {
-    if (a->kind != b->kind || a->arg_count != b->arg_count) return false;
-    if (a->kind == AN_OP_CONST)
-        return an_type_equal(&a->results[0].type, &b->results[0].type) && literal_size(a) == literal_size(b) &&
-               memcmp(a->data.bytes, b->data.bytes, literal_size(a)) == 0;
-    for (size_t i = 0; i < a->arg_count; i++)
-        if (an_op_arg(b, a->args[i].name) != a->args[i].value) return false;
+static bool same_arguments(const an_op *a, const an_op *b) {
+    for (size_t i = 0, j = 0; i < a->arg_count; i++, j++) {
+        if (!rank_among(a, i, 0))
+            for (j = 0; j < b->arg_count && strcmp(b->args[j].name, a->args[i].name) != 0;) j++;
+        if (j >= b->arg_count || b->args[j].value != a->args[i].value || strcmp(b->args[j].name, a->args[i].name) != 0)
+            return false;
+    }
     return true;
+}
+
+static bool same_op(const an_op *a, const an_op *b) {
+    if (a->kind != b->kind || a->arg_count != b->arg_count || a->result_count != b->result_count) return false;
+    for (size_t i = 0; i < a->result_count; i++)
+        if (!an_type_equal(&a->results[i].type, &b->results[i].type)) return false;
+    if (a->kind != AN_OP_CONST) return same_arguments(a, b);
+    return literal_size(a) == literal_size(b) && memcmp(a->data.bytes, b->data.bytes, literal_size(a)) == 0;
 }
 
 static an_op *first_like(an_op **table, size_t slots, an_op *op) {
@@ -48,8 +63,11 @@ static an_op *first_like(an_op **table, size_t slots, an_op *op) {
 }
 
 static bool changes_nothing(const an_op *op) {
-    return (op->kind == AN_OP_CAST || op->kind == AN_OP_RESHAPE) &&
-           an_type_equal(&op->results[0].type, &an_op_arg(op, "x")->type);
+    if (op->kind != AN_OP_CAST && op->kind != AN_OP_RESHAPE && op->kind != AN_OP_IDENTITY) return false;
+    const an_value *x = an_op_arg(op, "x");
+    for (int i = 0; op->kind == AN_OP_RESHAPE && i < x->type.rank; i++)
+        if (x->type.dims[i] == AN_UNKNOWN) return false;
+    return an_type_equal(&op->results[0].type, &x->type);
 }
 
 /* Outputs are left alone: their names are part of the function's interface. */

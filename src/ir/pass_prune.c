@@ -5,7 +5,7 @@
 static bool needed(const an_op *op, const size_t *uses) {
     for (size_t i = 0; i < op->result_count; i++)
         if (uses[op->results[i].id]) return true;
-    return an_op_lookup(op->kind)->writes_state;
+    return an_op_is(op->kind, AN_WRITES_STATE) || op->blocks; /* a block may write a state */
 }
 
 an_code an_pass_prune(an_func *func, an_error *error) {

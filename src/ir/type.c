@@ -19,6 +19,19 @@ static const struct {
 const char *an_dtype_name(an_dtype dtype) { return DTYPES[dtype].name; }
 size_t an_dtype_bits(an_dtype dtype) { return DTYPES[dtype].bits; }
 
+an_dtype an_dtype_find(const char *name, size_t length) {
+    an_dtype dtype = 0;
+    while (dtype < AN_DTYPE_COUNT && !an_text_is(name, length, DTYPES[dtype].name)) dtype++;
+    return dtype;
+}
+
+an_dtype an_dtype_of_codes(int64_t count) {
+    return count == 2 ? AN_UINT1 : count == 4 ? AN_UINT2 : count == 16 ? AN_UINT4 : count == 64 ? AN_UINT6 : AN_UINT8;
+}
+
+double an_dtype_least(an_dtype dtype) { return an_dtype_is_signed(dtype) ? -ldexp(1, (int)DTYPES[dtype].bits - 1) : 0; }
+double an_dtype_most(an_dtype dtype) { return an_dtype_least(dtype) + ldexp(1, (int)DTYPES[dtype].bits) - 1; }
+
 bool an_type_equal(const an_type *a, const an_type *b) {
     if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
     for (int i = 0; i < a->rank; i++)
@@ -42,8 +55,10 @@ int64_t an_type_elements(const an_type *type, int first) {
 
 bool an_type_fits(const an_type *type) {
     an_type least = *type;
-    for (int i = 0; i < type->rank; i++)
+    for (int i = 0; i < type->rank; i++) {
+        if (least.dims[i] > INT32_MAX) return false;
         if (least.dims[i] < 1) least.dims[i] = 1;
+    }
     return an_type_elements(&least, 0) >= 0;
 }
 

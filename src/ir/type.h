@@ -29,10 +29,20 @@ typedef enum {
 
 const char *an_dtype_name(an_dtype dtype);
 size_t an_dtype_bits(an_dtype dtype);
+/* AN_DTYPE_COUNT if there is none of that name. */
+an_dtype an_dtype_find(const char *name, size_t length);
+/* The unsigned type with this many values: 2, 4, 16, 64 or 256. */
+an_dtype an_dtype_of_codes(int64_t count);
+/* The range of an integer type. */
+double an_dtype_least(an_dtype dtype);
+double an_dtype_most(an_dtype dtype);
 static inline bool an_dtype_is_float(an_dtype dtype) { return dtype <= AN_BF16; }
 static inline bool an_dtype_is_integer(an_dtype dtype) { return dtype >= AN_INT8; }
 static inline bool an_dtype_is_signed(an_dtype dtype) {
     return dtype <= AN_INT32 ? dtype != AN_BOOL && dtype != AN_STRING : dtype == AN_INT4;
+}
+static inline bool an_dtype_is_short(an_dtype dtype) {
+    return dtype == AN_INT8 || dtype == AN_UINT8 || dtype == AN_INT16 || dtype == AN_UINT16;
 }
 
 enum { AN_MAX_RANK = 8 };
@@ -58,8 +68,9 @@ bool an_type_equal(const an_type *a, const an_type *b);
 bool an_type_compatible(const an_type *a, const an_type *b);
 /* The product of the dimensions from `first` on; -1 if one is a symbol, or if its bits would overflow. */
 int64_t an_type_elements(const an_type *type, int first);
-/* Whether the sizes that are fixed are small enough for any product of them, even beside an extent of 0. */
+/* Whether each fixed size is an int32, as MIL needs, and any product of them is safe, even beside an extent of 0. */
 bool an_type_fits(const an_type *type);
+static inline bool an_type_is_fixed(const an_type *type) { return an_type_elements(type, 0) >= 0; }
 /* The size of a type with no symbols. */
 size_t an_type_bytes(const an_type *type);
 

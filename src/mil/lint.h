@@ -8,9 +8,19 @@ typedef struct {
     int macos; /* the major version; 0 means any */
 } an_target;
 
-/* Faults on any backend: types, shapes, and constants that are not finite. */
-void an_lint_general(const an_func *func, an_diagnostics *list);
-/* The Neural Engine's constraints on the program's functions that verify; only on `func` if it is not NULL. */
-void an_lint_ane(const an_program *program, const an_func *func, an_target target, an_diagnostics *list);
-/* Whether the Neural Engine would take this operation of a verified function. */
-bool an_ane_takes(const an_op *op, an_target target, an_error *why_not);
+/* Faults on any backend: types, shapes, sizes past anneal's limits, and constants that are not finite. Says whether the
+ * function verifies and is within the limits, as what follows needs. */
+bool an_lint_general(const an_func *func, an_diagnostics *list);
+
+/* The Neural Engine's constraints on one function, and on a program as a whole. */
+void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list);
+void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list);
+/* Those on one operation that can be judged without reading weights. */
+void an_lint_ane_op(const an_func *func, const an_op *op, an_target target, an_diagnostics *list);
+
+/* Whether the Neural Engine would take this operation. */
+bool an_ane_takes(const an_func *func, const an_op *op, an_target target, an_error *why_not);
+
+/* Whether a rule for the chips up to this one, or for this macOS and later, concerns the target. */
+static inline bool an_chip_up_to(an_target target, int chip) { return target.chip <= chip; }
+static inline bool an_macos_from(an_target target, int version) { return !target.macos || target.macos >= version; }

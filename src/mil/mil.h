@@ -5,6 +5,8 @@
 
 #include "ir/diagnostics.h"
 
+enum { AN_LONGEST_MIL = 256 << 20 };
+
 /* Text in either spelling, which is copied. `path` is only for messages. Blobs are left unbound. */
 an_code an_mil_parse(const char *text, size_t length, const char *path, an_program **out, an_diagnostics *list,
                      an_error *error);

@@ -9,16 +9,6 @@
 /* The weights lie beside the model's file, so even a large model's is a few megabytes. */
 enum { LARGEST_MANIFEST = 1 << 20, LARGEST_MODEL = 256 << 20 };
 
-/* Only the text is judged. Symbolic links are followed, since a Hugging Face snapshot is made of them. */
-static bool stays_inside(const char *path) {
-    for (const char *part = path; *part; part += *part == '/') {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0) return false;
-        part += length;
-    }
-    return path[0] != '/';
-}
-
 static an_code add_root_path(const json_t *manifest, an_buffer *out, an_error *error) {
     const char *root = json_string_value(json_object_get(manifest, "rootModelIdentifier"));
     if (!root) return an_fail(error, ANNEAL_INVALID, "rootModelIdentifier is missing or is not a string");
@@ -26,7 +16,7 @@ static an_code add_root_path(const json_t *manifest, an_buffer *out, an_error *e
     if (!item) return an_fail(error, ANNEAL_INVALID, "itemInfoEntries lacks the root model, \"%.80s\"", root);
     const char *path = json_string_value(json_object_get(item, "path"));
     if (!path || !*path) return an_fail(error, ANNEAL_INVALID, "the root model has no path");
-    if (!stays_inside(path))
+    if (!an_path_stays_inside(path))
         return an_fail(error, ANNEAL_INVALID, "the root model's path must be relative and free of \"..\": %s", path);
     an_buffer_printf(out, "Data/%s", path);
     return out->failed ? an_no_memory(error) : ANNEAL_OK;
@@ -66,27 +56,11 @@ static an_code read_model(const char *path, an_program **out, an_error *error) {
     return code;
 }
 
-static an_code bind_weights(an_program *program, const char *folder, an_diagnostics *list, an_error *error) {
-    an_diagnostics own = {0};
-    an_mil_bind_folder(program, folder, list ? list : &own);
-    an_code code =
-        list && list->out_of_memory ? an_no_memory(error) : an_diagnostics_result(&own, program, false, error);
-    an_diagnostics_free(&own);
-    return code;
-}
-
-an_code an_mil_read_package(const char *folder, an_program **out, an_diagnostics *list, an_error *error) {
+an_code an_mil_read_package(const char *folder, an_program **out, an_error *error) {
     *out = NULL;
     char *path;
     AN_TRY(find_model(folder, &path, error));
-    an_program *program = NULL;
-    an_code code = read_model(path, &program, error);
-    *strrchr(path, '/') = '\0'; /* "@model_path" is the folder of the model's file */
-    if (code == ANNEAL_OK) code = bind_weights(program, path, list, error);
+    an_code code = read_model(path, out, error);
     free(path);
-    if (code == ANNEAL_OK)
-        *out = program;
-    else
-        an_program_free(program);
     return code;
 }

@@ -247,7 +247,7 @@ static an_code lower_plain(planner *p, const an_op *op, an_instruction next, siz
     an_operand *to[] = {&next.x, &next.y, &next.z};
     for (size_t i = 0; i < operands; i++) {
         const an_value *value =
-            next.action == AN_DO_READ ? op->results : an_op_arg(op, an_op_lookup(op->kind)->params[i]);
+            next.action == AN_DO_READ ? op->results : an_op_arg(op, an_op_lookup(op->kind)->params[i].name);
         AN_TRY(operand(p, value, op, to[i]));
     }
     AN_TRY(result_slot(p, op->results, &next.out));

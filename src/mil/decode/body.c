@@ -84,8 +84,8 @@ static an_code set_value(an_decoder *decoder, an_proto message, an_op *op) {
 
 /* The ios16 constexpr operations have their operands among the attributes, so those become arguments too. */
 static an_code add_attribute(an_decoder *decoder, an_named_entry entry, an_op *op, an_op ***tail) {
-    if (strcmp(entry.name, "name") == 0) return ANNEAL_OK;
     if (op->kind == AN_OP_CONST && strcmp(entry.name, "val") == 0) return set_value(decoder, entry.value, op);
+    if (!an_op_is(op->kind, AN_CONSTEXPR) || strcmp(entry.name, "name") == 0) return ANNEAL_OK;
     an_arg *arg = &op->args[op->arg_count++];
     arg->name = entry.name;
     return add_inline(decoder, entry.value, arg, tail);

@@ -1,0 +1,85 @@
+/* write.c: a program as a folder, with its weights in one file. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "mil/blobs.h"
+#include "mil/mil.h"
+
+/* Longer constants go into the weight file, even if the text spelled them out. */
+enum { LONGEST_LITERAL = 256 };
+
+static an_code add_record(an_op *op, an_buffer *out, an_error *error) {
+    static const char zeros[sizeof(an_blob_record)];
+    const an_type *type = &op->results->type;
+    if (!out->length) an_buffer_add(out, &(an_blob_header){.version = AN_BLOB_VERSION}, sizeof(an_blob_header));
+    an_buffer_add(out, zeros, -out->length % sizeof zeros);
+    size_t at = out->length, size = an_type_bytes(type), bits = (size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype);
+    an_blob_record record = {AN_BLOB_SENTINEL, an_blob_code(type->dtype), size, at + sizeof record, -bits % 8, {0}};
+    an_buffer_add(out, &record, sizeof record);
+    if (!op->data.bytes && !op->data.file) return an_data_read(&op->data, 0, NULL, 0, error);
+    if (out->failed || !an_reserve(&out->data, &out->capacity, out->length + size + 1, 1)) return an_no_memory(error);
+    AN_TRY(an_data_read(&op->data, 0, out->data + out->length, size, error));
+    out->length += size;
+    ((an_blob_header *)(void *)out->data)->count++;
+    op->data.blob = (an_blob){AN_MODEL_PATH AN_MERGED_WEIGHTS, at};
+    return ANNEAL_OK;
+}
+
+static an_code merge(const an_constants *constants, int opset, an_buffer *out, an_error *error) {
+    for (size_t i = 0, end; i < constants->count; i = end) {
+        for (end = i + 1; end < constants->count && an_constant_repeats(constants, end);) end++;
+        an_op *op = constants->ops[i];
+        const an_type *type = &op->results->type;
+        if (opset >= an_blob_opset(type->dtype) && (op->data.blob.path || an_type_bytes(type) > LONGEST_LITERAL))
+            AN_TRY(add_record(op, out, error));
+        else if (op->data.bytes || op->data.file)
+            op->data.blob = (an_blob){0};
+        else
+            return an_data_read(&op->data, 0, NULL, 0, error);
+        for (size_t j = i + 1; j < end; j++) constants->ops[j]->data = op->data;
+    }
+    return ANNEAL_OK;
+}
+
+an_code an_mil_merge_weights(an_program *program, an_buffer *out, an_error *error) {
+    int opset = INT32_MAX;
+    for (const an_func *func = program->funcs; func; func = func->next)
+        if (func->opset < opset) opset = func->opset;
+    an_constants constants = an_list_constants(program, NULL);
+    an_code code = constants.failed ? an_no_memory(error) : merge(&constants, opset, out, error);
+    free(constants.ops);
+    return code;
+}
+
+static bool same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* Two files cannot be replaced at once, so writing over the source could lose it. */
+static an_code check_not_source(const an_program *program, const char *text, const char *weights, an_error *error) {
+    const char *clash = same_file(program->path, text) ? text : NULL;
+    for (size_t i = 0; !clash && i < program->file_count; i++)
+        if (same_file(program->files[i]->path, weights)) clash = weights;
+    return clash ? an_fail(error, ANNEAL_INVALID, "%s is the program's own file: choose another folder", clash) : ANNEAL_OK;
+}
+
+static an_code write_both(an_program *program, const char *text_path, const char *weights_path, an_error *error) {
+    an_buffer text = {0}, weights = {0};
+    an_code code = check_not_source(program, text_path, weights_path, error);
+    if (code == ANNEAL_OK) code = an_mil_merge_weights(program, &weights, error);
+    if (code == ANNEAL_OK) code = an_mil_print(program, &text, error);
+    if (code == ANNEAL_OK && weights.length) code = an_write_file(weights_path, weights.data, weights.length, error);
+    if (code == ANNEAL_OK) code = an_write_file(text_path, text.data, text.length, error);
+    an_buffer_free(&text);
+    an_buffer_free(&weights);
+    return code;
+}
+
+an_code an_mil_write(an_program *program, const char *folder, an_error *error) {
+    char *text = an_path_join(folder, "model.mil"), *weights = an_path_join(folder, AN_MERGED_WEIGHTS);
+    an_code code = text && weights ? write_both(program, text, weights, error) : an_no_memory(error);
+    free(text);
+    free(weights);
+    return code;
+}
