@@ -36,6 +36,7 @@ typedef enum {
     AN_MAP_FLOOR_DIV,
     AN_MAP_MOD,
     AN_MAP_POW,
+    AN_MAP_CUBE,
     AN_MAP_MAX,
     AN_MAP_MIN,
     AN_MAP_CLIP,

@@ -1,0 +1,111 @@
+/* elementwise.c: runs a tree of elementwise operations on stretches that stay in the first-level cache. */
+#include "backend/cpu/graph/steps.h"
+
+enum { STRETCH = 512 };
+
+typedef struct {
+    an_leaf leaf;
+    an_nest loops; /* over it, in the order of the result's memory */
+    enum { ONE, IN_ORDER, SCATTERED } lies;
+} feed;
+
+typedef struct {
+    const an_tensor_kernels *kernels;
+    an_map_step *steps;
+    feed *feeds;
+    size_t step_count, feed_count, count;
+    float *out;
+} tree;
+
+static an_code compile(an_graph *g, an_node *node) {
+    an_steps list;
+    an_list_steps(g, node, &list);
+    tree *t = node->plan;
+    *t = (tree){.kernels = g->kernels->tensor, .step_count = list.step_count, .feed_count = list.leaf_count};
+    t->steps = an_graph_alloc(g, t->step_count, sizeof *t->steps);
+    t->feeds = an_graph_alloc(g, t->feed_count, sizeof *t->feeds);
+    if (!t->steps || !t->feeds) return ANNEAL_NO_MEMORY;
+    memcpy(t->steps, list.steps, t->step_count * sizeof *t->steps);
+    for (size_t i = 0; i < t->feed_count; i++) t->feeds[i].leaf = list.leaves[i];
+    return ANNEAL_OK;
+}
+
+static an_view spread(const an_leaf *leaf, const an_view *out) {
+    an_view view = leaf->cell->view;
+    for (int i = leaf->axis + 1; leaf->axis >= 0 && i < out->rank; i++) view.dims[view.rank++] = 1;
+    return an_view_broadcast(&view, out);
+}
+
+/* The result takes the layout of the first operand that is as large. */
+static an_code prepare(an_graph *g, an_node *node) {
+    tree *t = node->plan;
+    an_view *out = &an_result(g, node, 0)->view, model = *out;
+    t->count = an_view_count(out);
+    for (size_t i = t->feed_count; i-- > 0;)
+        if (an_view_count(&t->feeds[i].leaf.cell->view) == t->count) model = spread(&t->feeds[i].leaf, out);
+    int order[AN_VIEW_RANK];
+    an_view_order(&model, order);
+    an_view_lay_out(out, order);
+    for (feed *f = t->feeds; f < t->feeds + t->feed_count; f++) {
+        an_view view = spread(&f->leaf, out);
+        f->loops.depth = 0;
+        for (int i = 0; i < out->rank; i++) an_nest_add(&f->loops, view.dims[order[i]], view.strides[order[i]], 0, 0);
+        int64_t stride = !f->loops.depth ? 0 : f->loops.depth == 1 ? f->loops.strides[0][0] : -1;
+        f->lies = stride == 0 ? ONE : stride == 1 ? IN_ORDER : SCATTERED;
+    }
+    return ANNEAL_OK;
+}
+
+static an_operand fetch(const tree *t, const feed *f, size_t start, size_t count, float *spare) {
+    const float *at = f->leaf.cell->view.at;
+    if (f->lies != SCATTERED) return (an_operand){f->lies == ONE ? at : at + start, f->lies == ONE};
+    an_nest_gather(t->kernels, &f->loops, at, start, count, spare);
+    return (an_operand){spare, false};
+}
+
+static void run_stretches(void *context, size_t stretch, size_t end, int thread) {
+    (void)thread;
+    const tree *t = context;
+    _Alignas(64) float registers[AN_REGISTERS][STRETCH], spare[3][STRETCH];
+    for (; stretch < end; stretch++) {
+        size_t start = stretch * STRETCH, count = an_min(STRETCH, t->count - start);
+        for (const an_map_step *step = t->steps, *last = step + t->step_count - 1; step <= last; step++) {
+            an_operand in[3] = {0};
+            for (size_t i = 0; i < 3; i++) {
+                const an_source *source = &step->in[i];
+                if (source->from == AN_FROM_NUMBER) in[i] = (an_operand){&source->bits, true};
+                if (source->from == AN_FROM_REGISTER) in[i].at = registers[source->bits];
+                if (source->from == AN_FROM_LEAF) in[i] = fetch(t, &t->feeds[source->bits], start, count, spare[i]);
+            }
+            t->kernels->map(step->op, step == last ? t->out + start : registers[step->out], in, count, step->round);
+        }
+    }
+}
+
+/* An operand that nothing else will read, and that lies as the result does, is overwritten while it is in the cache. */
+static const an_cell *spent_operand(const an_node *node, const tree *t) {
+    for (const feed *f = t->feeds; f < t->feeds + t->feed_count; f++)
+        for (size_t i = 0; f->lies == IN_ORDER && i < node->dying_count; i++) {
+            const an_cell *cell = f->leaf.cell;
+            if (node->dying[i] != cell || !cell->chunk || cell->chunk->users != 1) continue;
+            bool read_otherwise = false;
+            for (size_t j = 0; j < t->feed_count; j++) read_otherwise |= t->feeds[j].leaf.cell == cell && t->feeds[j].lies != IN_ORDER;
+            if (!read_otherwise) return cell;
+        }
+    return NULL;
+}
+
+static an_code run(an_graph *g, an_node *node) {
+    tree *t = node->plan;
+    an_cell *out = an_result(g, node, 0);
+    const an_cell *spent = spent_operand(node, t);
+    if (spent)
+        an_share(out, spent, 0);
+    else
+        AN_TRY(an_allocate(g, out));
+    t->out = out->view.at;
+    an_in_parallel(g->pool, an_ceil_div(t->count, STRETCH), STRETCH * t->step_count, run_stretches, t);
+    return ANNEAL_OK;
+}
+
+const an_handler an_elementwise = {sizeof(tree), compile, prepare, run, true};

@@ -1,0 +1,94 @@
+/* matmul.c: linear and matmul. */
+#include "backend/cpu/graph/gemm.h"
+
+typedef struct {
+    const an_factor *packed; /* or NULL */
+    const char *right;       /* the name of that operand */
+    an_factors axes;
+} matmul_plan;
+
+static an_factor loose(const an_factors *axes, const an_view *y) {
+    bool wide = axes->y_columns >= 0;
+    return (an_factor){.k = (size_t)y->dims[axes->y_depth], .n = wide ? (size_t)y->dims[axes->y_columns] : 1, .loose = y->at,
+                       .k_stride = y->strides[axes->y_depth], .n_stride = wide ? y->strides[axes->y_columns] : 0};
+}
+
+static an_code arrange(an_graph *g, const an_node *node, const an_view *elements, an_factor *out, size_t *count) {
+    (void)g;
+    *count = 1;
+    *out = loose(&((const matmul_plan *)node->plan)->axes, elements);
+    return ANNEAL_OK;
+}
+
+static an_code compile(an_graph *g, an_node *node) {
+    matmul_plan *plan = node->plan;
+    int rank = an_op_arg(node->op, "x")->type.rank;
+    bool linear = node->op->kind == AN_OP_LINEAR;
+    plan->right = linear ? "weight" : "y";
+    plan->axes = linear ? (an_factors){rank - 2, rank - 1, 1, 0} : an_factors_of(node->op);
+    if (an_op_arg(node->op, plan->right)->type.rank > 2) return ANNEAL_OK;
+    return an_pack_arg(g, node, plan->right, 1 + plan->axes.y_depth, arrange, &plan->packed);
+}
+
+static int64_t batch_stride(const an_view *view, int from_right) {
+    int axis = view->rank - 2 - from_right;
+    return axis >= 0 && view->dims[axis] != 1 ? view->strides[axis] : 0;
+}
+
+/* Leading axes that y does not have are only more rows. */
+static void add_loops(an_gemm *gemm, const an_factors *axes, const an_view *x, const an_view *y, const an_view *out) {
+    int leading = out->rank - (axes->x_rows >= 0) - (axes->y_columns >= 0);
+    for (int i = 0; i < leading; i++) {
+        int64_t w_stride = y ? batch_stride(y, leading - i) : 0;
+        an_nest_add(w_stride ? &gemm->batches : &gemm->rows, out->dims[i], batch_stride(x, leading - i), w_stride, out->strides[i]);
+    }
+    if (axes->x_rows >= 0) an_nest_add(&gemm->rows, out->dims[leading], x->strides[axes->x_rows], 0, out->strides[leading]);
+}
+
+static uint32_t bits_at(const float *at) {
+    uint32_t bits;
+    memcpy(&bits, at, sizeof bits);
+    return bits;
+}
+
+static void multiply_integer_row(const an_gemm *gemm, const float *x, const float *w, float *out) {
+    for (ptrdiff_t n = 0; n < (ptrdiff_t)gemm->w.n; n++) {
+        uint32_t sum = gemm->bias ? bits_at(gemm->bias + n) : 0;
+        for (ptrdiff_t k = 0; k < (ptrdiff_t)gemm->w.k; k++) sum += bits_at(x + k) * bits_at(w + k * gemm->w.k_stride + n * gemm->w.n_stride);
+        memcpy(out + n, &sum, sizeof sum);
+    }
+}
+
+static void multiply_integers(const an_gemm *gemm) {
+    an_cursor batch = {0}, row = {0};
+    for (size_t i = an_nest_count(&gemm->batches); i-- > 0; an_nest_step(&gemm->batches, &batch))
+        for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row))
+            multiply_integer_row(gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X], gemm->w.loose + batch.offsets[AN_GEMM_W],
+                                 gemm->out + batch.offsets[AN_GEMM_OUT] + row.offsets[AN_GEMM_OUT]);
+}
+
+static an_code with_contiguous_rows(an_graph *g, an_view *x, int depth) {
+    if (x->strides[depth] == 1 || x->dims[depth] == 1) return ANNEAL_OK;
+    int order[AN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    order[depth] = x->rank - 1;
+    order[x->rank - 1] = depth;
+    x->at = (float *)an_laid_out(g, x, order);
+    an_view_lay_out(x, order);
+    return x->at ? ANNEAL_OK : ANNEAL_NO_MEMORY;
+}
+
+static an_code run(an_graph *g, an_node *node) {
+    const matmul_plan *plan = node->plan;
+    const an_cell *out = an_result(g, node, 0);
+    const an_view *y = plan->packed ? NULL : &an_cell_of(g, node->op, plan->right)->view;
+    an_view x = an_cell_of(g, node->op, "x")->view;
+    AN_TRY(with_contiguous_rows(g, &x, plan->axes.x_depth));
+    an_gemm gemm = {.x = x.at, .runs = 1, .w = y ? loose(&plan->axes, y) : *plan->packed, .out = out->view.at, .round = an_is_half(out)};
+    AN_TRY(an_dense_arg(g, node->op, "bias", &gemm.bias));
+    add_loops(&gemm, &plan->axes, &x, y, &out->view);
+    if (an_is_float(out)) return an_multiply(g, &gemm);
+    multiply_integers(&gemm);
+    return ANNEAL_OK;
+}
+
+const an_handler an_multiplying = {sizeof(matmul_plan), compile, NULL, run, false};
