@@ -65,7 +65,7 @@ set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERS
 
 # ---- Programs ----
 
-file(GLOB command_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 add_library(anneal_commands STATIC ${command_sources})
 target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})

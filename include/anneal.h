@@ -1,4 +1,4 @@
-/* anneal.h: run language models from their Hugging Face folders.
+/* anneal.h: run language models from their Hugging Face folders, and MIL programs.
  *
  * Conventions
  *   - A function that can fail returns an anneal_code and, if `error` is not NULL, explains itself there. On failure
@@ -42,7 +42,7 @@ typedef enum {
     ANNEAL_LIMIT = 7,       /* input exceeds a stated limit other than the context */
     ANNEAL_UNAVAILABLE = 8, /* the backend cannot run on this machine */
     ANNEAL_NOT_LOADED = 9,  /* the model holds no weights */
-    ANNEAL_CANCELLED = 10,  /* a load was cancelled; a cancelled generation is a result instead */
+    ANNEAL_CANCELLED = 10,  /* a load or an evaluation was cancelled; a cancelled generation is a result instead */
     ANNEAL_BACKEND = 11,    /* the backend failed, or produced numbers that are not finite */
 } anneal_code;
 
@@ -304,6 +304,122 @@ ANNEAL_API const anneal_piece *anneal_stream_next(anneal_stream *stream);
 ANNEAL_API void anneal_stream_cancel(anneal_stream *stream);
 /* Cancels the request if it has not ended, frees the stream, and gives its result or its failure. `out` may be NULL. */
 ANNEAL_API anneal_code anneal_stream_close(anneal_stream *stream, anneal_result **out, anneal_error *error);
+
+/* ---- Tensors ---- */
+
+typedef enum {
+    ANNEAL_FP32 = 0,
+    ANNEAL_FP16 = 1,
+    ANNEAL_BOOL = 2, /* a byte each */
+    ANNEAL_INT8 = 3,
+    ANNEAL_INT16 = 4,
+    ANNEAL_INT32 = 5,
+    ANNEAL_UINT8 = 6,
+    ANNEAL_UINT16 = 7,
+} anneal_dtype;
+
+/* MIL's name, such as "fp16", and the bytes in an element. NULL and 0 for a value that is not listed above. */
+ANNEAL_API const char *anneal_dtype_name(anneal_dtype dtype);
+ANNEAL_API size_t anneal_dtype_size(anneal_dtype dtype);
+
+typedef struct {
+    const char *name; /* inputs that have none are taken in the declared order */
+    anneal_dtype dtype;
+    int32_t rank;
+    const int64_t *shape;
+    const void *data; /* row-major, at any alignment */
+    size_t byte_length;
+} anneal_tensor;
+
+/* ---- MIL programs ---- */
+
+/* One function of a program, compiled, with its state. Evaluations from several threads run one after another. */
+typedef struct anneal_program anneal_program;
+
+typedef struct {
+    size_t struct_size;
+    const char *backend;   /* names in order of preference, separated by commas; NULL means "auto" */
+    const char *function;  /* NULL means the program's default, its only one, or "main" */
+    int32_t threads;       /* 0 means the fast cores that this process may use */
+    bool verbatim;         /* keep the safety checks, but skip the passes, the Neural Engine's rules and any retry */
+    uint64_t memory_limit; /* bytes for constants and tensors; 0 means what the machine or cgroup has */
+} anneal_program_options;
+
+static inline anneal_program_options anneal_program_defaults(void) {
+    static const anneal_program_options defaults = {.struct_size = sizeof(anneal_program_options)};
+    return defaults;
+}
+
+/* Compiles a .mil file, an .mlmodelc folder or an .mlpackage folder. `options` may be NULL. The files are not needed
+ * afterwards. An error in the text gives its place, its line and a caret. */
+ANNEAL_API anneal_code anneal_program_compile(const char *path, const anneal_program_options *options,
+                                              anneal_program **out, anneal_error *error);
+
+typedef struct {
+    const char *name; /* the path after "@model_path/" */
+    const void *data;
+    size_t byte_length;
+} anneal_weight_file;
+
+/* The same for MIL text and weight files in memory. */
+ANNEAL_API anneal_code anneal_program_compile_text(const char *text, size_t length, const anneal_weight_file *weights,
+                                                   size_t weight_count, const anneal_program_options *options,
+                                                   anneal_program **out, anneal_error *error);
+/* No other call on the program may be running. */
+ANNEAL_API void anneal_program_free(anneal_program *program);
+
+/* An input, an output or a state, as declared. */
+typedef struct {
+    const char *name;
+    anneal_dtype dtype;
+    int32_t rank;
+    const int64_t *shape; /* -1 for a size that is known only at run time */
+    int64_t byte_length;  /* -1 if a size is */
+    /* For an input whose sizes vary within stated bounds, and otherwise NULL: its default shape, and each axis's least
+     * and greatest size, -1 being no bound. */
+    const int64_t *usual, *least, *greatest;
+    /* If it takes only certain shapes. Inputs that have choices all take the one at the same position. */
+    const int64_t *const *choices;
+    size_t choice_count;
+} anneal_port;
+
+typedef struct {
+    const char *rule; /* a stable name, such as "non-finite-constant" */
+    const char *message;
+    uint32_t line, column; /* from 1; 0 if the program has no text */
+} anneal_warning;
+
+typedef struct {
+    const char *function;
+    const char *backend;
+    const anneal_fallback *fallbacks; /* the backends ahead of it in the list, and why each was passed over */
+    size_t fallback_count;
+    const char *kernels;
+    int32_t threads;
+    const anneal_port *const *inputs, *const *outputs, *const *states;
+    size_t input_count, output_count, state_count;
+    const anneal_warning *const *warnings;
+    size_t warning_count;
+} anneal_program_info;
+
+/* It lives as long as the program. NULL if `program` is. */
+ANNEAL_API const anneal_program_info *anneal_program_describe(const anneal_program *program);
+
+typedef struct {
+    const anneal_tensor *tensors; /* in the declared order, each aligned for its elements */
+    size_t count;
+} anneal_outputs;
+
+/* Takes a tensor for each input, all named or none. The outputs are yours, and outlive the program. After a failure
+ * the state is as it was. */
+ANNEAL_API anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count,
+                                               anneal_outputs **out, anneal_error *error);
+ANNEAL_API void anneal_outputs_free(anneal_outputs *outputs);
+/* Zeroes the state. */
+ANNEAL_API void anneal_program_reset(anneal_program *program);
+/* Ends the evaluations under way, between two operations. Later calls are not affected. It never waits, and is safe in
+ * a signal handler. */
+ANNEAL_API void anneal_program_cancel(anneal_program *program);
 
 #ifdef __cplusplus
 }

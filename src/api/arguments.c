@@ -15,9 +15,11 @@
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 #define FIRST_OPTIONS_SIZE END_OF(anneal_load_options, progress_user)
 #define FIRST_REQUEST_SIZE END_OF(anneal_request, seed)
+#define FIRST_PROGRAM_SIZE END_OF(anneal_program_options, memory_limit)
 /* A field added in padding would leave the size as it was. These name each struct's last field. */
 _Static_assert(sizeof(anneal_load_options) == END_OF(anneal_load_options, progress_user), "padding at the end");
 _Static_assert(sizeof(anneal_request) == END_OF(anneal_request, seed), "padding at the end");
+_Static_assert(sizeof(anneal_program_options) == END_OF(anneal_program_options, memory_limit), "padding at the end");
 
 enum { MAX_STRUCT_SIZE = 4096, MAX_PREFILL_CHUNK = 8192 };
 
@@ -56,6 +58,12 @@ an_code an_read_options(const anneal_load_options *from, anneal_load_options *ou
     AN_TRY(check_integer("context", out->context, 0, INT32_MAX, error));
     AN_TRY(check_integer("threads", out->threads, 0, AN_MAX_THREADS, error));
     return check_integer("prefill_chunk", out->prefill_chunk, 0, MAX_PREFILL_CHUNK, error);
+}
+
+an_code an_read_program_options(const anneal_program_options *from, anneal_program_options *out, an_error *error) {
+    *out = anneal_program_defaults();
+    if (from) AN_TRY(read_struct(from, FIRST_PROGRAM_SIZE, out, sizeof *out, "program", error));
+    return check_integer("threads", out->threads, 0, AN_MAX_THREADS, error);
 }
 
 static an_code check_sampling(const anneal_request *request, an_error *error) {

@@ -133,7 +133,7 @@ static void describe(const an_loaded *loaded, description *out) {
                               .load_s = loaded->load_s};
     memcpy(out->architecture, loaded->folder->architecture, sizeof out->architecture);
     if (!loaded->engine) return;
-    memcpy(out->backend, device->choices[device->chosen].name, sizeof out->backend);
+    memcpy(out->backend, device->choices.items[device->choices.chosen].name, sizeof out->backend);
     out->info.kernels = device->info.kernels;
     out->info.weights = device->options.weights;
     out->info.quantized = loaded->folder->quantized || device->options.weights != ANNEAL_WEIGHTS_EXACT;

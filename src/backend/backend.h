@@ -100,8 +100,3 @@ typedef struct {
 an_code an_backend_find(const char *name, const an_backend **out, an_error *error);
 /* The list that "auto" stands for on this machine. */
 const char *an_backend_auto(void);
-
-/* The gate, and the only way to compile: verifies the function, improves it in place, checks that the backend takes
- * every operation, and compiles it. */
-an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
-                        an_error *error);

@@ -105,7 +105,7 @@ static int write_new(const char *path, const char *bytes, size_t size) {
 an_code an_write_file(const char *path, const void *bytes, size_t size, an_error *error) {
     AN_TRY(an_make_parents(path, error));
     an_buffer partial = {0};
-    an_buffer_printf(&partial, "%s.%ld.partial", path, (long)getpid());
+    an_buffer_printf(&partial, "%s~%ld", path, (long)getpid());
     if (!partial.data) return an_no_memory(error);
     int failure = write_new(partial.data, bytes, size);
     if (!failure && rename(partial.data, path) != 0) failure = errno;

@@ -1,21 +1,11 @@
 /* device.h: a model compiled for the first backend in the caller's list that takes it. */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/choices.h"
 #include "model/folder.h"
 
-enum { AN_MAX_BACKENDS = 8 };
-
 typedef struct {
-    char name[128];
-    const an_backend *backend; /* NULL if it cannot run here */
-    an_error failure;          /* why it was passed over */
-} an_choice;
-
-typedef struct {
-    an_choice choices[AN_MAX_BACKENDS];
-    size_t choice_count;
-    size_t chosen; /* those before it were passed over */
+    an_choices choices;
     const an_backend *backend;
     an_exec *exec;
     an_compile_options options;

@@ -21,31 +21,17 @@ int64_t an_path_size(const an_path *path) {
     return stat(path->text, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
-static an_code begin_replacement(const an_path *path, an_path *draft, an_error *error) {
-    AN_TRY(an_make_parents(path->text, error));
-    AN_TRY(an_path_format(draft, error, "%s~%ld", path->text, (long)getpid()));
-    (void)unlink(draft->text); /* left by a killed process that had this id */
-    return ANNEAL_OK;
-}
-
-static an_code end_replacement(const an_path *path, const an_path *draft, bool made, an_error *error) {
-    if (made && rename(draft->text, path->text) == 0) return ANNEAL_OK;
-    an_code code = an_fail_errno(error, errno, path->text);
-    (void)unlink(draft->text);
-    return code;
-}
-
 an_code an_path_write(const an_path *path, const char *text, an_error *error) {
-    an_path draft;
-    AN_TRY(begin_replacement(path, &draft, error));
-    FILE *file = fopen(draft.text, "w");
-    bool written = file && fputs(text, file) >= 0;
-    if (file && fclose(file) != 0) written = false;
-    return end_replacement(path, &draft, written, error);
+    return an_write_file(path->text, text, strlen(text), error);
 }
 
 an_code an_path_link(const an_path *path, const char *target, an_error *error) {
     an_path draft;
-    AN_TRY(begin_replacement(path, &draft, error));
-    return end_replacement(path, &draft, symlink(target, draft.text) == 0, error);
+    AN_TRY(an_make_parents(path->text, error));
+    AN_TRY(an_path_format(&draft, error, "%s~%ld", path->text, (long)getpid()));
+    (void)unlink(draft.text); /* left by a killed process that had this id */
+    if (symlink(target, draft.text) == 0 && rename(draft.text, path->text) == 0) return ANNEAL_OK;
+    an_code code = an_fail_errno(error, errno, path->text);
+    (void)unlink(draft.text);
+    return code;
 }

@@ -11,7 +11,7 @@ enum { MOST_FILES = 1024 };
 typedef struct {
     an_program *program;
     const char *folder; /* or else */
-    const an_weight_file *files;
+    const anneal_weight_file *files;
     size_t file_count;
     an_diagnostics *list;
     /* The file in hand */
@@ -37,10 +37,10 @@ static an_code open_in_folder(binder *b, const char *name, an_error *error) {
 }
 
 static an_code open_in_memory(binder *b, const char *name, an_error *error) {
-    for (const an_weight_file *file = b->files; file < b->files + b->file_count; file++) {
+    for (const anneal_weight_file *file = b->files; file < b->files + b->file_count; file++) {
         if (strcmp(file->name, name) != 0) continue;
-        b->source = (an_data){.bytes = file->bytes};
-        b->size = file->size;
+        b->source = (an_data){.bytes = file->data};
+        b->size = file->byte_length;
         return ANNEAL_OK;
     }
     return an_fail(error, ANNEAL_NOT_FOUND, "no weight file named %.200s was given", name);
@@ -143,7 +143,7 @@ void an_mil_bind_folder(an_program *program, const char *folder, an_diagnostics 
     bind(&(binder){.program = program, .folder = folder, .list = list});
 }
 
-void an_mil_bind_memory(an_program *program, const an_weight_file *files, size_t count, an_diagnostics *list) {
+void an_mil_bind_memory(an_program *program, const anneal_weight_file *files, size_t count, an_diagnostics *list) {
     an_place nowhere = {0};
     if (count > MOST_FILES) {
         an_report(list, AN_RULE_LIMIT, NULL, nowhere, "a program may have at most %d weight files", MOST_FILES);

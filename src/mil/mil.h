@@ -17,16 +17,10 @@ an_code an_mil_decode(const void *bytes, size_t length, const char *path, an_pro
  * to `list` and is no failure, so that a program can be shown and linted without its weights; with no list it is. */
 an_code an_mil_read(const char *path, an_program **out, an_diagnostics *list, an_error *error);
 
-/* A weight file in memory, which must outlive the program. Its name is the path after "@model_path/". */
-typedef struct {
-    const char *name;
-    const void *bytes;
-    size_t size;
-} an_weight_file;
-
-/* These check each blob's record and point its constant at the payload. Every fault goes to `list`. */
+/* These check each blob's record and point its constant at the payload. Every fault goes to `list`. Files in
+ * memory must outlive the program. */
 void an_mil_bind_folder(an_program *program, const char *folder, an_diagnostics *list);
-void an_mil_bind_memory(an_program *program, const an_weight_file *files, size_t count, an_diagnostics *list);
+void an_mil_bind_memory(an_program *program, const anneal_weight_file *files, size_t count, an_diagnostics *list);
 
 /* Writes the program in the spelling of its `minor_version`, with its `build_info`. Blobs keep their path and record.
  */

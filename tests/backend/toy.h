@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/gate.h"
 
 /* No size is a multiple of a panel or a vector, and three query heads share a key-value head. */
 enum { VOCABULARY = 12001, HIDDEN = 136, INNER = 200, HEADS = 6, KV_HEADS = 2, HEAD = 40, CONTEXT = 384, PAGES = 3 };

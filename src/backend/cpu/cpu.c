@@ -141,6 +141,7 @@ static void page_free(an_exec *exec, an_page *page) { an_pages_free(page, exec->
 
 const an_backend an_cpu_backend = {
     .name = "cpu",
+    .runner = &an_cpu_runner,
     .supports = an_plan_supports,
     .compile = compile,
     .destroy = destroy,

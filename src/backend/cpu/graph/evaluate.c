@@ -134,6 +134,7 @@ an_code an_graph_evaluate(an_graph *g, const an_evaluation *evaluation, an_error
     if (code == ANNEAL_OK) code = run_nodes(g, evaluation);
     if (code == ANNEAL_OK) code = give_outputs(g, evaluation->outputs);
     fesetenv(&callers);
+    if (code == ANNEAL_OK && evaluation->deliver) code = evaluation->deliver(evaluation->user, error);
     if (code == ANNEAL_OK)
         commit_states(g);
     else

@@ -1,16 +1,36 @@
 /* mil.c: anneal mil, which picks a subcommand of its own. */
-#include "cli/mil.h"
+#include "cli/mil/mil.h"
 
-#include "cli/commands.h"
-#include "cli/console.h"
-#include "mil/mil.h"
+static an_code read_chip(const an_option *option, const char *text, void *field, an_error *error) {
+    (void)option;
+    if ((text[0] | 0x20) != 'm' || text[1] < '1' || text[1] > '5' || text[2])
+        return an_fail(error, ANNEAL_INVALID, "expected m1, m2, m3, m4 or m5");
+    *(int *)field = text[1] - '0';
+    return ANNEAL_OK;
+}
+
+const an_option an_target_options[] = {
+    {"chip", "CHIP", "m1 to m5 (default: every one of them)", read_chip, .offset = offsetof(an_target, chip)},
+    {"macos", "N", "the major version of macOS (default: every one)", an_read_int32, offsetof(an_target, macos), 12, 99},
+    {0},
+};
+
+json_t *an_tensor_json(const char *name, const an_type *type) {
+    json_t *shape = json_array();
+    for (int i = 0; i < type->rank; i++) shape = an_json_push(shape, type->dims[i] < 0 ? json_null() : json_integer(type->dims[i]));
+    return json_pack("{s:s, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape", shape, "byte_length",
+                     an_type_is_fixed(type) ? json_integer((json_int_t)an_type_bytes(type)) : json_null());
+}
+
+json_t *an_values_json(an_value *const *values, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) list = an_json_push(list, an_tensor_json(values[i]->name, &values[i]->type));
+    return list;
+}
 
 void an_print_diagnostics(FILE *to, const an_diagnostics *list, const an_program *program) {
     an_buffer text = {0};
-    for (size_t i = 0; i < list->count; i++) {
-        an_diagnostic_print(&list->items[i], program, &text);
-        if (text.length && text.data[text.length - 1] != '\n') an_buffer_add_text(&text, "\n");
-    }
+    for (size_t i = 0; i < list->count; i++) an_diagnostic_print(&list->items[i], program, &text);
     if (list->omitted) an_buffer_printf(&text, "%zu more are not shown\n", list->omitted);
     if (text.length) an_write_text(to, text.data, text.length);
     if (text.failed || list->out_of_memory) an_say("out of memory: some diagnostics are missing");

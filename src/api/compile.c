@@ -1,0 +1,127 @@
+/* compile.c: from a program's files or text to an anneal_program, on the first backend that takes it. */
+#include <stdlib.h>
+
+#include "api/arguments.h"
+#include "api/program.h"
+#include "backend/choices.h"
+#include "backend/gate.h"
+#include "mil/mil.h"
+
+typedef struct {
+    anneal_program_options options;
+    an_choices choices;
+    an_program *source;
+    an_func *func;
+    an_diagnostics reading, linting; /* the second, for the backend last tried */
+} compilation;
+
+static const char *keep(anneal_program *program, const char *text, bool *fine) {
+    const char *copy = an_arena_copy(&program->arena, text, strlen(text));
+    *fine &= copy != NULL;
+    return copy;
+}
+
+static bool describe_warnings(anneal_program *program, const compilation *c) {
+    size_t count = c->reading.count + c->linting.count;
+    const anneal_warning **list = an_arena_alloc(&program->arena, count * sizeof(anneal_warning *));
+    anneal_warning *warnings = an_arena_alloc(&program->arena, count * sizeof *warnings);
+    bool fine = list && warnings;
+    for (size_t i = 0; fine && i < count; i++) {
+        const an_diagnostic *d = i < c->reading.count ? &c->reading.items[i] : &c->linting.items[i - c->reading.count];
+        warnings[i] = (anneal_warning){d->rule, keep(program, d->message, &fine), d->place.line, d->place.column};
+        list[i] = &warnings[i];
+    }
+    program->info.warnings = list;
+    program->info.warning_count = count;
+    return fine;
+}
+
+static bool describe(anneal_program *program, const compilation *c) {
+    anneal_program_info *info = &program->info;
+    const an_choice *choices = c->choices.items;
+    anneal_fallback *fallbacks = an_arena_alloc(&program->arena, c->choices.chosen * sizeof *fallbacks);
+    bool fine = fallbacks != NULL;
+    for (size_t i = 0; fallbacks && i < c->choices.chosen; i++)
+        fallbacks[i] = (anneal_fallback){keep(program, choices[i].name, &fine), keep(program, choices[i].failure.message, &fine)};
+    an_runnable_info running = program->runner->describe(program->runnable);
+    *info = (anneal_program_info){.function = keep(program, c->func->name, &fine), .backend = keep(program, choices[c->choices.chosen].name, &fine),
+                                  .fallbacks = fallbacks, .fallback_count = c->choices.chosen, .kernels = running.kernels, .threads = running.threads};
+    return fine && an_describe_ports(program, c->func) && describe_warnings(program, c);
+}
+
+/* The gate rewrites a function for one backend, so each gets a copy, in a program that borrows the source's text. */
+static an_code try_backend(compilation *c, const an_choice *choice, an_runnable **out, an_error *error) {
+    an_program borrowed = {.path = c->source->path, .text = c->source->text, .text_length = c->source->text_length,
+                           .minor_version = c->source->minor_version, .build_info = c->source->build_info,
+                           .build_info_count = c->source->build_info_count};
+    an_gate_request request = {choice->name, choice->backend, NULL, {c->options.threads, c->options.memory_limit, c->options.verbatim}};
+    an_func *copy;
+    an_compiled compiled = {0};
+    an_diagnostics_free(&c->linting);
+    an_code code = an_func_clone(c->func, &borrowed, &copy, error);
+    if (code == ANNEAL_OK) code = an_gate(copy, &request, &c->linting, &compiled, error);
+    an_arena_free(&borrowed.arena);
+    *out = compiled.runnable;
+    return code;
+}
+
+/* A fault of the program itself would be the same on the next backend. */
+static an_code compile(compilation *c, anneal_program *program, an_error *error) {
+    AN_TRY(an_diagnostics_result(&c->reading, c->source, false, error));
+    AN_TRY(an_choose_func(c->source, c->options.function, &c->func, error));
+    for (; c->choices.chosen < c->choices.count; c->choices.chosen++) {
+        an_choice *choice = &c->choices.items[c->choices.chosen];
+        an_error failure;
+        an_code code = try_backend(c, choice, &program->runnable, &failure);
+        if (code != ANNEAL_OK && (c->linting.errors || c->choices.count == 1)) return an_fail(error, code, "%s", failure.message);
+        if (code != ANNEAL_OK && choice->backend) choice->failure = failure;
+        if (!program->runnable || !choice->backend) continue;
+        program->runner = choice->backend->runner;
+        return describe(program, c) ? ANNEAL_OK : an_no_memory(error);
+    }
+    return an_choices_fail(&c->choices, error);
+}
+
+static an_code begin(compilation *c, const anneal_program_options *options, an_error *error) {
+    AN_TRY(an_read_program_options(options, &c->options, error));
+    return an_choices_read(&c->choices, c->options.backend, error);
+}
+
+/* `code` says how reading went. */
+static an_code finish(compilation *c, an_code code, anneal_program **out, an_error *error) {
+    anneal_program *program = code == ANNEAL_OK ? calloc(1, sizeof *program) : NULL;
+    if (program) program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (code == ANNEAL_OK) code = program ? compile(c, program, error) : an_no_memory(error);
+    an_diagnostics_free(&c->reading);
+    an_diagnostics_free(&c->linting);
+    an_program_free(c->source);
+    if (code == ANNEAL_OK)
+        *out = program;
+    else
+        anneal_program_free(program);
+    return code;
+}
+
+anneal_code anneal_program_compile(const char *path, const anneal_program_options *options, anneal_program **out, anneal_error *error) {
+    AN_REQUIRE(out, error);
+    *out = NULL;
+    AN_REQUIRE(path, error);
+    compilation c = {0};
+    AN_TRY(begin(&c, options, error));
+    return finish(&c, an_mil_read(path, &c.source, &c.reading, error), out, error);
+}
+
+anneal_code anneal_program_compile_text(const char *text, size_t length, const anneal_weight_file *weights, size_t weight_count,
+                                        const anneal_program_options *options, anneal_program **out, anneal_error *error) {
+    AN_REQUIRE(out, error);
+    *out = NULL;
+    AN_REQUIRE(text, error);
+    if (weight_count) AN_REQUIRE(weights, error);
+    for (size_t i = 0; i < weight_count; i++)
+        if (!weights[i].name || !weights[i].data) return an_fail(error, ANNEAL_INVALID, "weights[%zu] lacks its name or its data", i);
+    compilation c = {0};
+    AN_TRY(begin(&c, options, error));
+    an_code code = an_mil_parse(text, length, NULL, &c.source, NULL, error);
+    if (code == ANNEAL_OK) an_mil_bind_memory(c.source, weights, weight_count, &c.reading);
+    return finish(&c, code, out, error);
+}

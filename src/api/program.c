@@ -1,0 +1,91 @@
+/* program.c: evaluating a compiled program. */
+#include "api/program.h"
+
+#include <stdlib.h>
+
+#include "api/arguments.h"
+
+enum { ALIGNMENT = _Alignof(max_align_t) };
+
+typedef struct {
+    anneal_program *program;
+    unsigned cancellations; /* when the call began */
+    anneal_outputs **out;
+} call;
+
+static bool is_cancelled(void *user) {
+    const call *c = user;
+    return atomic_load_explicit(&c->program->cancellations, memory_order_relaxed) != c->cancellations;
+}
+
+static void *put(char **cursor, const void *bytes, size_t size) {
+    void *at = *cursor;
+    if (bytes && size) memcpy(at, bytes, size);
+    *cursor += an_round_up(size, ALIGNMENT);
+    return at;
+}
+
+/* In one block, so that one free releases it. */
+static anneal_outputs *copy_outputs(const anneal_program *program) {
+    const anneal_program_info *info = &program->info;
+    size_t size = sizeof(anneal_outputs) + info->output_count * sizeof(anneal_tensor) + 2 * ALIGNMENT;
+    for (size_t i = 0; i < info->output_count; i++)
+        size += strlen(info->outputs[i]->name) + sizeof program->outputs[i].type.dims + an_type_bytes(&program->outputs[i].type) + 2 * ALIGNMENT;
+    char *cursor = malloc(size);
+    if (!cursor) return NULL;
+    anneal_outputs *outputs = put(&cursor, NULL, sizeof *outputs);
+    anneal_tensor *tensors = put(&cursor, NULL, info->output_count * sizeof *tensors);
+    *outputs = (anneal_outputs){tensors, info->output_count};
+    for (size_t i = 0; i < info->output_count; i++) {
+        const an_tensor *from = &program->outputs[i];
+        const anneal_port *port = info->outputs[i];
+        tensors[i] = (anneal_tensor){.dtype = port->dtype, .rank = from->type.rank, .byte_length = an_type_bytes(&from->type)};
+        tensors[i].name = put(&cursor, port->name, strlen(port->name) + 1);
+        tensors[i].shape = put(&cursor, from->type.dims, sizeof from->type.dims);
+        tensors[i].data = put(&cursor, from->data, tensors[i].byte_length);
+    }
+    return outputs;
+}
+
+static an_code deliver(void *user, an_error *error) {
+    const call *c = user;
+    *c->out = copy_outputs(c->program);
+    return *c->out ? ANNEAL_OK : an_no_memory(error);
+}
+
+anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count, anneal_outputs **out, anneal_error *error) {
+    AN_REQUIRE(out, error);
+    *out = NULL;
+    AN_REQUIRE(program, error);
+    if (input_count) AN_REQUIRE(inputs, error);
+    call c = {program, atomic_load(&program->cancellations), out};
+    an_evaluation evaluation = {program->inputs, program->outputs, is_cancelled, deliver, &c};
+    pthread_mutex_lock(&program->lock);
+    an_code code = an_bind_inputs(program, inputs, input_count, error);
+    if (code == ANNEAL_OK) code = program->runner->evaluate(program->runnable, &evaluation, error);
+    pthread_mutex_unlock(&program->lock);
+    return code;
+}
+
+void anneal_outputs_free(anneal_outputs *outputs) { free(outputs); }
+
+const anneal_program_info *anneal_program_describe(const anneal_program *program) { return program ? &program->info : NULL; }
+
+void anneal_program_reset(anneal_program *program) {
+    if (!program) return;
+    pthread_mutex_lock(&program->lock);
+    program->runner->reset(program->runnable);
+    pthread_mutex_unlock(&program->lock);
+}
+
+void anneal_program_cancel(anneal_program *program) {
+    if (program) atomic_fetch_add(&program->cancellations, 1);
+}
+
+void anneal_program_free(anneal_program *program) {
+    if (!program) return;
+    if (program->runner) program->runner->destroy(program->runnable);
+    pthread_mutex_destroy(&program->lock);
+    an_arena_free(&program->arena);
+    free(program);
+}

@@ -1,0 +1,52 @@
+#include "backend/choices.h"
+
+/* Takes the next name from a list, without the spaces around it. `*list` becomes NULL after the last. */
+static an_code next_name(const char **list, an_choice *choice, an_error *error) {
+    const char *name = *list + strspn(*list, " ");
+    size_t length = strcspn(name, ",");
+    *list = name[length] ? name + length + 1 : NULL;
+    while (length && name[length - 1] == ' ') length--;
+    if (!length) return an_fail(error, ANNEAL_INVALID, "the backend list has an empty name");
+    if (length >= sizeof choice->name)
+        return an_fail(error, ANNEAL_LIMIT, "a backend's name has %zu bytes, and the most is %zu", length,
+                       sizeof choice->name - 1);
+    *choice = (an_choice){0};
+    memcpy(choice->name, name, length);
+    return ANNEAL_OK;
+}
+
+static an_code add_choice(an_choices *choices, an_choice *choice, an_error *error) {
+    for (size_t i = 0; i < choices->count; i++)
+        if (strcmp(choices->items[i].name, choice->name) == 0) return ANNEAL_OK;
+    if (choices->count == AN_MAX_BACKENDS)
+        return an_fail(error, ANNEAL_LIMIT, "the backend list has more than %d names", AN_MAX_BACKENDS);
+    an_code code = an_backend_find(choice->name, &choice->backend, &choice->failure);
+    if (code != ANNEAL_OK && code != ANNEAL_UNAVAILABLE) return an_fail(error, code, "%s", choice->failure.message);
+    if (code != ANNEAL_OK) choice->backend = NULL;
+    choices->items[choices->count++] = *choice;
+    return ANNEAL_OK;
+}
+
+an_code an_choices_fail(const an_choices *choices, an_error *error) {
+    an_error all = {.code = ANNEAL_UNAVAILABLE};
+    for (size_t i = 0; i < choices->count; i++) {
+        const an_choice *choice = &choices->items[i];
+        an_error_set(&all, choice->backend || choices->count == 1 ? choice->failure.code : all.code, "%s%sbackend %s: %s", all.message,
+                     i ? "; " : "", choice->name, choice->failure.message);
+    }
+    return an_fail(error, all.code, "%s", all.message);
+}
+
+an_code an_choices_read(an_choices *choices, const char *list, an_error *error) {
+    for (list = list ? list : "auto"; list;) {
+        an_choice choice;
+        AN_TRY(next_name(&list, &choice, error));
+        const char *automatic = strcmp(choice.name, "auto") == 0 ? an_backend_auto() : NULL;
+        if (!automatic) AN_TRY(add_choice(choices, &choice, error));
+        while (automatic) {
+            AN_TRY(next_name(&automatic, &choice, error));
+            AN_TRY(add_choice(choices, &choice, error));
+        }
+    }
+    return ANNEAL_OK;
+}

@@ -1,0 +1,23 @@
+/* choices.h: a caller's list of backends, in order of preference, and why each was passed over. */
+#pragma once
+
+#include "backend/backend.h"
+
+enum { AN_MAX_BACKENDS = 8 };
+
+typedef struct {
+    char name[128];
+    const an_backend *backend; /* NULL if it cannot run here */
+    an_error failure;
+} an_choice;
+
+typedef struct {
+    an_choice items[AN_MAX_BACKENDS];
+    size_t count;
+    size_t chosen; /* those before it were passed over */
+} an_choices;
+
+/* Reads a list such as "ane,cpu" into zeroed choices; NULL means "auto". Fails if a name is unknown. */
+an_code an_choices_read(an_choices *choices, const char *list, an_error *error);
+/* Fails with every reason, under the code of the last backend that could be tried. */
+an_code an_choices_fail(const an_choices *choices, an_error *error);

@@ -1,0 +1,63 @@
+/* lint.c: anneal mil lint. The diagnostics are the result, so they go to standard output. */
+#include "cli/mil/mil.h"
+
+static const an_option options[] = {
+    {"json", NULL, "print the report as one JSON object", an_read_switch, .offset = 0},
+    {0},
+};
+
+static json_t *diagnostic_json(const an_diagnostic *d) {
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:s?, s:s?, s:s?, s:b}", "severity", d->code ? "error" : "warning", "rule", d->rule,
+                     "message", d->message, "line", (json_int_t)d->place.line, "column", (json_int_t)d->place.column, "function",
+                     d->function, "consequence", d->consequence, "cure", d->cure, "ane_only", d->ane_only);
+}
+
+static json_t *report_json(const an_diagnostics *list) {
+    json_t *items = json_array();
+    for (size_t i = 0; i < list->count; i++) items = an_json_push(items, diagnostic_json(&list->items[i]));
+    size_t errors = list->errors + list->ane_errors;
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:o}", "valid", !list->errors, "suits_ane", !errors, "errors", (json_int_t)errors, "warnings",
+                     (json_int_t)(list->count + list->omitted - errors), "omitted", (json_int_t)list->omitted, "diagnostics", items);
+}
+
+static void print_report(const an_diagnostics *list, const an_program *program) {
+    an_print_diagnostics(stdout, list, program);
+    size_t errors = list->errors + list->ane_errors, warnings = list->count + list->omitted - errors;
+    printf("%zu error%s, %zu warning%s%s\n", errors, errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s",
+           errors && !list->errors ? "; the errors stop only a compile for the Neural Engine" : "");
+}
+
+static an_code lint(const char *path, an_target target, bool json, an_diagnostics *list, an_error *error) {
+    an_program *program;
+    an_code code = an_mil_read(path, &program, list, error);
+    if (code != ANNEAL_OK && (!json || !list->count)) return code;
+    if (program) an_lint_ane_program(program, target, list);
+    for (const an_func *func = program ? program->funcs : NULL; func; func = func->next)
+        if (an_lint_general(func, list)) an_lint_ane(func, target, list);
+    code = list->out_of_memory ? an_no_memory(error) : json ? an_print_json(report_json(list), error) : ANNEAL_OK;
+    if (code == ANNEAL_OK && !json) print_report(list, program);
+    an_program_free(program);
+    return code;
+}
+
+int an_mil_lint_main(char **arguments) {
+    bool json = false;
+    an_target target = {0};
+    const an_syntax syntax = {
+        .command = "mil lint",
+        .about = "Lists what is wrong with a program, and what the Neural Engine would refuse or get wrong.\n"
+                 "Exits with 1 if there is an error.\n" AN_ABOUT_PROGRAM,
+        .operands = {"PROGRAM"},
+        .required = 1,
+        .groups = {{"Options", options, &json}, {"Target", an_target_options, &target}},
+    };
+    const char *path;
+    int status;
+    if (!an_parse_arguments(&syntax, arguments, &path, &status)) return status;
+    an_error error;
+    an_diagnostics list = {0};
+    status = an_exit_status(lint(path, target, json, &list, &error), &error);
+    if (list.errors || list.ane_errors) status = AN_EXIT_FAILURE;
+    an_diagnostics_free(&list);
+    return status;
+}
