@@ -5,7 +5,7 @@
  * The tokens are int32, in chunks of LENGTH that each start from an empty context. For a chunk's positions from
  * LENGTH / 2 to LENGTH - 2, the output has one float for each id. The public API gives at most 20 log-probabilities a
  * token, so this drives the backend itself. */
-#include "backend/backend.h"
+#include "backend/gate.h"
 #include "model/folder.h"
 
 #include <errno.h>

@@ -46,7 +46,7 @@ static an_code check_arguments(const an_op *op, an_error *error) {
         AN_TRY(check_argument(arg, param, error));
     }
     for (const an_param *param = params; param->name; param++)
-        if (param->flags & AN_REQUIRED && !(seen >> (param - params) & 1))
+        if (param->flags & AN_NEEDED && !(seen >> (param - params) & 1))
             return an_fail(error, ANNEAL_INVALID, "the argument %s is missing", param->name);
     return ANNEAL_OK;
 }

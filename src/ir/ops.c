@@ -16,7 +16,7 @@ enum {
 
 /* One argument each: R is required, and O optional. */
 // clang-format off
-#define R(name, dtypes, flags) {name, dtypes, AN_REQUIRED | (flags), NULL}
+#define R(name, dtypes, flags) {name, dtypes, AN_NEEDED | (flags), NULL}
 #define O(name, dtypes, flags) {name, dtypes, flags, NULL}
 #define WORD(name, flags, words) {name, BIT(STRING), AN_SETTING | AN_SCALAR | (flags), words}
 #define PARAMS(...) (const an_param[]){__VA_ARGS__, {0}}
@@ -33,9 +33,9 @@ enum {
 #define ACTIVATION(name) WORD(name, 0, "sigmoid tanh relu linear scaled_tanh sigmoid_hard")
 #define PADDING WORD("pad_type", 0, "valid custom same same_lower"), INTS("pad", 0), INTS("strides", 0)
 #define CONVOLUTION X(FLOATS), R("weight", FLOATS, 0), O("bias", FLOATS, 0), PADDING, INTS("dilations", 0), INT("groups", 0)
-#define POOLING X(FLOATS), INTS("kernel_sizes", AN_REQUIRED), PADDING, FLAG("ceil_mode")
+#define POOLING X(FLOATS), INTS("kernel_sizes", AN_NEEDED), PADDING, FLAG("ceil_mode")
 #define SCALING X(FLOATS), O("scale_factor_height", FLOATS | BIT(INT32), AN_SETTING | AN_SCALAR), O("scale_factor_width", FLOATS | BIT(INT32), AN_SETTING | AN_SCALAR)
-#define SLICING X(ANY), SIZES("begin", AN_REQUIRED), SIZES("end", AN_REQUIRED), INTS("stride", 0), FLAGS("begin_mask"), FLAGS("end_mask"), FLAGS("squeeze_mask")
+#define SLICING X(ANY), SIZES("begin", AN_NEEDED), SIZES("end", AN_NEEDED), INTS("stride", 0), FLAGS("begin_mask"), FLAGS("end_mask"), FLAGS("squeeze_mask")
 #define GATHERING X(ANY), R("indices", INTEGERS, 0), INT("axis", 0), FLAG("validate_indices")
 #define NORMALISING X(FLOATS), O("gamma", FLOATS, 0), O("beta", FLOATS, 0), REAL("epsilon")
 #define QUANTIZING O("zero_point", BYTES, 0), R("scale", FLOATS, 0), INT("axis", 0)
@@ -101,26 +101,26 @@ static const an_op_info OPS[AN_OP_COUNT] = {
     [AN_OP_SQUARE] = {"square", OF_NUMBERS, an_rule_like_x, AN_ELEMENTWISE},
     [AN_OP_SUB] = {"sub", TWO_NUMBERS, an_rule_broadcast, AN_ELEMENTWISE},
     [AN_OP_TANH] = {"tanh", OF_FLOATS, an_rule_like_x, AN_ELEMENTWISE},
-    [AN_OP_CAST] = {"cast", PARAMS(X(ANY), WORD("dtype", AN_REQUIRED, "fp16 fp32 bool int8 int16 int32 uint8 uint16")), an_rule_cast, AN_ELEMENTWISE},
+    [AN_OP_CAST] = {"cast", PARAMS(X(ANY), WORD("dtype", AN_NEEDED, "fp16 fp32 bool int8 int16 int32 uint8 uint16")), an_rule_cast, AN_ELEMENTWISE},
 
     [AN_OP_IDENTITY] = {"identity", OF_ANY, an_rule_like_x, 0},
-    [AN_OP_RESHAPE] = {"reshape", PARAMS(X(ANY), SIZES("shape", AN_REQUIRED)), an_rule_reshape, 0},
+    [AN_OP_RESHAPE] = {"reshape", PARAMS(X(ANY), SIZES("shape", AN_NEEDED)), an_rule_reshape, 0},
     [AN_OP_SQUEEZE] = {"squeeze", PARAMS(X(ANY), INTS("axes", 0)), an_rule_squeeze, 0},
-    [AN_OP_EXPAND_DIMS] = {"expand_dims", PARAMS(X(ANY), INTS("axes", AN_REQUIRED)), an_rule_expand_dims, 0},
-    [AN_OP_TRANSPOSE] = {"transpose", PARAMS(X(ANY), INTS("perm", AN_REQUIRED)), an_rule_transpose, 0},
+    [AN_OP_EXPAND_DIMS] = {"expand_dims", PARAMS(X(ANY), INTS("axes", AN_NEEDED)), an_rule_expand_dims, 0},
+    [AN_OP_TRANSPOSE] = {"transpose", PARAMS(X(ANY), INTS("perm", AN_NEEDED)), an_rule_transpose, 0},
     [AN_OP_SLICE_BY_INDEX] = {"slice_by_index", PARAMS(SLICING), an_rule_slice, 0},
-    [AN_OP_SLICE_BY_SIZE] = {"slice_by_size", PARAMS(X(ANY), SIZES("begin", AN_REQUIRED), SIZES("size", AN_REQUIRED)), an_rule_slice, 0},
+    [AN_OP_SLICE_BY_SIZE] = {"slice_by_size", PARAMS(X(ANY), SIZES("begin", AN_NEEDED), SIZES("size", AN_NEEDED)), an_rule_slice, 0},
 
-    [AN_OP_CONCAT] = {"concat", PARAMS(R("values", ANY, AN_VARIADIC), INT("axis", AN_REQUIRED), FLAG("interleave")), an_rule_concat, 0},
-    [AN_OP_STACK] = {"stack", PARAMS(R("values", ANY, AN_VARIADIC), INT("axis", AN_REQUIRED)), an_rule_stack, 0},
-    [AN_OP_SPLIT] = {"split", PARAMS(X(ANY), INT("axis", AN_REQUIRED), INT("num_splits", 0), SIZES("split_sizes", 0)), an_rule_split, 0},
-    [AN_OP_PAD] = {"pad", PARAMS(X(ANY), SIZES("pad", AN_REQUIRED), WORD("mode", 0, "constant reflect replicate"), O("constant_val", ANY, AN_SCALAR)), an_rule_pad, 0},
-    [AN_OP_TILE] = {"tile", PARAMS(X(ANY), SIZES("reps", AN_REQUIRED)), an_rule_tile, 0},
+    [AN_OP_CONCAT] = {"concat", PARAMS(R("values", ANY, AN_VARIADIC), INT("axis", AN_NEEDED), FLAG("interleave")), an_rule_concat, 0},
+    [AN_OP_STACK] = {"stack", PARAMS(R("values", ANY, AN_VARIADIC), INT("axis", AN_NEEDED)), an_rule_stack, 0},
+    [AN_OP_SPLIT] = {"split", PARAMS(X(ANY), INT("axis", AN_NEEDED), INT("num_splits", 0), SIZES("split_sizes", 0)), an_rule_split, 0},
+    [AN_OP_PAD] = {"pad", PARAMS(X(ANY), SIZES("pad", AN_NEEDED), WORD("mode", 0, "constant reflect replicate"), O("constant_val", ANY, AN_SCALAR)), an_rule_pad, 0},
+    [AN_OP_TILE] = {"tile", PARAMS(X(ANY), SIZES("reps", AN_NEEDED)), an_rule_tile, 0},
     [AN_OP_SLICE_UPDATE] = {"slice_update", PARAMS(SLICING, R("update", ANY, 0)), an_rule_slice_update, 0},
     [AN_OP_GATHER] = {"gather", PARAMS(GATHERING, INT("batch_dims", 0)), an_rule_gather, 0},
     [AN_OP_GATHER_ALONG_AXIS] = {"gather_along_axis", PARAMS(GATHERING), an_rule_gather_along_axis, 0},
     [AN_OP_SHAPE] = {"shape", OF_ANY, an_rule_shape, 0},
-    [AN_OP_FILL] = {"fill", PARAMS(SIZES("shape", AN_REQUIRED), O("value", ANY, AN_SCALAR)), an_rule_fill, 0},
+    [AN_OP_FILL] = {"fill", PARAMS(SIZES("shape", AN_NEEDED), O("value", ANY, AN_SCALAR)), an_rule_fill, 0},
     [AN_OP_FILL_LIKE] = {"fill_like", PARAMS(R("ref_tensor", ANY, 0), O("value", ANY, AN_SCALAR)), an_rule_fill_like, 0},
     [AN_OP_RANGE_1D] = {"range_1d", PARAMS(R("start", NUMBERS, AN_SIZES | AN_SCALAR), R("end", NUMBERS, AN_SIZES | AN_SCALAR), R("step", NUMBERS, AN_SIZES | AN_SCALAR)), an_rule_range, 0},
 
@@ -141,7 +141,7 @@ static const an_op_info OPS[AN_OP_COUNT] = {
 
     [AN_OP_LINEAR] = {"linear", PARAMS(X(FLOATS | BIT(INT32)), R("weight", FLOATS | BIT(INT32), 0), O("bias", FLOATS | BIT(INT32), 0)), an_rule_linear, 0},
     [AN_OP_MATMUL] = {"matmul", PARAMS(X(FLOATS | BIT(INT32)), R("y", FLOATS | BIT(INT32), 0), FLAG("transpose_x"), FLAG("transpose_y")), an_rule_matmul, 0},
-    [AN_OP_EINSUM] = {"einsum", PARAMS(R("values", FLOATS, AN_VARIADIC), WORD("equation", AN_REQUIRED, NULL)), an_rule_einsum, 0},
+    [AN_OP_EINSUM] = {"einsum", PARAMS(R("values", FLOATS, AN_VARIADIC), WORD("equation", AN_NEEDED, NULL)), an_rule_einsum, 0},
     [AN_OP_CONV] = {"conv", PARAMS(CONVOLUTION), an_rule_conv, 0},
     [AN_OP_CONV_TRANSPOSE] = {"conv_transpose", PARAMS(CONVOLUTION, INTS("output_shape", 0)), an_rule_conv, 0},
     [AN_OP_LSTM] = {"lstm", RECURRING, an_rule_lstm, 0},
@@ -152,14 +152,14 @@ static const an_op_info OPS[AN_OP_COUNT] = {
     [AN_OP_UPSAMPLE_BILINEAR] = {"upsample_bilinear", PARAMS(SCALING, FLAG("align_corners"), FLAG("half_pixel_centers")), an_rule_upsample, 0},
     [AN_OP_UPSAMPLE_NEAREST_NEIGHBOR] = {"upsample_nearest_neighbor", PARAMS(SCALING), an_rule_upsample, 0},
 
-    [AN_OP_QUANTIZE] = {"quantize", PARAMS(R("input", FLOATS, 0), QUANTIZING, WORD("output_dtype", AN_REQUIRED, "int8 uint8")), an_rule_quantize, AN_ELEMENTWISE},
+    [AN_OP_QUANTIZE] = {"quantize", PARAMS(R("input", FLOATS, 0), QUANTIZING, WORD("output_dtype", AN_NEEDED, "int8 uint8")), an_rule_quantize, AN_ELEMENTWISE},
     [AN_OP_DEQUANTIZE] = {"dequantize", PARAMS(R("input", BYTES, 0), QUANTIZING), an_rule_dequantize, AN_ELEMENTWISE},
     [AN_OP_READ_STATE] = {"read_state", PARAMS(R("input", ANY, AN_STATE)), an_rule_read_state, AN_READS_STATE},
     [AN_OP_WRITE_STATE] = {"write_state", PARAMS(R("input", ANY, AN_STATE), R("data", ANY, 0)), an_rule_write_state, AN_WRITES_STATE},
 
-    [AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE] = {"constexpr_affine_dequantize", PARAMS(FIXED("quantized_data", BYTES), FIXED("zero_point", BYTES | FLOATS), FIXED("scale", FLOATS), INT("axis", AN_REQUIRED)), an_rule_affine, AN_CONSTEXPR},
+    [AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE] = {"constexpr_affine_dequantize", PARAMS(FIXED("quantized_data", BYTES), FIXED("zero_point", BYTES | FLOATS), FIXED("scale", FLOATS), INT("axis", AN_NEEDED)), an_rule_affine, AN_CONSTEXPR},
     [AN_OP_CONSTEXPR_BLOCKWISE_SHIFT_SCALE] = {"constexpr_blockwise_shift_scale", PARAMS(FIXED("data", QUANTIZED), FIXED("scale", FLOATS), O("offset", QUANTIZED, AN_CONSTANT)), an_rule_blockwise, AN_CONSTEXPR},
-    [AN_OP_CONSTEXPR_CAST] = {"constexpr_cast", PARAMS(FIXED("source_val", BIT(FP16)), WORD("output_dtype", AN_REQUIRED, "fp32")), an_rule_widen, AN_CONSTEXPR},
+    [AN_OP_CONSTEXPR_CAST] = {"constexpr_cast", PARAMS(FIXED("source_val", BIT(FP16)), WORD("output_dtype", AN_NEEDED, "fp32")), an_rule_widen, AN_CONSTEXPR},
     [AN_OP_CONSTEXPR_LUT_TO_DENSE] = {"constexpr_lut_to_dense", PARAMS(FIXED("indices", CODES), FIXED("lut", FLOATS | BYTES), OLD_SHAPE, INT("vector_axis", 0)), an_rule_lut_to_dense, AN_CONSTEXPR},
     [AN_OP_CONSTEXPR_LUT_TO_SPARSE] = {"constexpr_lut_to_sparse", PARAMS(FIXED("indices_mask", BIT(UINT1)), R("indices_nonzero_data", CODES, AN_CONSTANT | AN_VECTOR), FIXED("lut", FLOATS | BYTES), INT("vector_axis", 0)), an_rule_lut_to_sparse, AN_CONSTEXPR},
     [AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE] = {"constexpr_sparse_blockwise_shift_scale", PARAMS(FIXED("data_mask", BIT(UINT1)), R("nonzero_data", QUANTIZED, AN_CONSTANT | AN_VECTOR), FIXED("scale", FLOATS), O("offset", QUANTIZED, AN_CONSTANT)), an_rule_sparse_blockwise, AN_CONSTEXPR},

@@ -127,7 +127,7 @@ typedef enum {
 } an_op_kind;
 
 typedef enum {
-    AN_REQUIRED = 1,
+    AN_NEEDED = 1,
     AN_SETTING = 2,  /* a constant that is held in memory */
     AN_CONSTANT = 4, /* from a const or a constexpr operation */
     AN_SIZES = 8,    /* its elements, which may be computed, decide the result's sizes or where a slice lies */

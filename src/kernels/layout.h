@@ -99,6 +99,7 @@ typedef struct {
     int8_t q[AN_X_BYTES];
     float scale[AN_X_BYTES / AN_UNIT];
     int32_t total[AN_X_BYTES / AN_UNIT]; /* of the group's q, for the weights' zero point or bias */
+    uint32_t negatives[AN_X_BYTES / AN_UNIT]; /* the sizes of its negative q, summed; only AVX2 writes or reads it */
 } an_q8_row;
 
 float an_half_to_float(uint16_t half);

@@ -22,7 +22,7 @@ typedef struct {
     bool round;
     const uint8_t *ahead; /* memory to prefetch meanwhile; it need not be valid */
     size_t ahead_step;    /* how much of it for every four k; at most a cache line */
-} an_product;
+} an_tile_product;
 
 /* out = f(a, b, c), for each element. Comparisons give the int32 0 or 1. */
 typedef enum {
@@ -94,7 +94,7 @@ typedef enum {
 typedef struct {
     const void *at;
     bool one;
-} an_operand;
+} an_map_input;
 
 typedef enum { AN_TAPS_MAX, AN_TAPS_SUM, AN_TAPS_WEIGHTED } an_taps_op;
 
@@ -112,13 +112,13 @@ typedef struct {
 
 typedef struct {
     size_t width; /* outputs in a panel */
-    void (*product)(const an_product *product, size_t rows);
+    void (*product)(const an_tile_product *product, size_t rows);
     /* to[r * to_stride + c] = from[r * row_stride + c * column_stride] */
     void (*copy)(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t row_stride, ptrdiff_t column_stride,
                  size_t rows, size_t columns);
     void (*from_half)(float *out, const void *halves, size_t count);
     /* `out` may be one of the operands. */
-    void (*map)(an_map_op op, void *out, const an_operand operands[3], size_t count, bool round);
+    void (*map)(an_map_op op, void *out, const an_map_input operands[3], size_t count, bool round);
     void (*softmax)(float *out, const float *x, size_t count, bool round);
     /* `gamma` and `beta` may be NULL. */
     void (*layer_norm)(float *out, const float *x, const float *gamma, const float *beta, float epsilon, size_t count,

@@ -1,5 +1,6 @@
 #include "ir/builder.h"
 #include "ir/passes.h"
+#include "mil/mil.h"
 #include "unit.h"
 
 static const int64_t T = AN_SYMBOL(0);
@@ -99,8 +100,9 @@ static void improves_to(an_func *func, const char *expected) {
     assert_int_equal(an_pass_prune(func, NULL), ANNEAL_OK);
     assert_int_equal(an_verify(func, NULL), ANNEAL_OK);
     an_buffer text = {0};
-    an_print(func, &text);
-    assert_string_equal(text.data, expected);
+    program->minor_version = 3;
+    assert_int_equal(an_mil_print(program, &text, NULL), ANNEAL_OK);
+    assert_string_equal(strstr(text.data, "    func"), expected);
     an_buffer_free(&text);
 }
 

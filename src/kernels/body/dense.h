@@ -242,7 +242,7 @@ KERNEL double dense_burn(size_t rounds) {
 #ifdef PAIR_DOT
             sums[i] = PAIR_DOT(sums[i], (vu)factor, (vu)factor);
 #else
-            sums[i] = vf_fma(sums[i], factor, factor);
+            sums[i] = vf_fma(factor, factor, sums[i]);
 #endif
     }
     AN_UNROLL

@@ -3,10 +3,6 @@
  * Each group of activations is summed exactly in integers, then scaled and added in fp32. The float sums stay in
  * memory, which leaves the registers to the integer ones. */
 
-/* In place of a width: codes unpacked to a byte each, as vb_dot reads them, from fewer than 8 bits or from 8. */
-#define NARROW_BYTES ((size_t)7)
-#define WIDE_BYTES ((size_t)9)
-
 typedef struct {
     vu at[INTEGER_ROWS][NV];
 } integer_sums;
@@ -18,13 +14,18 @@ INLINE vu plane_bits(const uint8_t *unit, size_t bits, size_t plane, size_t step
     return (bit > done ? bytes >> (bit - done) : bytes << (done - bit)) & (((1U << plane) - 1) << done) * 0x01010101U;
 }
 
-INLINE vu load_codes(const uint8_t *unit, size_t bits, size_t step, size_t v) {
-    if (bits >= NARROW_BYTES)
-        return vu_load(unit + step * 128 + v * VB) ^ (bits == 8 && SIGNED_WEIGHTS ? 0x80808080 : 0);
+/* When `hot`, the codes have been through here once, and were stored a byte each. */
+INLINE vu load_codes(const uint8_t *unit, size_t bits, bool hot, size_t step, size_t v) {
+    if (hot || bits == 8) return vu_load(unit + step * 128 + v * VB) ^ (!hot && SIGNED_WEIGHTS && !BYTE_PAIRS ? 0x80808080 : 0);
     return plane_bits(unit, bits, 4, step, v) | plane_bits(unit, bits, 2, step, v) | plane_bits(unit, bits, 1, step, v);
 }
 
-INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, const an_q8_row *x, size_t k, size_t rows) {
+#if BYTE_PAIRS
+#include "kernels/body/integer_pairs.h"
+#else
+INLINE vu burn_step(vu sums, vu factor) { return vb_dot(sums, sums, factor); }
+
+INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k, size_t rows) {
     bool hold_weights = NV <= rows;
     size_t held_count = hold_weights ? NV : rows, passing_count = hold_weights ? rows : NV;
     AN_UNROLL
@@ -32,30 +33,31 @@ INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, const
         vu held[NV];
         AN_UNROLL
         for (size_t i = 0; i < held_count; i++)
-            held[i] = hold_weights ? load_codes(unit, bits, step, i) : vu_repeat(x[i].q + k + 4 * step);
+            held[i] = hold_weights ? load_codes(unit, bits, hot, step, i) : vu_repeat(x[i].q + k + 4 * step);
         AN_UNROLL
         for (size_t j = 0; j < passing_count; j++) {
-            vu passing = hold_weights ? vu_repeat(x[j].q + k + 4 * step) : load_codes(unit, bits, step, j);
+            vu passing = hold_weights ? vu_repeat(x[j].q + k + 4 * step) : load_codes(unit, bits, hot, step, j);
             AN_UNROLL
             for (size_t i = 0; i < held_count; i++) {
                 vu *sum = hold_weights ? &sums->at[j][i] : &sums->at[i][j];
-                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i], bits >= 8);
+                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i]);
             }
         }
     }
 }
+#endif
 
-/* What must be added to each code as vb_dot reads it. */
+/* What must be added to each code as it is multiplied. */
 INLINE uint32_t code_offset(const an_format *format) {
     size_t bits = an_encoding_bits(format->encoding);
     return (bits == 8 && SIGNED_WEIGHTS ? 128U : 0U) - (format->affine ? 0U : 1U << (bits - 1));
 }
 
-INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, uint32_t offset, size_t rows) {
+INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, uint32_t offset, size_t bits, size_t rows) {
     AN_UNROLL
     for (size_t r = 0; r < rows; r++) {
         AN_UNROLL
-        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_all((uint32_t)x[r].total[g] * offset);
+        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_all((uint32_t)x[r].total[g] * offset + (BYTE_PAIRS && bits == 8 ? x[r].negatives[g] : 0));
     }
 }
 
@@ -83,10 +85,10 @@ INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases,
     }
 }
 
-/* One row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and asking for every
+/* With AVX-512, one row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and asking for every
  * other line is a tenth faster than asking for all. */
 INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool hot, size_t rows) {
-    size_t bytes = hot ? 256 : 128 * bits + 64, stride = bits == 8 && rows == 1 ? 128 : 64;
+    size_t bytes = hot ? 256 : 128 * bits + 64, stride = bits == 8 && rows == 1 && VB == 64 ? 128 : 64;
     AN_UNROLL
     for (size_t at = 0; at < bytes; at += stride) prefetch_far(ahead, at, 1);
 }
@@ -96,7 +98,7 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
     const an_format format = *tile->format;
     const an_q8_row *x = (const an_q8_row *)tile->x;
     const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
-    size_t unit_bytes = 128 * (bits >= NARROW_BYTES ? 8 : bits), header_bytes = an_group_header(&format);
+    size_t unit_bytes = 128 * (hot ? 8 : bits), header_bytes = an_group_header(&format);
     size_t ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
     float *to = tile->sums;
     uint32_t offset = code_offset(&format);
@@ -110,12 +112,12 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
             w += header_bytes;
         }
         integer_sums sums;
-        start_group(&sums, x, g, offset, rows);
+        start_group(&sums, x, g, offset, bits, rows);
         size_t end = k + format.x_group;
         do {
             if (hot) prefetch_near(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
             prefetch_unit(beyond(ahead, k / AN_UNIT * ahead_step), bits, hot, rows);
-            add_unit(&sums, w, bits, x, k, rows);
+            add_unit(&sums, w, bits, hot, x, k, rows);
             w += unit_bytes;
             k += AN_UNIT;
         } while (k < end);
@@ -135,8 +137,11 @@ INTEGER_TILE(direct_q4, 4, false)
 INTEGER_TILE(direct_q5, 5, false)
 INTEGER_TILE(direct_q6, 6, false)
 INTEGER_TILE(direct_q8, 8, false)
-INTEGER_TILE(hot_narrow, NARROW_BYTES, true)
-INTEGER_TILE(hot_wide, WIDE_BYTES, true)
+INTEGER_TILE(hot_q8, 8, true)
+#if BYTE_PAIRS
+INTEGER_TILE(hot_q4, 4, true)
+INTEGER_TILE(hot_q6, 6, true)
+#endif
 
 KERNEL void integer_direct(an_tile *tile, size_t rows) {
     static void (*const by_encoding[])(const an_tile *, size_t) = {direct_q2, direct_q3, direct_q4,
@@ -145,7 +150,12 @@ KERNEL void integer_direct(an_tile *tile, size_t rows) {
 }
 
 KERNEL void integer_hot(const an_tile *tile, size_t rows) {
-    (tile->format->encoding == AN_W_Q8 ? hot_wide : hot_narrow)(tile, rows);
+#if BYTE_PAIRS
+    an_encoding encoding = tile->format->encoding;
+    (encoding <= AN_W_Q4 ? hot_q4 : encoding <= AN_W_Q6 ? hot_q6 : hot_q8)(tile, rows);
+#else
+    hot_q8(tile, rows);
+#endif
 }
 
 INLINE void unpack_groups(const an_tile *tile, uint8_t *to, size_t bits) {
@@ -155,7 +165,7 @@ INLINE void unpack_groups(const an_tile *tile, uint8_t *to, size_t bits) {
         for (size_t i = 0; (k & (group - 1)) == 0 && i < header; i += VB, w += VB, to += VB) vu_store(to, vu_load(w));
         AN_UNROLL
         for (size_t step = 0; step < 8; step++)
-            for (size_t v = 0; v < NV; v++) vu_store(to + step * 128 + v * VB, load_codes(w, bits, step, v));
+            for (size_t v = 0; v < NV; v++) vu_store(to + step * 128 + v * VB, load_codes(w, bits, false, step, v));
     }
 }
 
@@ -190,7 +200,7 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
         for (size_t i = 0; i < vectors; i++) x[i] = hadamard_within(x[i]);
         hadamard_across(x, vectors);
     }
-    vf largest = vf_all(1e-30F), total = vf_all(0);
+    vf largest = vf_all(1e-30F), total = vf_all(0), negatives = vf_all(0);
     AN_UNROLL
     for (size_t i = 0; i < vectors; i++) largest = vf_max(vf_abs(x[i]), largest);
     largest = vf_largest(largest);
@@ -200,6 +210,7 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
         vf q = vf_round(x[i] * inverse), error = vf_fma(-q, scale, x[i]);
         vu_store_8(row->q + (g * vectors + i) * VL, vu_from_whole(q));
         total += q;
+        negatives -= vf_min(q, vf_all(0));
         squares->length = vf_fma(x[i], x[i], squares->length);
         squares->error = vf_fma(error, error, squares->error);
         x[i] = error;
@@ -207,6 +218,7 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
     total = vf_total(total);
     row->scale[g] = scale[0] + total[0] * 0; /* an input that is not finite must not turn into plausible integers */
     row->total[g] = (int32_t)vu_from_whole(total)[0];
+    if (BYTE_PAIRS) row->negatives[g] = vu_from_whole(vf_total(negatives))[0];
 }
 
 INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
@@ -241,7 +253,7 @@ KERNEL double integer_burn(size_t rounds) {
     for (size_t i = 0; i < CHAINS; i++) sums[i] = vu_all(opaque);
     for (size_t round = 0; round < rounds; round++) {
         AN_UNROLL
-        for (size_t i = 0; i < CHAINS; i++) sums[i] = vb_dot(sums[i], sums[i], factor, false);
+        for (size_t i = 0; i < CHAINS; i++) sums[i] = burn_step(sums[i], factor);
     }
     AN_UNROLL
     for (size_t i = 0; i < CHAINS; i++) opaque = vu_any(sums[i]);

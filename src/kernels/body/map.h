@@ -121,7 +121,7 @@ KERNEL void map_vectors(an_map_op op, float *out, const map_sources *sources, si
     }
 }
 
-KERNEL void tensor_map(an_map_op op, void *out, const an_operand operands[3], size_t count, bool round) {
+KERNEL void tensor_map(an_map_op op, void *out, const an_map_input operands[3], size_t count, bool round) {
     float spare[4][VL];
     map_sources from;
     for (size_t i = 0; i < 3; i++) {

@@ -38,7 +38,7 @@ INLINE void product_step(product_sums *sums, const uint8_t *w, size_t panel_byte
     }
 }
 
-INLINE void product_tile(const an_product *p, size_t column, bool half, size_t vectors, size_t rows) {
+INLINE void product_tile(const an_tile_product *p, size_t column, bool half, size_t vectors, size_t rows) {
     size_t step = PANEL_WIDTH * (half ? 2 : 4), panel_bytes = p->panel_bytes, fetched = 0, ahead_step = p->ahead_step;
     const uint8_t *w = p->w + column / PANEL_WIDTH * panel_bytes, *ahead = p->ahead;
     const float *x[AN_PRODUCT_ROWS];
@@ -68,7 +68,7 @@ INLINE void product_tile(const an_product *p, size_t column, bool half, size_t v
     }
 }
 
-INLINE void product_panels(const an_product *p, bool half, size_t rows) {
+INLINE void product_panels(const an_tile_product *p, bool half, size_t rows) {
     size_t together = (IN_FLIGHT + rows * PANEL_VECTORS - 1) / (rows * PANEL_VECTORS), column = 0;
     for (; together > 1 && column + together * PANEL_WIDTH <= p->columns; column += together * PANEL_WIDTH)
         product_tile(p, column, half, together * PANEL_VECTORS, rows);
@@ -77,7 +77,7 @@ INLINE void product_panels(const an_product *p, bool half, size_t rows) {
 }
 
 #define WHOLE_PANELS(name, half)                                                                                       \
-    KERNEL __attribute__((noinline)) void name(const an_product *p, size_t rows) {                                     \
+    KERNEL __attribute__((noinline)) void name(const an_tile_product *p, size_t rows) {                                     \
         FOR_ROWS(rows, AN_PRODUCT_ROWS, product_panels, p, half)                                                       \
     }
 
@@ -85,11 +85,11 @@ WHOLE_PANELS(whole_f16_panels, true)
 WHOLE_PANELS(whole_f32_panels, false)
 
 /* The last panel, if the result has only a part of it, goes through memory of a whole panel's width. */
-KERNEL void product_edge(const an_product *p, size_t rows) {
+KERNEL void product_edge(const an_tile_product *p, size_t rows) {
     size_t column = p->columns / PANEL_WIDTH * PANEL_WIDTH, bytes = (p->columns - column) * sizeof(float);
     float bias[PANEL_WIDTH] = {0}, out[AN_PRODUCT_ROWS][PANEL_WIDTH];
     if (p->bias) memcpy(bias, p->bias + column, bytes);
-    an_product edge = *p;
+    an_tile_product edge = *p;
     edge.w += column / PANEL_WIDTH * p->panel_bytes;
     edge.columns = PANEL_WIDTH;
     edge.bias = bias;
@@ -98,7 +98,7 @@ KERNEL void product_edge(const an_product *p, size_t rows) {
     for (size_t r = 0; r < rows; r++) memcpy(p->out[r] + column, out[r], bytes);
 }
 
-KERNEL void tensor_product(const an_product *p, size_t rows) {
+KERNEL void tensor_product(const an_tile_product *p, size_t rows) {
     (p->half ? whole_f16_panels : whole_f32_panels)(p, rows);
     if (p->columns % PANEL_WIDTH) product_edge(p, rows);
 }

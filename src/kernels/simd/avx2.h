@@ -54,13 +54,29 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
     return (vu)_mm256_packus_epi16((__m256i)(a >> 8 * odd & 0xFF00FF), (__m256i)(b >> 8 * odd & 0xFF00FF));
 }
 
-/* vpmaddubsw saturates on full unsigned bytes, so a wide weight hands its sign to the activation. */
+/* There is no dot product of four bytes, only its two halves, which body/integer_pairs.h uses apart. */
+#define BYTE_PAIRS 1
 #define SIGNED_WEIGHTS 1
-INLINE vu vb_dot(vu sums, vu w, vu x, bool wide) {
-    __m256i pairs = wide ? _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)w), _mm256_sign_epi8((__m256i)x, (__m256i)w))
-                         : _mm256_maddubs_epi16((__m256i)w, (__m256i)x);
-    sums += (vu)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
-    __asm__("" : "+x"(sums)); /* or the compiler regroups the additions and spills every product */
+
+INLINE vu vb_abs(vu v) { return (vu)_mm256_abs_epi8((__m256i)v); }
+INLINE vu vb_negative(vu v) { return (vu)_mm256_cmpgt_epi8(_mm256_setzero_si256(), (__m256i)v); }
+
+/* In each 16 bits, the sum of two products of an unsigned and a signed byte. It saturates. */
+INLINE vu vb_pairs(vu unsigned_bytes, vu signed_bytes) {
+    return (vu)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+}
+
+/* Without the empty statements, the compiler regroups the additions and spills every product. */
+INLINE vu vu_add_16(vu sums, vu more) {
+    sums = (vu)_mm256_add_epi16((__m256i)sums, (__m256i)more);
+    __asm__("" : "+x"(sums));
+    return sums;
+}
+
+/* Adds each lane's two signed halves. */
+INLINE vu vu_add_halves(vu sums, vu pairs) {
+    sums += (vu)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
+    __asm__("" : "+x"(sums));
     return sums;
 }
 

@@ -56,10 +56,10 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
     return (vu)_mm512_packus_epi16((__m512i)(a >> 8 * odd & 0xFF00FF), (__m512i)(b >> 8 * odd & 0xFF00FF));
 }
 
+#define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 0
 #ifdef AVX512_VNNI
-INLINE vu vb_dot(vu sums, vu w, vu x, bool wide) {
-    (void)wide;
+INLINE vu vb_dot(vu sums, vu w, vu x) {
 #ifdef AN_SIMDE
     return (vu)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)w, (__m512i)x);
 #else

@@ -35,9 +35,9 @@ INLINE vu vb_lookup(vu table, vu indices) { return (vu)vqtbl1q_u8((vb)table, (vb
 INLINE vu vb_zip(vu a, vu b, bool second) { return (vu)(second ? vzip2q_u8((vb)a, (vb)b) : vzip1q_u8((vb)a, (vb)b)); }
 INLINE vu vb_unzip(vu a, vu b, bool odd) { return (vu)(odd ? vuzp2q_u8((vb)a, (vb)b) : vuzp1q_u8((vb)a, (vb)b)); }
 
+#define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 1
-INLINE vu vb_dot(vu sums, vu w, vu x, bool wide) {
-    (void)wide;
+INLINE vu vb_dot(vu sums, vu w, vu x) {
 #if defined(NEON_DOT) && defined(__ARM_FEATURE_DOTPROD)
     return (vu)vdotq_s32((vi)sums, (int8x16_t)w, (int8x16_t)x);
 #elif defined(NEON_DOT)

@@ -83,11 +83,11 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
     return (vu)out;
 }
 
-/* Adds to each lane the products of its four bytes; those of x are signed and never -128. Weights are below 128 unless
- * `wide`. Where SIGNED_WEIGHTS is set, wide weights are read as signed, and otherwise as unsigned. */
+/* Adds to each lane the products of its four bytes; those of x are signed and never -128. The weights are read as signed where
+ * SIGNED_WEIGHTS is set, and otherwise as unsigned. A set with BYTE_PAIRS has no such function. */
+#define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 0
-INLINE vu vb_dot(vu sums, vu w, vu x, bool wide) {
-    (void)wide;
+INLINE vu vb_dot(vu sums, vu w, vu x) {
     for (unsigned bit = 0; bit < 32; bit += 8) sums += (w >> bit & 255) * (vu)((vi)(x << (24 - bit)) >> 24);
     return sums;
 }

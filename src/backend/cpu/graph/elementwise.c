@@ -56,11 +56,11 @@ static an_code prepare(an_graph *g, an_node *node) {
     return ANNEAL_OK;
 }
 
-static an_operand fetch(const tree *t, const feed *f, size_t start, size_t count, float *spare) {
+static an_map_input fetch(const tree *t, const feed *f, size_t start, size_t count, float *spare) {
     const float *at = f->leaf.cell->view.at;
-    if (f->lies != SCATTERED) return (an_operand){f->lies == ONE ? at : at + start, f->lies == ONE};
+    if (f->lies != SCATTERED) return (an_map_input){f->lies == ONE ? at : at + start, f->lies == ONE};
     an_nest_gather(t->kernels, &f->loops, at, start, count, spare);
-    return (an_operand){spare, false};
+    return (an_map_input){spare, false};
 }
 
 static void run_stretches(void *context, size_t stretch, size_t end, int thread) {
@@ -70,10 +70,10 @@ static void run_stretches(void *context, size_t stretch, size_t end, int thread)
     for (; stretch < end; stretch++) {
         size_t start = stretch * STRETCH, count = an_min(STRETCH, t->count - start);
         for (const an_map_step *step = t->steps, *last = step + t->step_count - 1; step <= last; step++) {
-            an_operand in[3] = {0};
+            an_map_input in[3] = {0};
             for (size_t i = 0; i < 3; i++) {
                 const an_source *source = &step->in[i];
-                if (source->from == AN_FROM_NUMBER) in[i] = (an_operand){&source->bits, true};
+                if (source->from == AN_FROM_NUMBER) in[i] = (an_map_input){&source->bits, true};
                 if (source->from == AN_FROM_REGISTER) in[i].at = registers[source->bits];
                 if (source->from == AN_FROM_LEAF) in[i] = fetch(t, &t->feeds[source->bits], start, count, spare[i]);
             }

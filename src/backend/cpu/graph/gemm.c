@@ -103,7 +103,7 @@ static void find_rows(const job *j, const an_cursor *batch, size_t block, row_bl
 }
 
 /* The tiles take turns to prefetch the next panel, which has `ahead_bytes`. */
-static void run_tiles(const job *j, const row_block *block, an_product *product, size_t column, size_t ahead_bytes) {
+static void run_tiles(const job *j, const row_block *block, an_tile_product *product, size_t column, size_t ahead_bytes) {
     size_t tiles = an_ceil_div(block->count, AN_PRODUCT_ROWS), steps = an_max(j->gemm->w.k / 4, 1);
     product->ahead_step = an_min(an_ceil_div(ahead_bytes, an_max(tiles, 1) * steps), 64);
     for (size_t row = 0, rows; row < block->count; row += rows) {
@@ -132,7 +132,7 @@ static void run_task(void *context, size_t task, int thread) {
     /* A single tile gains nothing from the cache, and takes its panels in one call so as to have more sums in flight. */
     size_t together = !j->spare && rows.count <= AN_PRODUCT_ROWS ? end - panel : 1;
     float *spare = j->spare ? j->spare + (size_t)thread * w->k * width : NULL;
-    an_product product = {.runs = gemm->runs, .length = w->k / gemm->runs, .offsets = gemm->offsets ? gemm->offsets : &no_offset,
+    an_tile_product product = {.runs = gemm->runs, .length = w->k / gemm->runs, .offsets = gemm->offsets ? gemm->offsets : &no_offset,
                           .half = w->half && !spare, .panel_bytes = panel_bytes, .round = gemm->round};
     for (; panel < end; panel += together) {
         const uint8_t *packed = w->panels ? w->panels + ((size_t)batch.offsets[AN_GEMM_W] * j->panels + panel) * panel_bytes : NULL;

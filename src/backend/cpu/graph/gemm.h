@@ -40,6 +40,6 @@ static inline size_t an_tile_rows(size_t left) {
 }
 
 /* Moves a product's prefetching on by what one tile covers. The address may lie outside any object. */
-static inline void an_move_ahead(an_product *product, size_t steps) {
+static inline void an_move_ahead(an_tile_product *product, size_t steps) {
     product->ahead = (const uint8_t *)((uintptr_t)product->ahead + product->ahead_step * steps);
 }

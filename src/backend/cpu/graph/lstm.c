@@ -69,7 +69,7 @@ static an_code find_weights(an_graph *g, const an_node *node, size_t way, size_t
 }
 
 static void add_product(const direction *d, float *to, const float *a, const float *b) {
-    d->graph->kernels->tensor->map(AN_MAP_MUL_ADD, to, (an_operand[]){{a, false}, {b, false}, {to, false}}, d->hidden, false);
+    d->graph->kernels->tensor->map(AN_MAP_MUL_ADD, to, (an_map_input[]){{a, false}, {b, false}, {to, false}}, d->hidden, false);
 }
 
 static void advance(const direction *d, float *gates, float *h, float *c) {
@@ -84,7 +84,7 @@ static void advance(const direction *d, float *gates, float *h, float *c) {
     an_map(g, AN_MAP_MUL, c, c, forget, n);
     add_product(d, c, input, cell);
     float high = d->plan->clip, low = -high;
-    if (isfinite(high)) g->kernels->tensor->map(AN_MAP_CLIP, c, (an_operand[]){{c, false}, {&low, true}, {&high, true}}, n, false);
+    if (isfinite(high)) g->kernels->tensor->map(AN_MAP_CLIP, c, (an_map_input[]){{c, false}, {&low, true}, {&high, true}}, n, false);
     if (d->peephole) add_product(d, output, d->peephole + 2 * n, c);
     an_map(g, activations[GATE], output, output, NULL, n);
     an_map(g, activations[OUTPUT], h, c, NULL, n);

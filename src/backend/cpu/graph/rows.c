@@ -84,7 +84,7 @@ static void normalise(void *context, size_t row, size_t end, int thread) {
         } else {
             scale = (float)(1 / sqrt(sum_of(x, r->length, true) + r->epsilon));
         }
-        kernels->map(AN_MAP_MUL_ADD, out, (an_operand[]){{x, false}, {&scale, true}, {&shift, true}}, r->length, r->round);
+        kernels->map(AN_MAP_MUL_ADD, out, (an_map_input[]){{x, false}, {&scale, true}, {&shift, true}}, r->length, r->round);
     }
 }
 
