@@ -4,7 +4,7 @@
 #   make run [MODEL=] [PROMPT=]     downloads a model and streams an answer; with an empty PROMPT, chats
 #   make test [STAGES=]             everything that CI checks (docs/testing.md)
 #   make lint                       the linters alone
-#   make bench [ROWS=] [MODELS=] [THREADS=] [IK_LLAMA=DIR]     anneal beside llama.cpp (docs/performance.md)
+#   make bench [ROWS=] [MODELS=] [THREADS=] [IK_LLAMA=DIR]     anneal beside its peers (docs/performance.md)
 #   make install [PREFIX=] [DESTDIR=]
 #   make clean                      keeps the Python environment and the benchmark's peers and models
 
@@ -35,7 +35,7 @@ lint:
 
 bench: all
 	@scripts/packages.sh bench
-	@scripts/venv.sh requirements-bench.txt
+	@scripts/venv.sh requirements-bench-mil.txt
 	@scripts/build.sh build bench_programs
 	@bench/build-llama.sh build
 	@build/venv/bin/python -m bench $(if $(ROWS),--rows "$(ROWS)") $(if $(MODELS),--models "$(MODELS)") \

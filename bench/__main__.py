@@ -1,4 +1,4 @@
-"""Measures anneal beside llama.cpp and ik_llama.cpp, and writes the results under build/bench."""
+"""Measures anneal beside llama.cpp, ik_llama.cpp and ONNX Runtime, and writes the results under build/bench."""
 
 import argparse
 import platform
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import divergence, drafting, latency, throughput
+from bench import divergence, drafting, latency, programs, throughput
 from bench.chart import chart, is_charted
 from bench.engines import LLAMA_BIN, Anneal, IkLlama, Llama, Peer, Work
 from bench.models import MODELS, QWEN3, SMOLLM_135M, SMOLLM_360M, Model
@@ -33,6 +33,8 @@ ROWS: dict[str, tuple[Callable[[Bench, Model], Iterator[Row]], tuple[Model, ...]
     "start": (latency.start, BOTH),
     "memory": (latency.memory, BOTH),
 }
+PROGRAM_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {"mil": programs.evaluation, "parse": programs.parsing}
+ALL_ROWS = [*ROWS, *PROGRAM_ROWS]
 
 
 def some_of(known: Collection[str], text: str) -> list[str]:
@@ -44,7 +46,7 @@ def some_of(known: Collection[str], text: str) -> list[str]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--rows", type=partial(some_of, ROWS), default=list(ROWS), help=",".join(ROWS))
+    parser.add_argument("--rows", type=partial(some_of, ALL_ROWS), default=ALL_ROWS, help=",".join(ALL_ROWS))
     parser.add_argument("--models", type=partial(some_of, MODELS), default=list(MODELS), help=",".join(MODELS))
     parser.add_argument("--threads", type=int, default=0, help="for every engine; by default as many as anneal chooses")
     parser.add_argument("--ik-llama", type=Path, metavar="DIR", help="a built ik_llama.cpp, or its programs' folder")
@@ -66,15 +68,25 @@ def processor() -> str:
     return named[1] if named else platform.machine()
 
 
+def on_model(measure: Callable[[Bench, Model], Iterator[Row]], model: Model, bench: Bench) -> Iterator[Row]:
+    return measure(bench, model)
+
+
 def main() -> None:
     args = parse_arguments()
     chosen = [MODELS[name] for name in args.models]
-    jobs = [(name, model) for name in args.rows for model in ROWS[name][1] if model in chosen]
+    jobs: list[tuple[str, Callable[[Bench], Iterator[Row]]]] = []
+    for name in args.rows:
+        if name in PROGRAM_ROWS:
+            jobs.append((name, PROGRAM_ROWS[name]))
+        else:
+            measure, models = ROWS[name]
+            jobs += [(f"{name}, {model.name}", partial(on_model, measure, model)) for model in models if model in chosen]
     if not jobs:
         raise BenchError("none of those rows is measured on those models")
     COMMAND_LOG.write_text("")
 
-    probe = Anneal(args.threads).bench(jobs[0][1].folder, "exact", Work(prompt=8, generate=2), roofline=True)
+    probe = Anneal(args.threads).bench(chosen[0].folder, "exact", Work(prompt=8, generate=2), roofline=True)
     threads, limits = probe["threads"], probe["roofline"]
     machine = (
         f"{processor()}, {threads} threads, {probe['kernels']} kernels; "
@@ -88,9 +100,9 @@ def main() -> None:
 
     rows: list[Row] = []
     began = time.monotonic()
-    for index, (name, model) in enumerate(jobs, 1):
-        say(f"[{index}/{len(jobs)}, {time.monotonic() - began:.0f} s] {name}, {model.name}")
-        rows += ROWS[name][0](bench, model)
+    for index, (title, job) in enumerate(jobs, 1):
+        say(f"[{index}/{len(jobs)}, {time.monotonic() - began:.0f} s] {title}")
+        rows += job(bench)
         # Saved as it goes, so that an interrupted run keeps what it measured.
         (WORK / "results.json").write_text(as_json(rows, machine))
         (WORK / "results.md").write_text(markdown(rows, ["anneal", *peer_names], machine))
@@ -98,7 +110,7 @@ def main() -> None:
 
     written = [WORK / "results.json", WORK / "results.md", COMMAND_LOG]
     if charted := [row for row in rows if is_charted(row)]:
-        is_full = set(args.rows) == set(ROWS) and set(args.models) == set(MODELS) and not args.quick
+        is_full = set(args.rows) >= set(ROWS) and set(args.models) == set(MODELS) and not args.quick
         written.append((ROOT / "docs" if is_full else WORK) / "performance.svg")
         written[-1].write_text(chart(charted, peer_names, machine))
     say(f"Took {time.monotonic() - began:.0f} s; wrote " + ", ".join(str(path.relative_to(ROOT)) for path in written))

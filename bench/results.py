@@ -24,7 +24,7 @@ class Row:
 
     @property
     def is_speed(self) -> bool:
-        return self.unit == "tokens/s"
+        return self.unit.endswith("/s")
 
     @property
     def lead(self) -> float:

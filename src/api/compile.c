@@ -42,19 +42,28 @@ static bool describe(anneal_program *program, const compilation *c) {
     anneal_fallback *fallbacks = an_arena_alloc(&program->arena, c->choices.chosen * sizeof *fallbacks);
     bool fine = fallbacks != NULL;
     for (size_t i = 0; fallbacks && i < c->choices.chosen; i++)
-        fallbacks[i] = (anneal_fallback){keep(program, choices[i].name, &fine), keep(program, choices[i].failure.message, &fine)};
+        fallbacks[i] =
+            (anneal_fallback){keep(program, choices[i].name, &fine), keep(program, choices[i].failure.message, &fine)};
     an_runnable_info running = program->runner->describe(program->runnable);
-    *info = (anneal_program_info){.function = keep(program, c->func->name, &fine), .backend = keep(program, choices[c->choices.chosen].name, &fine),
-                                  .fallbacks = fallbacks, .fallback_count = c->choices.chosen, .kernels = running.kernels, .threads = running.threads};
+    *info = (anneal_program_info){.function = keep(program, c->func->name, &fine),
+                                  .backend = keep(program, choices[c->choices.chosen].name, &fine),
+                                  .fallbacks = fallbacks,
+                                  .fallback_count = c->choices.chosen,
+                                  .kernels = running.kernels,
+                                  .threads = running.threads};
     return fine && an_describe_ports(program, c->func) && describe_warnings(program, c);
 }
 
 /* The gate rewrites a function for one backend, so each gets a copy, in a program that borrows the source's text. */
 static an_code try_backend(compilation *c, const an_choice *choice, an_runnable **out, an_error *error) {
-    an_program borrowed = {.path = c->source->path, .text = c->source->text, .text_length = c->source->text_length,
-                           .minor_version = c->source->minor_version, .build_info = c->source->build_info,
+    an_program borrowed = {.path = c->source->path,
+                           .text = c->source->text,
+                           .text_length = c->source->text_length,
+                           .minor_version = c->source->minor_version,
+                           .build_info = c->source->build_info,
                            .build_info_count = c->source->build_info_count};
-    an_gate_request request = {choice->name, choice->backend, NULL, {c->options.threads, c->options.memory_limit, c->options.verbatim}};
+    an_gate_request request = {
+        choice->name, choice->backend, NULL, {c->options.threads, c->options.memory_limit, c->options.verbatim}};
     an_func *copy;
     an_compiled compiled = {0};
     an_diagnostics_free(&c->linting);
@@ -73,7 +82,8 @@ static an_code compile(compilation *c, anneal_program *program, an_error *error)
         an_choice *choice = &c->choices.items[c->choices.chosen];
         an_error failure;
         an_code code = try_backend(c, choice, &program->runnable, &failure);
-        if (code != ANNEAL_OK && (c->linting.errors || c->choices.count == 1)) return an_fail(error, code, "%s", failure.message);
+        if (code != ANNEAL_OK && (c->linting.errors || c->choices.count == 1))
+            return an_fail(error, code, "%s", failure.message);
         if (code != ANNEAL_OK && choice->backend) choice->failure = failure;
         if (!program->runnable || !choice->backend) continue;
         program->runner = choice->backend->runner;
@@ -102,7 +112,8 @@ static an_code finish(compilation *c, an_code code, anneal_program **out, an_err
     return code;
 }
 
-anneal_code anneal_program_compile(const char *path, const anneal_program_options *options, anneal_program **out, anneal_error *error) {
+anneal_code anneal_program_compile(const char *path, const anneal_program_options *options, anneal_program **out,
+                                   anneal_error *error) {
     AN_REQUIRE(out, error);
     *out = NULL;
     AN_REQUIRE(path, error);
@@ -111,14 +122,16 @@ anneal_code anneal_program_compile(const char *path, const anneal_program_option
     return finish(&c, an_mil_read(path, &c.source, &c.reading, error), out, error);
 }
 
-anneal_code anneal_program_compile_text(const char *text, size_t length, const anneal_weight_file *weights, size_t weight_count,
-                                        const anneal_program_options *options, anneal_program **out, anneal_error *error) {
+anneal_code anneal_program_compile_text(const char *text, size_t length, const anneal_weight_file *weights,
+                                        size_t weight_count, const anneal_program_options *options,
+                                        anneal_program **out, anneal_error *error) {
     AN_REQUIRE(out, error);
     *out = NULL;
     AN_REQUIRE(text, error);
     if (weight_count) AN_REQUIRE(weights, error);
     for (size_t i = 0; i < weight_count; i++)
-        if (!weights[i].name || !weights[i].data) return an_fail(error, ANNEAL_INVALID, "weights[%zu] lacks its name or its data", i);
+        if (!weights[i].name || !weights[i].data)
+            return an_fail(error, ANNEAL_INVALID, "weights[%zu] lacks its name or its data", i);
     compilation c = {0};
     AN_TRY(begin(&c, options, error));
     an_code code = an_mil_parse(text, length, NULL, &c.source, NULL, error);

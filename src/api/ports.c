@@ -41,15 +41,19 @@ static const anneal_port *describe(an_arena *arena, const an_value *value, const
     int64_t *shape = an_arena_alloc(arena, sizeof type->dims);
     if (!port || !shape) return NULL;
     for (int i = 0; i < type->rank; i++) shape[i] = type->dims[i] < 0 ? -1 : type->dims[i];
-    *port = (anneal_port){.name = an_arena_copy(arena, value->name, strlen(value->name)), .dtype = an_dtype_to_public(type->dtype),
-                          .rank = type->rank, .shape = shape, .byte_length = an_type_is_fixed(type) ? (int64_t)an_type_bytes(type) : -1};
+    *port = (anneal_port){.name = an_arena_copy(arena, value->name, strlen(value->name)),
+                          .dtype = an_dtype_to_public(type->dtype),
+                          .rank = type->rank,
+                          .shape = shape,
+                          .byte_length = an_type_is_fixed(type) ? (int64_t)an_type_bytes(type) : -1};
     return port->name && (!sizes || describe_sizes(arena, port, sizes)) ? port : NULL;
 }
 
 bool an_describe_ports(anneal_program *program, const an_func *func) {
     an_arena *arena = &program->arena;
     anneal_program_info *info = &program->info;
-    const anneal_port **inputs = an_arena_alloc(arena, (2 * func->input_count + func->output_count) * sizeof(anneal_port *));
+    const anneal_port **inputs =
+        an_arena_alloc(arena, (2 * func->input_count + func->output_count) * sizeof(anneal_port *));
     program->slots = an_arena_alloc(arena, func->input_count * sizeof *program->slots);
     program->inputs = an_arena_alloc(arena, func->input_count * sizeof *program->inputs);
     program->outputs = an_arena_alloc(arena, func->output_count * sizeof *program->outputs);
@@ -87,10 +91,12 @@ static an_code read_type(const anneal_tensor *tensor, an_type *out, an_error *er
         return an_fail(error, ANNEAL_INVALID, "it needs a rank from 0 to %d, and a shape", AN_MAX_RANK);
     *out = (an_type){.dtype = DTYPES[tensor->dtype], .rank = tensor->rank};
     for (int i = 0; i < tensor->rank; i++)
-        if ((out->dims[i] = tensor->shape[i]) < 0) return an_fail(error, ANNEAL_INVALID, "its size on axis %d is negative", i);
+        if ((out->dims[i] = tensor->shape[i]) < 0)
+            return an_fail(error, ANNEAL_INVALID, "its size on axis %d is negative", i);
     if (!an_type_fits(out)) return an_fail(error, ANNEAL_LIMIT, "%s is too large", an_type_format(out).text);
     if (tensor->byte_length != an_type_bytes(out))
-        return an_fail(error, ANNEAL_INVALID, "it has %zu bytes, but %s takes %zu", tensor->byte_length, an_type_format(out).text, an_type_bytes(out));
+        return an_fail(error, ANNEAL_INVALID, "it has %zu bytes, but %s takes %zu", tensor->byte_length,
+                       an_type_format(out).text, an_type_bytes(out));
     return tensor->data || !tensor->byte_length ? ANNEAL_OK : an_fail(error, ANNEAL_INVALID, "its data is NULL");
 }
 
@@ -98,13 +104,14 @@ static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor
     AN_TRY(read_type(tensor, &out->type, error));
     an_type wanted = type_of_port(port);
     if (!an_type_compatible(&out->type, &wanted))
-        return an_fail(error, ANNEAL_INVALID, "it is %s, expected %s", an_type_format(&out->type).text, an_type_format(&wanted).text);
+        return an_fail(error, ANNEAL_INVALID, "it is %s, expected %s", an_type_format(&out->type).text,
+                       an_type_format(&wanted).text);
     for (int i = 0; port->least && !port->choices && i < port->rank; i++) {
         int64_t size = tensor->shape[i];
         bool small = size < port->least[i];
         if (small || (port->greatest[i] >= 0 && size > port->greatest[i]))
-            return an_fail(error, ANNEAL_INVALID, "its size on axis %d is %" PRId64 ", expected at %s %" PRId64, i, size,
-                           small ? "least" : "most", small ? port->least[i] : port->greatest[i]);
+            return an_fail(error, ANNEAL_INVALID, "its size on axis %d is %" PRId64 ", expected at %s %" PRId64, i,
+                           size, small ? "least" : "most", small ? port->least[i] : port->greatest[i]);
     }
     out->data = tensor->data ? tensor->data : "";
     return ANNEAL_OK;
@@ -119,16 +126,20 @@ static an_code check_choices(const anneal_program *program, an_error *error) {
             const anneal_port *port = info->inputs[i];
             if (!port->choices) continue;
             more = choice + 1 < port->choice_count;
-            if (memcmp(port->choices[choice], program->inputs[program->slots[i]].type.dims, (size_t)port->rank * sizeof(int64_t)) != 0) break;
+            if (memcmp(port->choices[choice], program->inputs[program->slots[i]].type.dims,
+                       (size_t)port->rank * sizeof(int64_t)) != 0)
+                break;
         }
         if (i == info->input_count) return ANNEAL_OK;
         furthest = an_max(furthest, i);
     }
-    return an_fail(error, ANNEAL_INVALID, "input %s: %s is not one of its enumerated shapes%s", info->inputs[furthest]->name,
-                   an_type_format(&program->inputs[program->slots[furthest]].type).text, furthest ? " that go with the other inputs'" : "");
+    return an_fail(error, ANNEAL_INVALID, "input %s: %s is not one of its enumerated shapes%s",
+                   info->inputs[furthest]->name, an_type_format(&program->inputs[program->slots[furthest]].type).text,
+                   furthest ? " that go with the other inputs'" : "");
 }
 
-static an_code find_port(const anneal_program_info *info, const anneal_tensor *given, size_t index, size_t *out, an_error *error) {
+static an_code find_port(const anneal_program_info *info, const anneal_tensor *given, size_t index, size_t *out,
+                         an_error *error) {
     const char *name = given[index].name;
     if (!name != !given->name) return an_fail(error, ANNEAL_INVALID, "some inputs have names and some do not");
     for (size_t i = 0; i < info->input_count; i++) {
@@ -145,7 +156,8 @@ an_code an_bind_inputs(anneal_program *program, const anneal_tensor *given, size
     for (size_t i = 0, port; i < count; i++) {
         AN_TRY(find_port(info, given, i, &port, error));
         an_tensor *slot = &program->inputs[program->slots[port]];
-        an_code code = slot->data ? an_fail(error, ANNEAL_INVALID, "it is given twice") : check_tensor(info->inputs[port], &given[i], slot, error);
+        an_code code = slot->data ? an_fail(error, ANNEAL_INVALID, "it is given twice")
+                                  : check_tensor(info->inputs[port], &given[i], slot, error);
         if (code != ANNEAL_OK) an_error_prefix(error, "input %s", info->inputs[port]->name);
         AN_TRY(code);
     }

@@ -30,7 +30,8 @@ static anneal_outputs *copy_outputs(const anneal_program *program) {
     const anneal_program_info *info = &program->info;
     size_t size = sizeof(anneal_outputs) + info->output_count * sizeof(anneal_tensor) + 2 * ALIGNMENT;
     for (size_t i = 0; i < info->output_count; i++)
-        size += strlen(info->outputs[i]->name) + sizeof program->outputs[i].type.dims + an_type_bytes(&program->outputs[i].type) + 2 * ALIGNMENT;
+        size += strlen(info->outputs[i]->name) + sizeof program->outputs[i].type.dims +
+                an_type_bytes(&program->outputs[i].type) + 2 * ALIGNMENT;
     char *cursor = malloc(size);
     if (!cursor) return NULL;
     anneal_outputs *outputs = put(&cursor, NULL, sizeof *outputs);
@@ -39,7 +40,8 @@ static anneal_outputs *copy_outputs(const anneal_program *program) {
     for (size_t i = 0; i < info->output_count; i++) {
         const an_tensor *from = &program->outputs[i];
         const anneal_port *port = info->outputs[i];
-        tensors[i] = (anneal_tensor){.dtype = port->dtype, .rank = from->type.rank, .byte_length = an_type_bytes(&from->type)};
+        tensors[i] =
+            (anneal_tensor){.dtype = port->dtype, .rank = from->type.rank, .byte_length = an_type_bytes(&from->type)};
         tensors[i].name = put(&cursor, port->name, strlen(port->name) + 1);
         tensors[i].shape = put(&cursor, from->type.dims, sizeof from->type.dims);
         tensors[i].data = put(&cursor, from->data, tensors[i].byte_length);
@@ -53,7 +55,8 @@ static an_code deliver(void *user, an_error *error) {
     return *c->out ? ANNEAL_OK : an_no_memory(error);
 }
 
-anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count, anneal_outputs **out, anneal_error *error) {
+anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count,
+                                    anneal_outputs **out, anneal_error *error) {
     AN_REQUIRE(out, error);
     *out = NULL;
     AN_REQUIRE(program, error);
@@ -69,7 +72,9 @@ anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor
 
 void anneal_outputs_free(anneal_outputs *outputs) { free(outputs); }
 
-const anneal_program_info *anneal_program_describe(const anneal_program *program) { return program ? &program->info : NULL; }
+const anneal_program_info *anneal_program_describe(const anneal_program *program) {
+    return program ? &program->info : NULL;
+}
 
 void anneal_program_reset(anneal_program *program) {
     if (!program) return;

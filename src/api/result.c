@@ -70,8 +70,8 @@ an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device 
     size_t size = sizeof sized + sized.text_length + sized.reasoning_length + 2 +
                   sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
     for (size_t i = 0; i <= device->choices.chosen; i++)
-        size +=
-            sizeof(anneal_fallback) + strlen(device->choices.items[i].name) + strlen(device->choices.items[i].failure.message) + 2;
+        size += sizeof(anneal_fallback) + strlen(device->choices.items[i].name) +
+                strlen(device->choices.items[i].failure.message) + 2;
     char *cursor = calloc(1, size);
     if (!cursor) return an_no_memory(error);
 

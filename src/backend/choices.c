@@ -31,8 +31,8 @@ an_code an_choices_fail(const an_choices *choices, an_error *error) {
     an_error all = {.code = ANNEAL_UNAVAILABLE};
     for (size_t i = 0; i < choices->count; i++) {
         const an_choice *choice = &choices->items[i];
-        an_error_set(&all, choice->backend || choices->count == 1 ? choice->failure.code : all.code, "%s%sbackend %s: %s", all.message,
-                     i ? "; " : "", choice->name, choice->failure.message);
+        an_error_set(&all, choice->backend || choices->count == 1 ? choice->failure.code : all.code,
+                     "%s%sbackend %s: %s", all.message, i ? "; " : "", choice->name, choice->failure.message);
     }
     return an_fail(error, all.code, "%s", all.message);
 }

@@ -21,7 +21,8 @@ static size_t bytes_or_too_many(const an_value *value) {
 }
 
 static bool can_fold(const folder *f, const an_op *op, size_t *budget) {
-    if (op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR | AN_COMPOSITE) || op->kind == AN_OP_DEQUANTIZE) return false;
+    if (op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR | AN_COMPOSITE) || op->kind == AN_OP_DEQUANTIZE)
+        return false;
     size_t bytes = 0;
     for (const an_arg *arg = op->args; arg < op->args + op->arg_count; arg++) {
         if (!an_value_data(arg->value) && !f->folded[arg->value->id]) return false;
@@ -63,8 +64,12 @@ static bool replace(an_builder *b, an_op *op, void *user) {
 static an_code fold(an_func *func, folder *f, an_error *error) {
     an_op **end = partition(func, f), *rest = *end;
     if (!f->result_count) return ANNEAL_OK;
-    an_func constants = {.name = func->name, .ops = func->ops, .outputs = f->results, .output_count = f->result_count,
-                         .opset = func->opset, .value_count = func->value_count};
+    an_func constants = {.name = func->name,
+                         .ops = func->ops,
+                         .outputs = f->results,
+                         .output_count = f->result_count,
+                         .opset = func->opset,
+                         .value_count = func->value_count};
     f->tensors = malloc(f->result_count * sizeof *f->tensors);
     if (!f->tensors) return an_no_memory(error);
     an_runnable *runnable;
@@ -79,7 +84,8 @@ static an_code fold(an_func *func, folder *f, an_error *error) {
 
 an_code an_pass_fold(an_func *func, an_error *error) {
     size_t count = func->value_count;
-    folder f = {.folded = calloc(count + 1, sizeof(bool)), .count = count, .results = calloc(count + 1, sizeof(an_value *))};
+    folder f = {
+        .folded = calloc(count + 1, sizeof(bool)), .count = count, .results = calloc(count + 1, sizeof(an_value *))};
     an_code code = f.folded && f.results ? fold(func, &f, error) : an_no_memory(error);
     free(f.folded);
     free(f.results);

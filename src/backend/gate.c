@@ -6,7 +6,8 @@
 static void check_port(const an_func *func, const an_value *value, const char *role, an_diagnostics *list) {
     const an_type *type = &value->type;
     an_dtype dtype = type->dtype;
-    bool plain = dtype == AN_FP32 || dtype == AN_FP16 || dtype == AN_BOOL || dtype == AN_INT32 || an_dtype_is_short(dtype);
+    bool plain =
+        dtype == AN_FP32 || dtype == AN_FP16 || dtype == AN_BOOL || dtype == AN_INT32 || an_dtype_is_short(dtype);
     const char *fault = !plain ? "which no caller can pass or receive" : NULL;
     if (type->state && role[0] == 'o') fault = "but a state must be read first";
     if (type->state && !an_type_is_fixed(type)) fault = "but a state's sizes must be fixed";
@@ -24,8 +25,8 @@ static void lint(const an_func *func, const an_gate_request *request, bool for_a
 }
 
 static an_code improve(an_func *func, an_error *error) {
-    static an_code (*const passes[])(an_func *, an_error *) = {an_pass_merge, an_pass_simplify, an_pass_prune, an_pass_fold,
-                                                               an_pass_merge, an_pass_fuse, an_pass_prune};
+    static an_code (*const passes[])(an_func *, an_error *) = {
+        an_pass_merge, an_pass_simplify, an_pass_prune, an_pass_fold, an_pass_merge, an_pass_fuse, an_pass_prune};
     for (size_t i = 0; i < AN_COUNT(passes); i++) AN_TRY(passes[i](func, error));
     return an_verify(func, error);
 }
@@ -42,7 +43,8 @@ static void check_support(const an_func *func, const an_gate_request *request, a
     }
 }
 
-an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *list, an_compiled *out, an_error *error) {
+an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *list, an_compiled *out,
+                an_error *error) {
     *out = (an_compiled){0};
     const an_backend *backend = request->backend;
     bool for_ane = strcmp(request->name, "ane") == 0 && !request->runner.verbatim;
@@ -63,7 +65,8 @@ an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compi
                         an_error *error) {
     an_diagnostics list = {0};
     an_compiled compiled;
-    an_code code = an_gate(func, &(an_gate_request){.name = backend->name, .backend = backend, .language = options}, &list, &compiled, error);
+    an_code code = an_gate(func, &(an_gate_request){.name = backend->name, .backend = backend, .language = options},
+                           &list, &compiled, error);
     an_diagnostics_free(&list);
     *out = compiled.exec;
     return code;

@@ -5,8 +5,8 @@
 #include "ir/diagnostics.h"
 
 typedef struct {
-    const char *name;          /* of the backend. With "ane" the Neural Engine's rules apply. */
-    const an_backend *backend; /* NULL if it cannot run here: the function is then only linted */
+    const char *name;                   /* of the backend. With "ane" the Neural Engine's rules apply. */
+    const an_backend *backend;          /* NULL if it cannot run here: the function is then only linted */
     const an_compile_options *language; /* for a language model, and otherwise NULL */
     an_runner_options runner;           /* for any other function */
 } an_gate_request;

@@ -33,7 +33,8 @@ typedef struct {
     an_tensor *outputs;
     /* Polled between operations, on the calling thread; may be NULL. True gives ANNEAL_CANCELLED. */
     bool (*interrupted)(void *user);
-    /* Called last, with the outputs filled and before the state changes, so that its failure changes none; may be NULL. */
+    /* Called last, with the outputs filled and before the state changes, so that its failure changes none; may be NULL.
+     */
     an_code (*deliver)(void *user, an_error *error);
     void *user;
 } an_evaluation;

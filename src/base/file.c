@@ -84,7 +84,8 @@ an_code an_make_parents(const char *path, an_error *error) {
     for (char *slash = folder + (*folder == '/'); code == ANNEAL_OK && (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
         struct stat status;
-        if (stat(folder, &status) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST) code = an_fail_errno(error, errno, folder);
+        if (stat(folder, &status) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST)
+            code = an_fail_errno(error, errno, folder);
     }
     free(folder);
     return code;

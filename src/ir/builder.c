@@ -79,7 +79,8 @@ static an_value *append(an_builder *builder, an_op *op, const an_type *types, co
 
 static an_value *infer_and_append(an_builder *builder, an_op *op, const char *name) {
     an_type *types = malloc((op->result_count + 1) * sizeof *types);
-    an_code code = types ? an_op_infer(op, builder->func->opset, types, &builder->error) : an_no_memory(&builder->error);
+    an_code code =
+        types ? an_op_infer(op, builder->func->opset, types, &builder->error) : an_no_memory(&builder->error);
     an_value *results = code == ANNEAL_OK ? append(builder, op, types, name) : NULL;
     free(types);
     return results;
@@ -87,7 +88,8 @@ static an_value *infer_and_append(an_builder *builder, an_op *op, const char *na
 
 an_value *an_const(an_builder *builder, const char *name, an_type type, an_data data) {
     an_value *result = own(builder, &(an_value){.type = type}, sizeof *result);
-    an_op *op = own(builder, &(an_op){.kind = AN_OP_CONST, .results = result, .result_count = 1, .data = data}, sizeof *op);
+    an_op *op =
+        own(builder, &(an_op){.kind = AN_OP_CONST, .results = result, .result_count = 1, .data = data}, sizeof *op);
     return op ? infer_and_append(builder, op, name) : NULL;
 }
 
@@ -121,7 +123,8 @@ an_value *an_emit(an_builder *builder, an_op_kind kind, const an_arg *args, size
     for (size_t i = 0; op && i < count; i++)
         if (args[i].value)
             op->args[op->arg_count++] = (an_arg){own(builder, args[i].name, strlen(args[i].name)), args[i].value};
-    if (!op || an_builder_failed(builder) || an_op_check(op, &op->result_count, &builder->error) != ANNEAL_OK) return NULL;
+    if (!op || an_builder_failed(builder) || an_op_check(op, &op->result_count, &builder->error) != ANNEAL_OK)
+        return NULL;
     op->results = own(builder, NULL, op->result_count * sizeof *op->results);
     return op->results ? infer_and_append(builder, op, NULL) : NULL;
 }

@@ -6,7 +6,10 @@ static an_code wrong_dtype(const an_arg *arg, uint32_t dtypes, an_error *error) 
     for (an_dtype dtype = 0; dtype < AN_DTYPE_COUNT; dtype++)
         if (dtypes >> dtype & 1 && dtype != AN_BF16) /* no MIL program has it */
             an_error_set(&names, ANNEAL_OK, "%s%s%s", names.message,
-                         !names.message[0] ? "" : dtypes >> dtype == 1 ? " or " : ", ", an_dtype_name(dtype));
+                         !names.message[0]      ? ""
+                         : dtypes >> dtype == 1 ? " or "
+                                                : ", ",
+                         an_dtype_name(dtype));
     return an_fail(error, ANNEAL_INVALID, "%s is %s, expected %s", arg->name, an_type_format(&arg->value->type).text,
                    names.message);
 }
@@ -28,7 +31,8 @@ static an_code check_argument(const an_arg *arg, const an_param *param, an_error
     if (!(param->dtypes >> value->type.dtype & 1)) return wrong_dtype(arg, param->dtypes, error);
     const char *wanted = misfit(value, param->flags);
     if (wanted)
-        return an_fail(error, ANNEAL_INVALID, "%s is %s, expected %s", arg->name, an_type_format(&value->type).text, wanted);
+        return an_fail(error, ANNEAL_INVALID, "%s is %s, expected %s", arg->name, an_type_format(&value->type).text,
+                       wanted);
     const char *word = param->words ? an_value_literal(value, AN_STRING) : NULL;
     if (!word || an_is_among(word, param->words)) return ANNEAL_OK;
     return an_fail(error, ANNEAL_INVALID, "%s is \"%.40s\", expected one of: %s", arg->name, word, param->words);

@@ -12,7 +12,9 @@ typedef struct {
     void *bytes; /* NULL if the argument is absent */
 } operand;
 
-static double get(const operand *from, size_t i) { return from->bytes ? an_element_get(from->type.dtype, from->bytes, i) : 0; }
+static double get(const operand *from, size_t i) {
+    return from->bytes ? an_element_get(from->type.dtype, from->bytes, i) : 0;
+}
 
 /* Walks a tensor in row-major order, and says which entry of a blockwise table serves each position. */
 typedef struct {
@@ -50,7 +52,8 @@ static an_code check_mask(const operand *mask, size_t positions, const operand *
     size_t set = 0;
     for (size_t i = 0; i < positions; i++) set += ((const uint8_t *)mask->bytes)[i / 8] >> i % 8 & 1;
     if (set == elements(&data->type)) return ANNEAL_OK;
-    return an_fail(error, ANNEAL_INVALID, "its mask has %zu bits set, but it has %zu elements that are not zero", set, elements(&data->type));
+    return an_fail(error, ANNEAL_INVALID, "its mask has %zu bits set, but it has %zu elements that are not zero", set,
+                   elements(&data->type));
 }
 
 /* scale * (data - offset). With a mask, only the positions that it sets have elements. */
@@ -69,7 +72,8 @@ static void shift_scale(const an_value *value, const operand *mask, const operan
 static void affine(const an_value *value, const operand *in, void *to) {
     int64_t groups[AN_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
     int axis;
-    if (an_axis_of(value->op, "axis", 0, value->type.rank, &axis, NULL) == ANNEAL_OK) groups[axis] = value->type.dims[axis];
+    if (an_axis_of(value->op, "axis", 0, value->type.rank, &axis, NULL) == ANNEAL_OK)
+        groups[axis] = value->type.dims[axis];
     shift_scale(value, NULL, &in[0], &in[2], &in[1], groups, to);
 }
 
@@ -128,7 +132,9 @@ static an_code decompress(const an_value *value, operand *in, void *to, an_error
     if (value->op->result_count == 2) AN_TRY(check_mask(&in[0], elements(&in[0].type), &in[1], error));
     switch (value->op->kind) {
     case AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE: affine(value, in, to); break;
-    case AN_OP_CONSTEXPR_BLOCKWISE_SHIFT_SCALE: shift_scale(value, NULL, &in[0], &in[1], &in[2], in[1].type.dims, to); break;
+    case AN_OP_CONSTEXPR_BLOCKWISE_SHIFT_SCALE:
+        shift_scale(value, NULL, &in[0], &in[1], &in[2], in[1].type.dims, to);
+        break;
     case AN_OP_CONSTEXPR_LUT_TO_DENSE: lut_to_dense(value, in, to); break;
     case AN_OP_CONSTEXPR_LUT_TO_SPARSE: look_up(value, &in[0], &in[1], &in[2], is_mask, to); break;
     case AN_OP_CONSTEXPR_SPARSE_TO_DENSE: return sparse_to_dense(value, in, to, error);
@@ -137,7 +143,8 @@ static an_code decompress(const an_value *value, operand *in, void *to, an_error
         if (!is_mask) shift_scale(value, &in[0], &in[1], &in[2], &in[3], in[2].type.dims, to);
         break;
     default:
-        for (size_t i = 0, count = elements(&value->type); i < count; i++) an_element_set(value->type.dtype, to, i, get(&in[0], i));
+        for (size_t i = 0, count = elements(&value->type); i < count; i++)
+            an_element_set(value->type.dtype, to, i, get(&in[0], i));
     }
     return ANNEAL_OK;
 }
@@ -147,7 +154,8 @@ static an_code load(const an_value *value, int depth, void **out, an_error *erro
 static an_code expand(const an_value *value, int depth, void *to, an_error *error) {
     const an_op *op = value->op;
     if (op->kind == AN_OP_CONST) return an_data_read(&op->data, 0, to, an_type_bytes(&value->type), error);
-    if (depth == DEEPEST) return an_fail(error, ANNEAL_LIMIT, "more than %d constexpr operations feed each other", DEEPEST);
+    if (depth == DEEPEST)
+        return an_fail(error, ANNEAL_LIMIT, "more than %d constexpr operations feed each other", DEEPEST);
     operand in[MOST_OPERANDS] = {0};
     const an_param *params = an_op_lookup(op->kind)->params;
     an_code code = ANNEAL_OK;

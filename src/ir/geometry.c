@@ -13,7 +13,8 @@ an_code an_numbers_of(const an_op *op, const char *name, int count, int64_t othe
     for (int i = 0; i < count; i++) {
         out[i] = known ? (int64_t)an_value_number(value, (size_t)i) : value ? AN_UNKNOWN : otherwise;
         if (known && out[i] < least)
-            return an_fail(error, ANNEAL_INVALID, "%s holds %" PRId64 ", expected at least %" PRId64, name, out[i], least);
+            return an_fail(error, ANNEAL_INVALID, "%s holds %" PRId64 ", expected at least %" PRId64, name, out[i],
+                           least);
     }
     return ANNEAL_OK;
 }
@@ -60,7 +61,8 @@ an_code an_padding_of(const an_op *op, int64_t before[AN_MAX_RANK], int64_t afte
     const an_type *x = an_type_of(op, "x");
     int64_t count = an_type_of(op, "pad")->dims[0], pairs[2 * AN_MAX_RANK] = {0};
     if (count < 0) count = 2 * x->rank;
-    if (count % 2 || count > 2 * x->rank) return an_expect(false, op, "pad", "two numbers for each of x's last axes", error);
+    if (count % 2 || count > 2 * x->rank)
+        return an_expect(false, op, "pad", "two numbers for each of x's last axes", error);
     AN_TRY(an_numbers_of(op, "pad", (int)count, 0, 0, pairs + 2 * x->rank - count, error));
     const char *mode = an_arg_string(op, "mode", "constant");
     bool reflects = strcmp(mode, "reflect") == 0, replicates = strcmp(mode, "replicate") == 0;
@@ -69,7 +71,8 @@ an_code an_padding_of(const an_op *op, int64_t before[AN_MAX_RANK], int64_t afte
         after[i] = pairs[2 * i + 1];
         int64_t most = before[i] > after[i] ? before[i] : after[i], size = x->dims[i];
         if (most > 0 && size >= 0 && (reflects ? most >= size : replicates && size == 0))
-            return an_fail(error, ANNEAL_INVALID, "axis %d has %" PRId64 " elements, too few to %s %" PRId64, i, size, mode, most);
+            return an_fail(error, ANNEAL_INVALID, "axis %d has %" PRId64 " elements, too few to %s %" PRId64, i, size,
+                           mode, most);
     }
     return ANNEAL_OK;
 }
@@ -127,7 +130,8 @@ static an_code pick_element(const an_type *x, int axis, an_slice *out, an_error 
     out->squeezed[axis] = true;
     out->count[axis] = 1;
     if (size >= 0 && *start != AN_UNKNOWN && (*start < -size || *start >= size))
-        return an_fail(error, ANNEAL_INVALID, "position %" PRId64 " is outside axis %d of %s", *start, axis, an_type_format(x).text);
+        return an_fail(error, ANNEAL_INVALID, "position %" PRId64 " is outside axis %d of %s", *start, axis,
+                       an_type_format(x).text);
     if (*start < 0) *start = size >= 0 && *start != AN_UNKNOWN ? *start + size : AN_UNKNOWN;
     return ANNEAL_OK;
 }
@@ -154,7 +158,8 @@ an_code an_slice_of(const an_op *op, an_slice *out, an_error *error) {
             out->count[i] = AN_UNKNOWN;
             if (begin < 0 || out->step[i] < 0) out->start[i] = AN_UNKNOWN;
         } else {
-            slice_axis(x->dims[i], no_begin[i] ? NULL : &begin, no_end[i] ? NULL : &end[i], out->step[i], &out->start[i], &out->count[i]);
+            slice_axis(x->dims[i], no_begin[i] ? NULL : &begin, no_end[i] ? NULL : &end[i], out->step[i],
+                       &out->start[i], &out->count[i]);
         }
     }
     return ANNEAL_OK;

@@ -47,7 +47,8 @@ an_code an_choose_func(const an_program *program, const char *name, an_func **ou
     an_error names = {0};
     for (const an_func *func = program->funcs; func; func = func->next)
         an_error_set(&names, ANNEAL_OK, "%.600s%s%s", names.message, func == program->funcs ? "" : ", ", func->name);
-    if (name) return an_fail(error, ANNEAL_NOT_FOUND, "there is no function %.80s; the program has %s", name, names.message);
+    if (name)
+        return an_fail(error, ANNEAL_NOT_FOUND, "there is no function %.80s; the program has %s", name, names.message);
     return an_fail(error, ANNEAL_INVALID, "the program has no main function, so name one of %s", names.message);
 }
 

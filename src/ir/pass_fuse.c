@@ -30,7 +30,8 @@ static an_value *before_turning(const an_value *value) {
 }
 
 static an_value *fuse_matmul(an_builder *b, const an_op *op) {
-    an_value *x = an_op_arg(op, "x"), *y = an_op_arg(op, "y"), *plain_x = before_turning(x), *plain_y = before_turning(y);
+    an_value *x = an_op_arg(op, "x"), *y = an_op_arg(op, "y"), *plain_x = before_turning(x),
+             *plain_y = before_turning(y);
     if ((!plain_x && !plain_y) || x->type.dtype != y->type.dtype) return NULL;
     an_value *turn_x = an_bool(b, !plain_x != !an_arg_number(op, "transpose_x", 0));
     an_value *turn_y = an_bool(b, !plain_y != !an_arg_number(op, "transpose_y", 0));

@@ -21,7 +21,8 @@ static an_value *shorter_transpose(an_builder *b, const an_op *op) {
     an_value *x = an_op_arg(op, "x");
     const an_op *inner = an_value_from(x, AN_OP_TRANSPOSE);
     int first[AN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7}, second[AN_MAX_RANK];
-    if (an_perm_of(op, second, NULL) != ANNEAL_OK || (inner && an_perm_of(inner, first, NULL) != ANNEAL_OK)) return NULL;
+    if (an_perm_of(op, second, NULL) != ANNEAL_OK || (inner && an_perm_of(inner, first, NULL) != ANNEAL_OK))
+        return NULL;
     int64_t both[AN_MAX_RANK];
     bool moves = false;
     for (int i = 0; i < x->type.rank; i++) {

@@ -98,7 +98,7 @@ enum { AN_MAX_K = (1 << 19) - 512 };
 typedef struct {
     int8_t q[AN_X_BYTES];
     float scale[AN_X_BYTES / AN_UNIT];
-    int32_t total[AN_X_BYTES / AN_UNIT]; /* of the group's q, for the weights' zero point or bias */
+    int32_t total[AN_X_BYTES / AN_UNIT];      /* of the group's q, for the weights' zero point or bias */
     uint32_t negatives[AN_X_BYTES / AN_UNIT]; /* the sizes of its negative q, summed; only AVX2 writes or reads it */
 } an_q8_row;
 

@@ -26,7 +26,8 @@ static an_code open_in_folder(binder *b, const char *name, an_error *error) {
     if (program->file_count == MOST_FILES)
         return an_fail(error, ANNEAL_LIMIT, "a program may have at most %d weight files", MOST_FILES);
     char *path = an_path_join(b->folder, name);
-    bool room = path && an_reserve(&program->files, &program->file_capacity, program->file_count + 1, sizeof(an_file *));
+    bool room =
+        path && an_reserve(&program->files, &program->file_capacity, program->file_count + 1, sizeof(an_file *));
     an_file *file = NULL;
     an_code code = room ? an_file_open(path, &file, error) : an_no_memory(error);
     free(path);
@@ -54,13 +55,15 @@ static an_code check_header(const binder *b, const char *name, an_error *error) 
     if (header.count == AN_BLOB_SENTINEL)
         return an_fail(error, ANNEAL_INVALID, "%.200s begins with a record: it lacks the 64-byte header", name);
     if (header.version == AN_BLOB_VERSION) return ANNEAL_OK;
-    return an_fail(error, ANNEAL_INVALID, "%.200s is not a weight file: its version is %" PRIu32 ", expected 2", name, header.version);
+    return an_fail(error, ANNEAL_INVALID, "%.200s is not a weight file: its version is %" PRIu32 ", expected 2", name,
+                   header.version);
 }
 
 static bool open_file(binder *b, const an_op *op) {
     const char *path = op->data.blob.path;
     if (!is_model_path(path) || !an_path_stays_inside(path + strlen(AN_MODEL_PATH))) {
-        an_report(b->list, AN_RULE_WEIGHT_PATH, NULL, op->place, "the weight path \"%.200s\" is not inside the model's folder", path);
+        an_report(b->list, AN_RULE_WEIGHT_PATH, NULL, op->place,
+                  "the weight path \"%.200s\" is not inside the model's folder", path);
         return false;
     }
     const char *name = path + strlen(AN_MODEL_PATH);
@@ -78,14 +81,22 @@ static uint64_t find_payload(binder *b, const an_op *op, const an_blob_record *r
     if (record->sentinel != AN_BLOB_SENTINEL) {
         an_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place, "no record begins at offset %" PRIu64, at);
     } else if (record->payload == 0) {
-        an_report(b->list, AN_RULE_BLOB_UNSET, NULL, op->place, "the record at %" PRIu64 " gives no payload offset, so the bytes after it are read as %s", at, an_type_format(type).text);
+        an_report(b->list, AN_RULE_BLOB_UNSET, NULL, op->place,
+                  "the record at %" PRIu64 " gives no payload offset, so the bytes after it are read as %s", at,
+                  an_type_format(type).text);
         return next;
     } else if (record->payload < next) {
-        an_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place, "the record at %" PRIu64 " puts its payload at %" PRIu64 ", expected %" PRIu64, at, record->payload, next);
+        an_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place,
+                  "the record at %" PRIu64 " puts its payload at %" PRIu64 ", expected %" PRIu64, at, record->payload,
+                  next);
     } else if (record->code != an_blob_code(type->dtype) || !record->code) {
-        an_report(b->list, AN_RULE_BLOB_TYPE, NULL, op->place, "the record at %" PRIu64 " has the type code %" PRIu32 ", which is not that of %s", at, record->code, an_dtype_name(type->dtype));
+        an_report(b->list, AN_RULE_BLOB_TYPE, NULL, op->place,
+                  "the record at %" PRIu64 " has the type code %" PRIu32 ", which is not that of %s", at, record->code,
+                  an_dtype_name(type->dtype));
     } else if (record->size != an_type_bytes(type)) {
-        an_report(b->list, AN_RULE_BLOB_SIZE_FIELD, NULL, op->place, "the record at %" PRIu64 " holds %" PRIu64 " bytes, but %s takes %zu", at, record->size, an_type_format(type).text, an_type_bytes(type));
+        an_report(b->list, AN_RULE_BLOB_SIZE_FIELD, NULL, op->place,
+                  "the record at %" PRIu64 " holds %" PRIu64 " bytes, but %s takes %zu", at, record->size,
+                  an_type_format(type).text, an_type_bytes(type));
     } else {
         return record->payload;
     }
@@ -94,8 +105,9 @@ static uint64_t find_payload(binder *b, const an_op *op, const an_blob_record *r
 
 static bool within(binder *b, const an_op *op, const char *what, uint64_t offset, uint64_t size) {
     if (offset <= b->size && size <= b->size - offset) return true;
-    an_report(b->list, AN_RULE_BLOB_BOUNDS, NULL, op->place, "the %s, %" PRIu64 " bytes at %" PRIu64 ", lies outside %.200s, which has %" PRIu64 " bytes",
-              what, size, offset, op->data.blob.path + strlen(AN_MODEL_PATH), b->size);
+    an_report(b->list, AN_RULE_BLOB_BOUNDS, NULL, op->place,
+              "the %s, %" PRIu64 " bytes at %" PRIu64 ", lies outside %.200s, which has %" PRIu64 " bytes", what, size,
+              offset, op->data.blob.path + strlen(AN_MODEL_PATH), b->size);
     return false;
 }
 
@@ -151,10 +163,12 @@ void an_mil_bind_memory(an_program *program, const anneal_weight_file *files, si
     }
     for (size_t i = 0; i < count; i++) {
         if (!an_path_stays_inside(files[i].name))
-            an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere, "the weight name \"%.200s\" is not a path inside the model's folder", files[i].name);
+            an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere,
+                      "the weight name \"%.200s\" is not a path inside the model's folder", files[i].name);
         size_t first = 0;
         while (strcmp(files[first].name, files[i].name) != 0) first++;
-        if (first < i) an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere, "two weight files are named \"%.200s\"", files[i].name);
+        if (first < i)
+            an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere, "two weight files are named \"%.200s\"", files[i].name);
     }
     bind(&(binder){.program = program, .files = files, .file_count = count, .list = list});
 }

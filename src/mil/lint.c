@@ -26,8 +26,8 @@ static void check_size(linter *l, const an_value *value, an_place place) {
     if (!an_type_is_fixed(&value->type)) return;
     size_t bytes = an_type_bytes(&value->type);
     if (bytes > LARGEST_TENSOR)
-        an_report(l->list, AN_RULE_LIMIT, l->func, place, "%.80s takes %zu bytes, and the most for a tensor is %" PRIu64,
-                  value->name, bytes, LARGEST_TENSOR);
+        an_report(l->list, AN_RULE_LIMIT, l->func, place,
+                  "%.80s takes %zu bytes, and the most for a tensor is %" PRIu64, value->name, bytes, LARGEST_TENSOR);
     else if (an_value_is_constant(value))
         l->constant_bytes += bytes;
 }
@@ -39,15 +39,18 @@ static void check_sizes(an_op *op, void *user) {
 static void check_limits(linter *l) {
     const an_func *func = l->func;
     if (func->value_count > MOST_TENSORS)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place, "the function has %zu tensors, and the most is %d", func->value_count, MOST_TENSORS);
+        an_report(l->list, AN_RULE_LIMIT, func, func->place, "the function has %zu tensors, and the most is %d",
+                  func->value_count, MOST_TENSORS);
     if (func->input_count > MOST_PORTS || func->output_count > MOST_PORTS)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place, "the function has %zu inputs and %zu outputs, and the most of each is %d",
-                  func->input_count, func->output_count, MOST_PORTS);
+        an_report(l->list, AN_RULE_LIMIT, func, func->place,
+                  "the function has %zu inputs and %zu outputs, and the most of each is %d", func->input_count,
+                  func->output_count, MOST_PORTS);
     for (size_t i = 0; i < func->input_count; i++) check_size(l, func->inputs[i], func->place);
     an_each_op(func->ops, check_sizes, l);
     if (l->constant_bytes > MOST_CONSTANT_BYTES)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place, "its constants take %" PRIu64 " bytes, and the most is %" PRIu64,
-                  l->constant_bytes, MOST_CONSTANT_BYTES);
+        an_report(l->list, AN_RULE_LIMIT, func, func->place,
+                  "its constants take %" PRIu64 " bytes, and the most is %" PRIu64, l->constant_bytes,
+                  MOST_CONSTANT_BYTES);
 }
 
 /* ---- Constants ---- */
@@ -100,11 +103,12 @@ static void check_constants(linter *l) {
         const an_value *value = op->results;
         if (!an_constant_repeats(&constants, i)) found = scan(l, op, words);
         if (found.nans)
-            an_report(l->list, AN_RULE_NAN, l->func, op->place, "%.80s has NaN in %zu of its %" PRId64 " elements", value->name,
-                      found.nans, an_type_elements(&value->type, 0));
+            an_report(l->list, AN_RULE_NAN, l->func, op->place, "%.80s has NaN in %zu of its %" PRId64 " elements",
+                      value->name, found.nans, an_type_elements(&value->type, 0));
         else if (found.infinities && l->in_arithmetic[value->id])
-            an_report(l->list, AN_RULE_INFINITY, l->func, op->place, "%.80s is infinite in %zu of its %" PRId64 " elements",
-                      value->name, found.infinities, an_type_elements(&value->type, 0));
+            an_report(l->list, AN_RULE_INFINITY, l->func, op->place,
+                      "%.80s is infinite in %zu of its %" PRId64 " elements", value->name, found.infinities,
+                      an_type_elements(&value->type, 0));
     }
     free(words);
     free(constants.ops);
@@ -115,7 +119,8 @@ static void check_op(an_op *op, void *user) {
     linter *l = user;
     if (op->kind == AN_OP_OTHER && !an_op_is_mil(op))
         an_report(l->list, AN_RULE_UNKNOWN_OP, l->func, op->place, "MIL has no operation named %.80s", op->other);
-    if (!op->arg_count || an_is_among(an_op_name(op), "clip select pad fill fill_like maximum minimum equal not_equal")) return;
+    if (!op->arg_count || an_is_among(an_op_name(op), "clip select pad fill fill_like maximum minimum equal not_equal"))
+        return;
     for (size_t i = 0; i < op->arg_count; i++) l->in_arithmetic[op->args[i].value->id] = true;
 }
 

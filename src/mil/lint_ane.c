@@ -22,17 +22,20 @@ typedef struct {
 static void check_port(linter *l, const an_value *value, const char *role, an_place place) {
     const an_type *type = &value->type;
     if (!an_type_is_fixed(type)) {
-        an_report(l->list, AN_RULE_STATIC_SHAPES, l->func, place, "the %s %.80s is %s", role, value->name, an_type_format(type).text);
+        an_report(l->list, AN_RULE_STATIC_SHAPES, l->func, place, "the %s %.80s is %s", role, value->name,
+                  an_type_format(type).text);
         return;
     }
     size_t row = (size_t)(type->rank ? type->dims[type->rank - 1] : 1) * an_dtype_bits(type->dtype) / 8;
     if (row % ROW_BYTES)
-        an_report(l->list, AN_RULE_ROW_STRIDE, l->func, place, "the %s %.80s has rows of %zu bytes", role, value->name, row);
+        an_report(l->list, AN_RULE_ROW_STRIDE, l->func, place, "the %s %.80s has rows of %zu bytes", role, value->name,
+                  row);
     if (an_type_bytes(type) < LEAST_SURFACE)
         an_report(l->list, AN_RULE_SMALL_SURFACE, l->func, place, "the %s %.80s has %zu bytes, fewer than %d", role,
                   value->name, an_type_bytes(type), LEAST_SURFACE);
     if (type->dtype == AN_FP32 && an_chip_up_to(l->target, 2))
-        an_report(l->list, AN_RULE_FP32, l->func, place, "the %s %.80s is fp32, which M1 and M2 can reject", role, value->name);
+        an_report(l->list, AN_RULE_FP32, l->func, place, "the %s %.80s is fp32, which M1 and M2 can reject", role,
+                  value->name);
 }
 
 static void check_ports(linter *l, an_value *const *values, size_t count, const char *role) {
@@ -41,11 +44,13 @@ static void check_ports(linter *l, an_value *const *values, size_t count, const 
         an_place place = values[i]->op ? values[i]->op->place : l->func->place;
         check_port(l, values[i], role, place);
         if (an_value_from(values[i], AN_OP_IDENTITY))
-            an_report(l->list, AN_RULE_OP_REJECTED, l->func, place, "the output %.80s is a final identity", values[i]->name);
+            an_report(l->list, AN_RULE_OP_REJECTED, l->func, place, "the output %.80s is a final identity",
+                      values[i]->name);
         if (!sorted || !i || strcmp(values[i - 1]->name, values[i]->name) <= 0) continue;
         sorted = false;
-        an_report(l->list, AN_RULE_IO_ORDER, l->func, l->func->place, "the %s %.80s is declared after %.80s, but sorts before it",
-                  role, values[i]->name, values[i - 1]->name);
+        an_report(l->list, AN_RULE_IO_ORDER, l->func, l->func->place,
+                  "the %s %.80s is declared after %.80s, but sorts before it", role, values[i]->name,
+                  values[i - 1]->name);
     }
 }
 
@@ -78,8 +83,8 @@ static void check_sums(linter *l, const an_op *op) {
     int64_t width = an_type_elements(&weight->type, op->kind == AN_OP_MATMUL ? weight->type.rank - 1 : 1);
     double sum = width > 0 && width <= SAMPLED_ELEMENTS ? sample_rows(weight, (size_t)width).largest_sum : 0;
     if (sum >= LARGEST_SUM && isfinite(sum))
-        an_report(l->list, AN_RULE_ACCUMULATOR, l->func, op->place, "inputs no larger than 1 can bring a sum of %.80s to %" PRId64,
-                  op->results->name, (int64_t)sum);
+        an_report(l->list, AN_RULE_ACCUMULATOR, l->func, op->place,
+                  "inputs no larger than 1 can bring a sum of %.80s to %" PRId64, op->results->name, (int64_t)sum);
 }
 
 static void check_mask(linter *l, const an_op *softmax) {
@@ -88,7 +93,8 @@ static void check_mask(linter *l, const an_op *softmax) {
         const an_value *mask = add->args[i].value;
         int64_t width = mask->type.rank ? mask->type.dims[mask->type.rank - 1] : 1;
         if (width > 0 && width <= SAMPLED_ELEMENTS && sample_rows(mask, (size_t)width).least <= -LARGEST_FP16)
-            an_report(l->list, AN_RULE_SOFTMAX_RANGE, l->func, add->place, "the mask %.80s holds -65504 or less, so adding a negative score overflows", mask->name);
+            an_report(l->list, AN_RULE_SOFTMAX_RANGE, l->func, add->place,
+                      "the mask %.80s holds -65504 or less, so adding a negative score overflows", mask->name);
     }
 }
 
@@ -98,10 +104,11 @@ static void check_op(an_op *op, void *user) {
     if (op->kind == AN_OP_CONV || op->kind == AN_OP_LINEAR || op->kind == AN_OP_MATMUL) check_sums(l, op);
     if (op->kind == AN_OP_SOFTMAX) check_mask(l, op);
     if ((op->kind == AN_OP_SOFTMAX || op->kind == AN_OP_SCALED_DOT_PRODUCT_ATTENTION) && l->layers++ == MOST_LAYERS)
-        an_report(l->list, AN_RULE_GRAPH_SIZE, l->func, op->place, "%.80s is the function's 25th attention", op->results->name);
+        an_report(l->list, AN_RULE_GRAPH_SIZE, l->func, op->place, "%.80s is the function's 25th attention",
+                  op->results->name);
     if (op->kind == AN_OP_CONST && op->data.blob.path && an_blob_opset(op->results->type.dtype) > l->func->opset)
-        an_report(l->list, AN_RULE_OPSET, l->func, op->place, "%.80s is a blob of %s, which ios%d cannot read", op->results->name,
-                  an_dtype_name(op->results->type.dtype), l->func->opset);
+        an_report(l->list, AN_RULE_OPSET, l->func, op->place, "%.80s is a blob of %s, which ios%d cannot read",
+                  op->results->name, an_dtype_name(op->results->type.dtype), l->func->opset);
 }
 
 void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list) {
@@ -114,7 +121,8 @@ void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list) {
 void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list) {
     an_place top = {program->text != NULL, program->text != NULL};
     if (program->minor_version && an_chip_up_to(target, 2))
-        an_report(list, AN_RULE_DIALECT, NULL, top, "this is program(1.%d), with short scalar types", program->minor_version);
+        an_report(list, AN_RULE_DIALECT, NULL, top, "this is program(1.%d), with short scalar types",
+                  program->minor_version);
     if (program->funcs->next && program->funcs->opset < 18)
         an_report(list, AN_RULE_OPSET, NULL, program->funcs->next->place, "several functions need ios18");
     an_constants constants = an_list_constants(program, NULL);
@@ -124,8 +132,10 @@ void an_lint_ane_program(const an_program *program, an_target target, an_diagnos
     if (totals.files > 1 && an_macos_from(target, 27))
         an_report(list, AN_RULE_MULTI_WEIGHT_FILE, NULL, top, "the program has %zu weight files", totals.files);
     if (totals.blobs > MOST_BLOBS && totals.files > 1)
-        an_report(list, AN_RULE_BLOB_COUNT, NULL, top, "the program has %zu blobs, in %zu files", totals.blobs, totals.files);
+        an_report(list, AN_RULE_BLOB_COUNT, NULL, top, "the program has %zu blobs, in %zu files", totals.blobs,
+                  totals.files);
     if ((double)totals.bytes > SAFE_WEIGHT_BYTES)
-        an_report(list, (double)totals.bytes < FAILING_WEIGHT_BYTES ? AN_RULE_NEAR_WEIGHT_CEILING : AN_RULE_WEIGHT_CEILING, NULL,
-                  top, "the program has %" PRIu64 " bytes of weights", totals.bytes);
+        an_report(list,
+                  (double)totals.bytes < FAILING_WEIGHT_BYTES ? AN_RULE_NEAR_WEIGHT_CEILING : AN_RULE_WEIGHT_CEILING,
+                  NULL, top, "the program has %" PRIu64 " bytes of weights", totals.bytes);
 }

@@ -27,7 +27,8 @@ static void check_rejected(const subject *s) {
         REPORT(s, OP_REJECTED, "the Neural Engine has no %s before M3 (%.80s)", name, name_of(s));
     an_need need = an_op_needs(s->op);
     if (need.opset > s->func->opset)
-        REPORT(s, OPSET, "%s (%.80s): %s needs ios%d, and the function is ios%d", name, name_of(s), need.feature, need.opset, s->func->opset);
+        REPORT(s, OPSET, "%s (%.80s): %s needs ios%d, and the function is ios%d", name, name_of(s), need.feature,
+               need.opset, s->func->opset);
 }
 
 static void check_dimensions(const subject *s, const an_value *value) {
@@ -62,15 +63,20 @@ static void check_softmax(const subject *s) {
     if (an_axis_of(s->op, "axis", -1, x->type.rank, &axis, NULL) != ANNEAL_OK) return;
     int64_t length = x->type.dims[axis];
     if (length > 0 && length & (length - 1))
-        REPORT(s, ARGUMENT_FORM, "%.80s is a softmax over %" PRId64 " elements, which is no power of two", name_of(s), length);
+        REPORT(s, ARGUMENT_FORM, "%.80s is a softmax over %" PRId64 " elements, which is no power of two", name_of(s),
+               length);
 }
 
 static void check_arguments(const subject *s) {
     const an_op *op = s->op;
-    const char *needed = op->kind == AN_OP_GELU ? "mode" : op->kind == AN_OP_RSQRT || op->kind == AN_OP_LOG ? "epsilon" : NULL;
-    if (needed && !an_op_arg(op, needed)) REPORT(s, ARGUMENT_MISSING, "%s (%.80s) has no %s", an_op_name(op), name_of(s), needed);
+    const char *needed = op->kind == AN_OP_GELU                             ? "mode"
+                         : op->kind == AN_OP_RSQRT || op->kind == AN_OP_LOG ? "epsilon"
+                                                                            : NULL;
+    if (needed && !an_op_arg(op, needed))
+        REPORT(s, ARGUMENT_MISSING, "%s (%.80s) has no %s", an_op_name(op), name_of(s), needed);
     if (op->kind == AN_OP_REDUCE_MEAN) REPORT(s, ARGUMENT_FORM, "%.80s is a reduce_mean", name_of(s));
-    if (op->kind == AN_OP_CONV && an_op_arg(op, "bias")) REPORT(s, ARGUMENT_FORM, "%.80s is a conv with a bias", name_of(s));
+    if (op->kind == AN_OP_CONV && an_op_arg(op, "bias"))
+        REPORT(s, ARGUMENT_FORM, "%.80s is a conv with a bias", name_of(s));
     if (is_inline(op, "transpose_x") || is_inline(op, "transpose_y"))
         REPORT(s, ARGUMENT_FORM, "%.80s is a matmul whose flags are not named constants", name_of(s));
     if (op->kind == AN_OP_SOFTMAX) check_softmax(s);

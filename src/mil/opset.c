@@ -4,12 +4,14 @@
 
 static const char OTHER_OPS[] =
     "acos affine argsort asin atan atanh band_part batch_to_space clamped_relu classify cond conv_quantized cosh crop "
-    "crop_resize depth_to_space elu flatten2d gather_nd gru l2_pool linear_activation list_gather list_length list_read "
+    "crop_resize depth_to_space elu flatten2d gather_nd gru l2_pool linear_activation list_gather list_length "
+    "list_read "
     "list_scatter list_write local_response_norm make_list non_maximum_suppression non_zero one_hot pixel_shuffle "
     "pixel_unshuffle prelu random_bernoulli random_categorical random_normal random_uniform reduce_l1_norm "
     "reduce_log_sum reduce_log_sum_exp reduce_prod reduce_sum_square resample reshape_like resize resize_bilinear "
     "resize_nearest_neighbor reverse reverse_sequence rnn scaled_tanh scatter scatter_along_axis scatter_nd sinh "
-    "sliding_windows softplus softplus_parametric softsign space_to_batch space_to_depth tan threshold thresholded_relu "
+    "sliding_windows softplus softplus_parametric softsign space_to_batch space_to_depth tan threshold "
+    "thresholded_relu "
     "while_loop";
 
 /* Operations, then arguments. */
@@ -59,15 +61,18 @@ static const char *ios17_form(const an_op *op) {
     if (an_op_needs_one_float_type(op)) return "this use of fp16";
     if ((op->kind == AN_OP_REDUCE_ARGMAX || op->kind == AN_OP_REDUCE_ARGMIN) && an_op_arg(op, "output_dtype"))
         return "output_dtype";
-    if ((op->kind == AN_OP_CONV || op->kind == AN_OP_CONV_TRANSPOSE) && is_computed(op, "bias")) return "a computed bias";
+    if ((op->kind == AN_OP_CONV || op->kind == AN_OP_CONV_TRANSPOSE) && is_computed(op, "bias"))
+        return "a computed bias";
     return op->kind == AN_OP_CONV_TRANSPOSE && is_computed(op, "weight") ? "a computed weight" : NULL;
 }
 
 an_need an_op_needs(const an_op *op) {
     const char *name = an_op_name(op), *form = ios17_form(op);
-    if ((op->kind == AN_OP_CONSTEXPR_LUT_TO_DENSE || op->kind == AN_OP_CONSTEXPR_SPARSE_TO_DENSE) && !an_op_arg(op, "shape"))
+    if ((op->kind == AN_OP_CONSTEXPR_LUT_TO_DENSE || op->kind == AN_OP_CONSTEXPR_SPARSE_TO_DENSE) &&
+        !an_op_arg(op, "shape"))
         return (an_need){18, "the form without shape"};
-    if (op->kind == AN_OP_CONST && an_dtype_bits(op->results->type.dtype) < 8) return (an_need){18, "a type of under 8 bits"};
+    if (op->kind == AN_OP_CONST && an_dtype_bits(op->results->type.dtype) < 8)
+        return (an_need){18, "a type of under 8 bits"};
     if (op->kind == AN_OP_CONST) return (an_need){15, name};
     for (size_t i = 0; i < AN_COUNT(ADDED); i++) {
         if (an_is_among(name, ADDED[i].ops)) return (an_need){ADDED[i].opset, "the operation"};

@@ -92,7 +92,8 @@ static void put_constant(printer *p, const an_value *value) {
     if (data->blob.path) {
         put(p, "BLOBFILE(path = ");
         put_string_value(p, data->blob.path);
-        an_buffer_printf(p->out, ", offset = %s(%" PRIu64 "))", p->verbose ? "tensor<uint64, []>" : "uint64", data->blob.record);
+        an_buffer_printf(p->out, ", offset = %s(%" PRIu64 "))", p->verbose ? "tensor<uint64, []>" : "uint64",
+                         data->blob.record);
     } else if (value->type.dtype == AN_STRING) {
         put_string(p, data->bytes);
     } else if (p->code == ANNEAL_OK) {
@@ -203,7 +204,8 @@ static void put_shapes(printer *p, const an_func *func, ptrdiff_t part) {
         for (int axis = 0; axis < func->inputs[i]->type.rank; axis++) {
             if (axis) put(p, ", ");
             if (part == RANGES)
-                an_buffer_printf(p->out, "[%" PRId64 ", %" PRId64 "]", sizes->low[axis], sizes->high[axis] > INT32_MAX ? -1 : sizes->high[axis]);
+                an_buffer_printf(p->out, "[%" PRId64 ", %" PRId64 "]", sizes->low[axis],
+                                 sizes->high[axis] > INT32_MAX ? -1 : sizes->high[axis]);
             else
                 an_buffer_printf(p->out, "%" PRId64, part == USUAL ? sizes->usual[axis] : sizes->choices[part][axis]);
         }

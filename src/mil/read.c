@@ -51,20 +51,24 @@ static an_code read_folder(const char *folder, an_program **out, an_diagnostics 
     }
     if (folder_has(folder, "Manifest.json")) return an_mil_read_package(folder, out, error);
     if (folder_has(folder, "model.espresso.net"))
-        return an_fail(error, ANNEAL_UNSUPPORTED, "%s: this is a neural network in the older format, not an ML program", folder);
+        return an_fail(error, ANNEAL_UNSUPPORTED, "%s: this is a neural network in the older format, not an ML program",
+                       folder);
     if (folder_has(folder, "model0"))
-        return an_fail(error, ANNEAL_UNSUPPORTED, "%s: this is a pipeline; name one of its stages, such as model0", folder);
+        return an_fail(error, ANNEAL_UNSUPPORTED, "%s: this is a pipeline; name one of its stages, such as model0",
+                       folder);
     return an_fail(error, ANNEAL_NOT_FOUND, "%s: the folder has neither model.mil nor Manifest.json", folder);
 }
 
 /* "@model_path" is the folder of the file that holds the program. */
 static an_code bind_weights(an_program *program, an_diagnostics *list, an_error *error) {
     const char *slash = strrchr(program->path, '/');
-    const char *folder = slash ? an_arena_copy(&program->arena, program->path, (size_t)(slash + 1 - program->path)) : ".";
+    const char *folder =
+        slash ? an_arena_copy(&program->arena, program->path, (size_t)(slash + 1 - program->path)) : ".";
     if (!folder) return an_no_memory(error);
     an_diagnostics own = {0};
     an_mil_bind_folder(program, folder, list ? list : &own);
-    an_code code = list && list->out_of_memory ? an_no_memory(error) : an_diagnostics_result(&own, program, false, error);
+    an_code code =
+        list && list->out_of_memory ? an_no_memory(error) : an_diagnostics_result(&own, program, false, error);
     an_diagnostics_free(&own);
     return code;
 }

@@ -13,7 +13,8 @@ static an_code add_record(an_op *op, an_buffer *out, an_error *error) {
     const an_type *type = &op->results->type;
     if (!out->length) an_buffer_add(out, &(an_blob_header){.version = AN_BLOB_VERSION}, sizeof(an_blob_header));
     an_buffer_add(out, zeros, -out->length % sizeof zeros);
-    size_t at = out->length, size = an_type_bytes(type), bits = (size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype);
+    size_t at = out->length, size = an_type_bytes(type),
+           bits = (size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype);
     an_blob_record record = {AN_BLOB_SENTINEL, an_blob_code(type->dtype), size, at + sizeof record, -bits % 8, {0}};
     an_buffer_add(out, &record, sizeof record);
     if (!op->data.bytes && !op->data.file) return an_data_read(&op->data, 0, NULL, 0, error);
@@ -53,7 +54,8 @@ an_code an_mil_merge_weights(an_program *program, an_buffer *out, an_error *erro
 
 static bool same_file(const char *a, const char *b) {
     struct stat first, second;
-    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 /* Two files cannot be replaced at once, so writing over the source could lose it. */
@@ -61,7 +63,8 @@ static an_code check_not_source(const an_program *program, const char *text, con
     const char *clash = same_file(program->path, text) ? text : NULL;
     for (size_t i = 0; !clash && i < program->file_count; i++)
         if (same_file(program->files[i]->path, weights)) clash = weights;
-    return clash ? an_fail(error, ANNEAL_INVALID, "%s is the program's own file: choose another folder", clash) : ANNEAL_OK;
+    return clash ? an_fail(error, ANNEAL_INVALID, "%s is the program's own file: choose another folder", clash)
+                 : ANNEAL_OK;
 }
 
 static an_code write_both(an_program *program, const char *text_path, const char *weights_path, an_error *error) {

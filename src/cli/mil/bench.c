@@ -38,11 +38,15 @@ static an_code measure(const an_job *job, const settings *s, double *times, an_e
     qsort(times, runs, sizeof *times, ascending);
     double median = times[runs / 2], slow = times[runs * 9 / 10];
     if (job->json)
-        return an_job_print_json(job, json_pack("{s:f, s:I, s:f, s:f, s:f}", "first_s", first, "runs", (json_int_t)runs, "min_s", times[0],
-                                                "median_s", median, "p90_s", slow), error);
-    printf("%s on %s, %s kernels, %d threads\n", job->info->function, job->info->backend, job->info->kernels, job->info->threads);
+        return an_job_print_json(job,
+                                 json_pack("{s:f, s:I, s:f, s:f, s:f}", "first_s", first, "runs", (json_int_t)runs,
+                                           "min_s", times[0], "median_s", median, "p90_s", slow),
+                                 error);
+    printf("%s on %s, %s kernels, %d threads\n", job->info->function, job->info->backend, job->info->kernels,
+           job->info->threads);
     printf("compile %.3f ms, first evaluation %.3f ms\n", 1e3 * job->compile_s, 1e3 * first);
-    printf("%zu more: median %.4f ms, fastest %.4f ms, 90%% within %.4f ms\n", runs, 1e3 * median, 1e3 * times[0], 1e3 * slow);
+    printf("%zu more: median %.4f ms, fastest %.4f ms, 90%% within %.4f ms\n", runs, 1e3 * median, 1e3 * times[0],
+           1e3 * slow);
     return ANNEAL_OK;
 }
 
@@ -59,7 +63,8 @@ int an_mil_bench_main(char **arguments) {
     settings s = {.seconds = 1};
     const an_syntax syntax = {
         .command = "mil bench",
-        .about = "Measures how long an evaluation takes. Inputs that are not given are made up, at their default shapes.\n" AN_ABOUT_PROGRAM,
+        .about = "Measures how long an evaluation takes. Inputs that are not given are made up, at their default "
+                 "shapes.\n" AN_ABOUT_PROGRAM,
         .operands = {"PROGRAM"},
         .required = 1,
         .groups = {{"Options", options, &s}, {"Program", an_job_options, &job}},
@@ -67,7 +72,8 @@ int an_mil_bench_main(char **arguments) {
     const char *path;
     int status;
     an_error error;
-    if (an_parse_arguments(&syntax, arguments, &path, &status)) status = an_exit_status(bench(&job, &s, path, &error), &error);
+    if (an_parse_arguments(&syntax, arguments, &path, &status))
+        status = an_exit_status(bench(&job, &s, path, &error), &error);
     an_job_free(&job);
     return status;
 }

@@ -19,10 +19,14 @@ static an_code read_input(const an_option *option, const char *text, void *field
 const an_option an_job_options[] = {
     {"input", "NAME=FILE.npy", "an input; repeat it for each", read_input, FIELD(files)},
     {"function", "NAME", "the function (default: the program's own, or main)", an_read_string, FIELD(options.function)},
-    {"backend", "LIST", "backends in order of preference, with commas (default auto)", an_read_string, FIELD(options.backend)},
-    {"threads", "N", "threads to compute on (default: the fast cores)", an_read_int32, FIELD(options.threads), 1, AN_MAX_THREADS},
-    {"memory-limit", "SIZE", "refuse work that needs more, such as 2G (default: the machine's)", an_read_bytes, FIELD(options.memory_limit)},
-    {"verbatim", NULL, "skip the passes, the Neural Engine's rules and any retry", an_read_switch, FIELD(options.verbatim)},
+    {"backend", "LIST", "backends in order of preference, with commas (default auto)", an_read_string,
+     FIELD(options.backend)},
+    {"threads", "N", "threads to compute on (default: the fast cores)", an_read_int32, FIELD(options.threads), 1,
+     AN_MAX_THREADS},
+    {"memory-limit", "SIZE", "refuse work that needs more, such as 2G (default: the machine's)", an_read_bytes,
+     FIELD(options.memory_limit)},
+    {"verbatim", NULL, "skip the passes, the Neural Engine's rules and any retry", an_read_switch,
+     FIELD(options.verbatim)},
     {"json", NULL, "print the result as one JSON object", an_read_switch, FIELD(json)},
     {0},
 };
@@ -34,18 +38,22 @@ static an_code read_file(an_job *job, const char *item, an_error *error) {
     for (; i < info->input_count && !an_text_is(item, length, info->inputs[i]->name); i++)
         an_error_set(&names, ANNEAL_OK, "%.600s%s%s", names.message, i ? ", " : "", info->inputs[i]->name);
     if (i == info->input_count)
-        return an_fail(error, ANNEAL_INVALID, "there is no input named %.*s; the function takes %s", (int)an_min(length, 80), item, i ? names.message : "none");
+        return an_fail(error, ANNEAL_INVALID, "there is no input named %.*s; the function takes %s",
+                       (int)an_min(length, 80), item, i ? names.message : "none");
     an_array *array = &job->arrays[i];
     if (array->data) return an_fail(error, ANNEAL_INVALID, "the input %s is given twice", info->inputs[i]->name);
     AN_TRY(an_npy_read(item + length + 1, an_dtype_from_public(info->inputs[i]->dtype), array, error));
-    if (array->written_as[0]) an_say("the input %s was rounded from %s to %s", info->inputs[i]->name, array->written_as, an_dtype_name(array->type.dtype));
+    if (array->written_as[0])
+        an_say("the input %s was rounded from %s to %s", info->inputs[i]->name, array->written_as,
+               an_dtype_name(array->type.dtype));
     return ANNEAL_OK;
 }
 
 /* At its default shape. Floats are a wave within -1 and 1, and the rest are ones, which suit both ids and masks. */
 static an_code invent_input(const anneal_port *port, an_array *out, an_error *error) {
     const int64_t *shape = port->usual ? port->usual : port->byte_length >= 0 ? port->shape : NULL;
-    if (!shape) return an_fail(error, ANNEAL_INVALID, "the input %s has no default shape, so give it with --input", port->name);
+    if (!shape)
+        return an_fail(error, ANNEAL_INVALID, "the input %s has no default shape, so give it with --input", port->name);
     out->type = (an_type){.dtype = an_dtype_from_public(port->dtype), .rank = port->rank};
     memcpy(out->type.dims, shape, (size_t)port->rank * sizeof *shape);
     out->data = an_type_fits(&out->type) ? malloc(an_type_bytes(&out->type) + 1) : NULL;
@@ -56,8 +64,10 @@ static an_code invent_input(const anneal_port *port, an_array *out, an_error *er
 }
 
 static void report(const anneal_program_info *info) {
-    for (size_t i = 0; i < info->fallback_count; i++) an_say("passed over the backend %s: %s", info->fallbacks[i].from, info->fallbacks[i].reason);
-    for (size_t i = 0; i < info->warning_count; i++) an_say("warning: %s [%s]", info->warnings[i]->message, info->warnings[i]->rule);
+    for (size_t i = 0; i < info->fallback_count; i++)
+        an_say("passed over the backend %s: %s", info->fallbacks[i].from, info->fallbacks[i].reason);
+    for (size_t i = 0; i < info->warning_count; i++)
+        an_say("warning: %s [%s]", info->warnings[i]->message, info->warnings[i]->rule);
 }
 
 an_code an_job_start(an_job *job, const char *path, bool invent, an_error *error) {
@@ -73,9 +83,11 @@ an_code an_job_start(an_job *job, const char *path, bool invent, an_error *error
     for (size_t i = 0; i < info->input_count; i++) {
         const anneal_port *port = info->inputs[i];
         an_array *array = &job->arrays[i];
-        if (!array->data && !invent) return an_fail(error, ANNEAL_INVALID, "an input is missing: add --input %s=FILE.npy", port->name);
+        if (!array->data && !invent)
+            return an_fail(error, ANNEAL_INVALID, "an input is missing: add --input %s=FILE.npy", port->name);
         if (!array->data) AN_TRY(invent_input(port, array, error));
-        job->tensors[i] = (anneal_tensor){port->name, port->dtype, array->type.rank, array->type.dims, array->data, an_type_bytes(&array->type)};
+        job->tensors[i] = (anneal_tensor){port->name,       port->dtype, array->type.rank,
+                                          array->type.dims, array->data, an_type_bytes(&array->type)};
     }
     return ANNEAL_OK;
 }
@@ -88,13 +100,16 @@ an_code an_job_print_json(const an_job *job, json_t *more, an_error *error) {
     const anneal_program_info *info = job->info;
     json_t *fallbacks = json_array(), *warnings = json_array();
     for (size_t i = 0; i < info->fallback_count; i++)
-        fallbacks = an_json_push(fallbacks, json_pack("{s:s, s:s}", "from", info->fallbacks[i].from, "reason", info->fallbacks[i].reason));
+        fallbacks = an_json_push(
+            fallbacks, json_pack("{s:s, s:s}", "from", info->fallbacks[i].from, "reason", info->fallbacks[i].reason));
     for (size_t i = 0; i < info->warning_count; i++) {
         const anneal_warning *w = info->warnings[i];
-        warnings = an_json_push(warnings, json_pack("{s:s, s:s, s:I, s:I}", "rule", w->rule, "message", w->message, "line", (json_int_t)w->line, "column", (json_int_t)w->column));
+        warnings = an_json_push(warnings, json_pack("{s:s, s:s, s:I, s:I}", "rule", w->rule, "message", w->message,
+                                                    "line", (json_int_t)w->line, "column", (json_int_t)w->column));
     }
-    json_t *all = json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend, "fallbacks", fallbacks,
-                            "kernels", info->kernels, "threads", info->threads, "warnings", warnings, "compile_s", job->compile_s);
+    json_t *all = json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend,
+                            "fallbacks", fallbacks, "kernels", info->kernels, "threads", info->threads, "warnings",
+                            warnings, "compile_s", job->compile_s);
     if (json_object_update_new(all, more) == 0) return an_print_json(all, error);
     json_decref(all);
     return an_no_memory(error);

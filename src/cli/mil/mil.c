@@ -11,14 +11,17 @@ static an_code read_chip(const an_option *option, const char *text, void *field,
 
 const an_option an_target_options[] = {
     {"chip", "CHIP", "m1 to m5 (default: every one of them)", read_chip, .offset = offsetof(an_target, chip)},
-    {"macos", "N", "the major version of macOS (default: every one)", an_read_int32, offsetof(an_target, macos), 12, 99},
+    {"macos", "N", "the major version of macOS (default: every one)", an_read_int32, offsetof(an_target, macos), 12,
+     99},
     {0},
 };
 
 json_t *an_tensor_json(const char *name, const an_type *type) {
     json_t *shape = json_array();
-    for (int i = 0; i < type->rank; i++) shape = an_json_push(shape, type->dims[i] < 0 ? json_null() : json_integer(type->dims[i]));
-    return json_pack("{s:s, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape", shape, "byte_length",
+    for (int i = 0; i < type->rank; i++)
+        shape = an_json_push(shape, type->dims[i] < 0 ? json_null() : json_integer(type->dims[i]));
+    return json_pack("{s:s, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape", shape,
+                     "byte_length",
                      an_type_is_fixed(type) ? json_integer((json_int_t)an_type_bytes(type)) : json_null());
 }
 

@@ -49,11 +49,13 @@ static an_code read_header(const an_file *file, layout *out, uint64_t *start, an
     uint8_t lead[MAGIC_BYTES + 6] = {0};
     AN_TRY(an_file_read(file, 0, lead, an_min(file->size, sizeof lead), error));
     if (memcmp(lead, MAGIC, MAGIC_BYTES) != 0 || lead[MAGIC_BYTES] < 1 || lead[MAGIC_BYTES] > 3)
-        return an_fail(error, ANNEAL_INVALID, "this is not a .npy file%s", lead[0] == 'P' ? "; unpack an .npz first" : "");
+        return an_fail(error, ANNEAL_INVALID, "this is not a .npy file%s",
+                       lead[0] == 'P' ? "; unpack an .npz first" : "");
     size_t length = 0, length_bytes = lead[MAGIC_BYTES] == 1 ? 2 : 4;
     memcpy(&length, lead + MAGIC_BYTES + 2, length_bytes);
     *start = MAGIC_BYTES + 2 + length_bytes + length;
-    if (length > LONGEST_HEADER || *start > file->size) return an_fail(error, ANNEAL_INVALID, "its header is cut short, or too long");
+    if (length > LONGEST_HEADER || *start > file->size)
+        return an_fail(error, ANNEAL_INVALID, "its header is cut short, or too long");
     char *header = calloc(length + 1, 1);
     an_code code = header ? an_file_read(file, *start - length, header, length, error) : an_no_memory(error);
     if (code == ANNEAL_OK) code = parse_header(header, out, error);
@@ -66,7 +68,8 @@ static double element(const layout *from, const uint8_t *bytes) {
     for (size_t i = 0; i < from->size; i++) bits = bits << 8 | bytes[from->big_endian ? i : from->size - 1 - i];
     double wide;
     memcpy(&wide, &bits, sizeof wide);
-    if (from->kind == 'f') return from->size == 8 ? wide : an_element_get(from->size == 4 ? AN_FP32 : AN_FP16, &bits, 0);
+    if (from->kind == 'f')
+        return from->size == 8 ? wide : an_element_get(from->size == 4 ? AN_FP32 : AN_FP16, &bits, 0);
     uint64_t sign = from->kind == 'i' ? (uint64_t)1 << (8 * from->size - 1) : 0;
     return sign ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
 }
@@ -88,10 +91,13 @@ static an_code convert(const layout *from, const uint8_t *bytes, an_array *out, 
         double held = an_element_get(dtype, out->data, i);
         if (held == number || (isnan(held) && isnan(number))) continue;
         if (!an_dtype_is_float(dtype) || !isfinite(held))
-            return an_fail(error, ANNEAL_INVALID, "element %zu is %.10g, which %s cannot hold", i, number, an_dtype_name(dtype));
+            return an_fail(error, ANNEAL_INVALID, "element %zu is %.10g, which %s cannot hold", i, number,
+                           an_dtype_name(dtype));
         rounded = true;
     }
-    if (rounded) (void)snprintf(out->written_as, sizeof out->written_as, "%s%zu", from->kind == 'f' ? "float" : "int", 8 * from->size % 128);
+    if (rounded)
+        (void)snprintf(out->written_as, sizeof out->written_as, "%s%zu", from->kind == 'f' ? "float" : "int",
+                       8 * from->size % 128);
     return ANNEAL_OK;
 }
 
@@ -101,7 +107,8 @@ static an_code read_array(const an_file *file, an_dtype dtype, an_array *out, an
     AN_TRY(read_header(file, &from, &start, error));
     size_t size = (size_t)an_type_elements(&from.shape, 0) * from.size;
     if (file->size - start != size)
-        return an_fail(error, ANNEAL_INVALID, "it has %" PRIu64 " bytes of elements, and its header says %zu", file->size - start, size);
+        return an_fail(error, ANNEAL_INVALID, "it has %" PRIu64 " bytes of elements, and its header says %zu",
+                       file->size - start, size);
     out->type = from.shape;
     out->type.dtype = dtype;
     out->data = malloc(an_type_bytes(&out->type) + 1);
@@ -128,7 +135,8 @@ an_code an_npy_write(const char *path, const an_type *type, const void *data, an
     const char *kind = dtype == AN_BOOL ? "b" : an_dtype_is_float(dtype) ? "f" : an_dtype_is_signed(dtype) ? "i" : "u";
     an_buffer file = {0};
     an_buffer_add(&file, MAGIC "\1\0\0\0", MAGIC_BYTES + 4);
-    an_buffer_printf(&file, "{'descr': '%s%s%zu', 'fortran_order': False, 'shape': (", size == 1 ? "|" : "<", kind, size);
+    an_buffer_printf(&file, "{'descr': '%s%s%zu', 'fortran_order': False, 'shape': (", size == 1 ? "|" : "<", kind,
+                     size);
     for (int i = 0; i < type->rank; i++) an_buffer_printf(&file, "%" PRId64 ", ", type->dims[i]);
     an_buffer_printf(&file, "), }%*s\n", (int)(-(file.length + 5) % 64), "");
     uint16_t length = (uint16_t)(file.length - MAGIC_BYTES - 4);

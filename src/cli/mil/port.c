@@ -25,7 +25,8 @@ static an_code read_io(const an_option *option, const char *text, void *field, a
 #define FIELD(name) .offset = offsetof(settings, name)
 
 static const an_option porting[] = {
-    {"to", "OPSET", "ios16 with program(1.0) (default), ios18 with program(1.3), or same", read_opset, FIELD(port.opset)},
+    {"to", "OPSET", "ios16 with program(1.0) (default), ios18 with program(1.3), or same", read_opset,
+     FIELD(port.opset)},
     {"io", "fp16", "make fp32 inputs and outputs fp16, and remove their casts", read_io, FIELD(port.fp16_io)},
     {"function", "NAME", "keep only this function, as main", an_read_string, FIELD(port.function)},
     {0},
@@ -40,8 +41,9 @@ static const an_option writing[] = {
 static json_t *report_json(const an_program *program, const an_buffer *text, const an_buffer *notes) {
     json_t *functions = json_array(), *lines = json_array();
     for (const an_func *func = program->funcs; func; func = func->next)
-        functions = an_json_push(functions, json_pack("{s:s, s:o, s:o}", "name", func->name, "inputs", an_values_json(func->inputs, func->input_count),
-                                                      "outputs", an_values_json(func->outputs, func->output_count)));
+        functions = an_json_push(functions, json_pack("{s:s, s:o, s:o}", "name", func->name, "inputs",
+                                                      an_values_json(func->inputs, func->input_count), "outputs",
+                                                      an_values_json(func->outputs, func->output_count)));
     for (size_t at = 0, length; at < notes->length; at += length + 1)
         lines = an_json_push(lines, json_stringn(notes->data + at, length = strcspn(notes->data + at, "\n")));
     return json_pack("{s:o, s:o, s:s?}", "functions", functions, "notes", lines, "mil", text->data);
@@ -78,8 +80,9 @@ int an_mil_port_main(char **arguments) {
     settings s = {.port.opset = 16};
     const an_syntax syntax = {
         .command = "mil port",
-        .about = "Rewrites a program in the form that compiles on M1 to M4, or back, and prints it. It lowers what the\n"
-                 "older opset lacks, or refuses and names the operation.\n" AN_ABOUT_PROGRAM,
+        .about =
+            "Rewrites a program in the form that compiles on M1 to M4, or back, and prints it. It lowers what the\n"
+            "older opset lacks, or refuses and names the operation.\n" AN_ABOUT_PROGRAM,
         .operands = {"PROGRAM"},
         .required = 1,
         .groups = {{"Options", porting, &s}, {"Output", writing, &s}},

@@ -12,7 +12,8 @@ typedef struct {
 
 static const an_option options[] = {
     {"output", "DIR", "write each output as DIR/NAME.npy", an_read_string, .offset = offsetof(settings, output)},
-    {"repeat", "N", "evaluate N times, keeping the state, and give the last outputs", an_read_int32, offsetof(settings, repeat), 1, INT32_MAX},
+    {"repeat", "N", "evaluate N times, keeping the state, and give the last outputs", an_read_int32,
+     offsetof(settings, repeat), 1, INT32_MAX},
     {0},
 };
 
@@ -33,7 +34,8 @@ static an_code save(const anneal_tensor *tensor, const char *folder, an_error *e
 
 /* JSON has no number for what is not finite, so those are the strings "nan", "inf" and "-inf". */
 static json_t *element_json(an_dtype dtype, double number) {
-    if (!an_dtype_is_float(dtype)) return dtype == AN_BOOL ? json_boolean(number != 0) : json_integer((json_int_t)number);
+    if (!an_dtype_is_float(dtype))
+        return dtype == AN_BOOL ? json_boolean(number != 0) : json_integer((json_int_t)number);
     return isfinite(number) ? json_real(number) : json_string(isnan(number) ? "nan" : number > 0 ? "inf" : "-inf");
 }
 
@@ -56,12 +58,14 @@ static void print_output(const anneal_tensor *tensor) {
     printf(count > MOST_SHOWN ? " ... (%zu in all)\n" : "\n", count);
 }
 
-static an_code deliver(const an_job *job, const settings *s, const anneal_outputs *outputs, double seconds, an_error *error) {
+static an_code deliver(const an_job *job, const settings *s, const anneal_outputs *outputs, double seconds,
+                       an_error *error) {
     for (size_t i = 0; s->output && i < outputs->count; i++) AN_TRY(save(&outputs->tensors[i], s->output, error));
     for (size_t i = 0; !job->json && i < outputs->count; i++) print_output(&outputs->tensors[i]);
     if (!job->json) return ANNEAL_OK;
     json_t *list = json_array();
-    for (size_t i = 0; i < outputs->count; i++) list = an_json_push(list, output_json(&outputs->tensors[i], !s->output));
+    for (size_t i = 0; i < outputs->count; i++)
+        list = an_json_push(list, output_json(&outputs->tensors[i], !s->output));
     return an_job_print_json(job, json_pack("{s:f, s:o}", "evaluate_s", seconds, "outputs", list), error);
 }
 
@@ -92,7 +96,8 @@ int an_mil_run_main(char **arguments) {
     int status;
     an_error error;
     if (an_parse_arguments(&syntax, arguments, &path, &status))
-        status = s.output && !*s.output ? an_usage_error(syntax.command, "--output needs a folder") : an_exit_status(run(&job, &s, path, &error), &error);
+        status = s.output && !*s.output ? an_usage_error(syntax.command, "--output needs a folder")
+                                        : an_exit_status(run(&job, &s, path, &error), &error);
     an_job_free(&job);
     return status;
 }

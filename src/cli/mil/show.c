@@ -11,7 +11,8 @@ typedef struct {
 } settings;
 
 static const an_option options[] = {
-    {"dot", NULL, "draw the graph for Graphviz; what the Neural Engine takes is green", an_read_switch, .offset = offsetof(settings, dot)},
+    {"dot", NULL, "draw the graph for Graphviz; what the Neural Engine takes is green", an_read_switch,
+     .offset = offsetof(settings, dot)},
     {"function", "NAME", "only this function", an_read_string, .offset = offsetof(settings, function)},
     {"json", NULL, "print the summary as one JSON object", an_read_switch, .offset = offsetof(settings, json)},
     {0},
@@ -26,7 +27,8 @@ typedef struct {
 } census;
 
 static void count(census *c, json_t *object, const char *key) {
-    c->failed |= json_object_set_new(object, key, json_integer(json_integer_value(json_object_get(object, key)) + 1)) != 0;
+    c->failed |=
+        json_object_set_new(object, key, json_integer(json_integer_value(json_object_get(object, key)) + 1)) != 0;
 }
 
 static void count_op(an_op *op, void *user) {
@@ -52,9 +54,10 @@ static json_t *sizes_json(const int64_t *sizes, int rank) {
 
 static json_t *flexible_json(const an_flexible *sizes, int rank) {
     json_t *choices = json_array();
-    for (size_t i = 0; i < sizes->choice_count; i++) choices = an_json_push(choices, sizes_json(sizes->choices[i], rank));
-    return json_pack("{s:o, s:o, s:o, s:o}", "usual", sizes_json(sizes->usual, rank), "least", sizes_json(sizes->low, rank), "greatest",
-                     sizes_json(sizes->high, rank), "choices", choices);
+    for (size_t i = 0; i < sizes->choice_count; i++)
+        choices = an_json_push(choices, sizes_json(sizes->choices[i], rank));
+    return json_pack("{s:o, s:o, s:o, s:o}", "usual", sizes_json(sizes->usual, rank), "least",
+                     sizes_json(sizes->low, rank), "greatest", sizes_json(sizes->high, rank), "choices", choices);
 }
 
 static json_t *inputs_json(const an_func *func, bool states) {
@@ -63,7 +66,8 @@ static json_t *inputs_json(const an_func *func, bool states) {
         const an_value *input = func->inputs[i];
         if (input->type.state != states) continue;
         json_t *item = an_tensor_json(input->name, &input->type);
-        if (func->flexible && func->flexible[i] && json_object_update_new(item, flexible_json(func->flexible[i], input->type.rank)) != 0) {
+        if (func->flexible && func->flexible[i] &&
+            json_object_update_new(item, flexible_json(func->flexible[i], input->type.rank)) != 0) {
             json_decref(item);
             item = NULL;
         }
@@ -82,9 +86,11 @@ static json_t *weight_bytes_json(const an_program *program, const an_func *func)
 static json_t *function_json(const an_func *func, an_target target) {
     census c = {func, target, json_object(), json_object(), 0, 0, false};
     an_each_op(func->ops, count_op, &c);
-    json_t *ane = json_pack("{s:I, s:I, s:o}", "takes", (json_int_t)c.taken, "of", (json_int_t)c.total, "refuses", c.refused);
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", c.failed ? NULL : func->name, "opset", json_sprintf("ios%d", func->opset),
-                     "inputs", inputs_json(func, false), "states", inputs_json(func, true), "outputs", an_values_json(func->outputs, func->output_count),
+    json_t *ane =
+        json_pack("{s:I, s:I, s:o}", "takes", (json_int_t)c.taken, "of", (json_int_t)c.total, "refuses", c.refused);
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", c.failed ? NULL : func->name, "opset",
+                     json_sprintf("ios%d", func->opset), "inputs", inputs_json(func, false), "states",
+                     inputs_json(func, true), "outputs", an_values_json(func->outputs, func->output_count),
                      "operations", c.counts, "weight_bytes", weight_bytes_json(func->program, func), "ane", ane);
 }
 
@@ -99,15 +105,20 @@ static void print_sizes(const char *before, const json_t *sizes) {
     printf("]");
 }
 
-static const char *text_at(const json_t *object, const char *key) { return json_string_value(json_object_get(object, key)); }
-static json_int_t number_at(const json_t *object, const char *key) { return json_integer_value(json_object_get(object, key)); }
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+static json_int_t number_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
 
 static void print_ports(const char *role, const json_t *ports) {
     for (size_t i = 0; i < json_array_size(ports); i++) {
         const json_t *port = json_array_get(ports, i), *choices = json_object_get(port, "choices");
         printf("  %-7s %s: %s", role, text_at(port, "name"), text_at(port, "dtype"));
         print_sizes(" ", json_object_get(port, "shape"));
-        if (!json_is_null(json_object_get(port, "byte_length"))) printf(", %" JSON_INTEGER_FORMAT " bytes", number_at(port, "byte_length"));
+        if (!json_is_null(json_object_get(port, "byte_length")))
+            printf(", %" JSON_INTEGER_FORMAT " bytes", number_at(port, "byte_length"));
         if (json_array_size(choices)) printf(", one of %zu shapes", json_array_size(choices));
         if (choices) print_sizes(" from ", json_object_get(port, "least"));
         if (choices) print_sizes(" to ", json_object_get(port, "greatest"));
@@ -121,7 +132,8 @@ static void print_function(const json_t *function) {
     print_ports("state", json_object_get(function, "states"));
     print_ports("output", json_object_get(function, "outputs"));
     const json_t *ane = json_object_get(function, "ane");
-    printf("  The Neural Engine would take %" JSON_INTEGER_FORMAT " of its %" JSON_INTEGER_FORMAT " operations.\n", number_at(ane, "takes"), number_at(ane, "of"));
+    printf("  The Neural Engine would take %" JSON_INTEGER_FORMAT " of its %" JSON_INTEGER_FORMAT " operations.\n",
+           number_at(ane, "takes"), number_at(ane, "of"));
     const char *name, *reason;
     json_t *count, *refused;
     json_object_foreach(json_object_get(function, "operations"), name, count) {
@@ -136,11 +148,12 @@ static an_code summarise(const an_program *program, const an_func *only, const s
     json_t *functions = json_array();
     for (const an_func *func = program->funcs; func; func = func->next)
         if (!only || func == only) functions = an_json_push(functions, function_json(func, s->target));
-    json_t *summary = json_pack("{s:o, s:o, s:o}", "version", json_sprintf("1.%d", program->minor_version), "weight_bytes",
-                                weight_bytes_json(program, NULL), "functions", functions);
+    json_t *summary = json_pack("{s:o, s:o, s:o}", "version", json_sprintf("1.%d", program->minor_version),
+                                "weight_bytes", weight_bytes_json(program, NULL), "functions", functions);
     if (s->json || !summary) return an_print_json(summary, error);
     json_int_t bytes = number_at(summary, "weight_bytes");
-    printf("program(%s), %" JSON_INTEGER_FORMAT " bytes of weights (%s)\n", text_at(summary, "version"), bytes, an_format_size((uint64_t)bytes).text);
+    printf("program(%s), %" JSON_INTEGER_FORMAT " bytes of weights (%s)\n", text_at(summary, "version"), bytes,
+           an_format_size((uint64_t)bytes).text);
     for (size_t i = 0; i < json_array_size(functions); i++) print_function(json_array_get(functions, i));
     json_decref(summary);
     return ANNEAL_OK;
@@ -169,7 +182,8 @@ int an_mil_show_main(char **arguments) {
     settings s = {0};
     const an_syntax syntax = {
         .command = "mil show",
-        .about = "Gives a program's inputs, outputs, operations and weight bytes, and what the Neural Engine would take.\n" AN_ABOUT_PROGRAM,
+        .about = "Gives a program's inputs, outputs, operations and weight bytes, and what the Neural Engine would "
+                 "take.\n" AN_ABOUT_PROGRAM,
         .operands = {"PROGRAM"},
         .required = 1,
         .groups = {{"Options", options, &s}, {"Target", an_target_options, &s.target}},

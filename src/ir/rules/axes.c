@@ -71,11 +71,14 @@ AN_RULE(gather) {
     int axis, batch = (int)an_arg_number(op, "batch_dims", 0);
     AN_TRY(an_axis_of(op, "axis", 0, x->rank, &axis, error));
     if (batch < 0 || batch > axis || batch > indices->rank)
-        return an_fail(error, ANNEAL_INVALID, "batch_dims is %d, expected 0 up to the axis and the rank of indices", batch);
-    AN_TRY(an_expect(x->rank + indices->rank - batch <= AN_MAX_RANK + 1, op, "indices", "a result of rank 8 at most", error));
+        return an_fail(error, ANNEAL_INVALID, "batch_dims is %d, expected 0 up to the axis and the rank of indices",
+                       batch);
+    AN_TRY(an_expect(x->rank + indices->rank - batch <= AN_MAX_RANK + 1, op, "indices", "a result of rank 8 at most",
+                     error));
     *result = (an_type){.dtype = x->dtype};
     for (int i = 0; i < x->rank; i++) {
-        if (i < batch) AN_TRY(an_expect(an_dims_agree(x->dims[i], indices->dims[i]), op, "indices", "x's batch sizes", error));
+        if (i < batch)
+            AN_TRY(an_expect(an_dims_agree(x->dims[i], indices->dims[i]), op, "indices", "x's batch sizes", error));
         if (i != axis) result->dims[result->rank++] = x->dims[i];
         for (int j = batch; i == axis && j < indices->rank; j++) result->dims[result->rank++] = indices->dims[j];
     }

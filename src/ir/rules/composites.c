@@ -31,8 +31,8 @@ AN_RULE(rope) {
 AN_RULE(scale_bias) {
     const an_type *data = an_type_of(op, "data"), *scale = an_type_of(op, "scale");
     AN_TRY(an_expect(data->rank == 2, op, "data", "a matrix", error));
-    bool grouped =
-        scale->rank == 2 && scale->dims[0] == data->dims[0] && scale->dims[1] > 0 && data->dims[1] % scale->dims[1] == 0;
+    bool grouped = scale->rank == 2 && scale->dims[0] == data->dims[0] && scale->dims[1] > 0 &&
+                   data->dims[1] % scale->dims[1] == 0;
     AN_TRY(an_expect(grouped, op, "scale", "a float for each group of each row", error));
     *result = *data;
     result->dtype = scale->dtype;

@@ -41,7 +41,8 @@ AN_RULE(matmul) {
     AN_TRY(an_expect(an_broadcast(result, &others), op, "y", "leading sizes that broadcast with x's", error));
     if (axes.x_rows >= 0) result->dims[result->rank++] = x->dims[axes.x_rows];
     if (axes.y_columns >= 0) result->dims[result->rank++] = y->dims[axes.y_columns];
-    /* Of two float types MIL takes that of the operand that is no constant. Passes change which is, so either will do. */
+    /* Of two float types MIL takes that of the operand that is no constant. Passes change which is, so either will do.
+     */
     if (op->results->type.dtype == y->dtype) result->dtype = y->dtype;
     return ANNEAL_OK;
 }
@@ -67,8 +68,10 @@ AN_RULE(einsum) {
     int rank = x.rank;
     const char *equation = an_arg_string(op, "equation", "");
     if (rank != y.rank || (rank != 3 && rank != 4) || !is_the_equation(equation, rank))
-        return an_fail(error, ANNEAL_INVALID, "the equation is \"%.40s\" on ranks %d and %d, but MIL has only the forms "
-                       "\"nchw,nwhu->nchu\" and \"chw,whu->chu\"", equation, x.rank, y.rank);
+        return an_fail(error, ANNEAL_INVALID,
+                       "the equation is \"%.40s\" on ranks %d and %d, but MIL has only the forms "
+                       "\"nchw,nwhu->nchu\" and \"chw,whu->chu\"",
+                       equation, x.rank, y.rank);
     bool agree = x.dtype == y.dtype && an_dims_agree(an_last_dim(&x), y.dims[rank - 3]);
     x.dims[rank - 1] = y.dims[rank - 3] = 1;
     *result = x;
@@ -110,7 +113,8 @@ AN_RULE(upsample) {
     for (int i = 0; i < 2; i++) {
         int64_t *dim = &result->dims[result->rank - 2 + i];
         double factor = an_arg_number(op, factors[i], 1);
-        if (!(factor > 0 && factor <= INT32_MAX)) return an_fail(error, ANNEAL_INVALID, "%s must be positive and finite", factors[i]);
+        if (!(factor > 0 && factor <= INT32_MAX))
+            return an_fail(error, ANNEAL_INVALID, "%s must be positive and finite", factors[i]);
         *dim = *dim < 0 ? AN_UNKNOWN : (int64_t)floor((double)*dim * factor);
     }
     if (an_arg_number(op, "align_corners", 1) && an_arg_number(op, "half_pixel_centers", 0))
@@ -131,11 +135,13 @@ AN_RULE(lstm) {
     const an_type *x = an_type_of(op, "x"), *recurrent = an_type_of(op, "weight_hh");
     AN_TRY(expect_rank(op, "x", 3, 3, "[steps, batch, inputs]", error));
     AN_TRY(an_expect(x->dims[0] != 0, op, "x", "at least one step", error));
-    AN_TRY(an_expect(recurrent->rank == 2 && recurrent->dims[1] > 0, op, "weight_hh", "a matrix of a fixed size", error));
+    AN_TRY(
+        an_expect(recurrent->rank == 2 && recurrent->dims[1] > 0, op, "weight_hh", "a matrix of a fixed size", error));
     int64_t hidden = recurrent->dims[1];
     int directions = strcmp(an_arg_string(op, "direction", ""), "bidirectional") == 0 ? 2 : 1;
     for (int i = 0; i < directions; i++) AN_TRY(check_lstm_weights(op, AN_LSTM_WEIGHTS[i], hidden, error));
-    result[0] = AN_TENSOR(x->dtype, an_arg_number(op, "output_sequence", 0) ? x->dims[0] : 1, x->dims[1], directions * hidden);
+    result[0] =
+        AN_TENSOR(x->dtype, an_arg_number(op, "output_sequence", 0) ? x->dims[0] : 1, x->dims[1], directions * hidden);
     result[1] = result[2] = AN_TENSOR(x->dtype, x->dims[1], directions * hidden);
     AN_TRY(an_expect_sizes(op, "initial_h", result[1], error));
     return an_expect_sizes(op, "initial_c", result[1], error);

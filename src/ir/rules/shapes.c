@@ -124,7 +124,9 @@ AN_RULE(shape) {
     return ANNEAL_OK;
 }
 
-static an_dtype filler_type(const an_op *op) { return an_op_arg(op, "value") ? an_type_of(op, "value")->dtype : AN_FP32; }
+static an_dtype filler_type(const an_op *op) {
+    return an_op_arg(op, "value") ? an_type_of(op, "value")->dtype : AN_FP32;
+}
 
 AN_RULE(fill) {
     *result = (an_type){.dtype = filler_type(op)};

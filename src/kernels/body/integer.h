@@ -16,7 +16,8 @@ INLINE vu plane_bits(const uint8_t *unit, size_t bits, size_t plane, size_t step
 
 /* When `hot`, the codes have been through here once, and were stored a byte each. */
 INLINE vu load_codes(const uint8_t *unit, size_t bits, bool hot, size_t step, size_t v) {
-    if (hot || bits == 8) return vu_load(unit + step * 128 + v * VB) ^ (!hot && SIGNED_WEIGHTS && !BYTE_PAIRS ? 0x80808080 : 0);
+    if (hot || bits == 8)
+        return vu_load(unit + step * 128 + v * VB) ^ (!hot && SIGNED_WEIGHTS && !BYTE_PAIRS ? 0x80808080 : 0);
     return plane_bits(unit, bits, 4, step, v) | plane_bits(unit, bits, 2, step, v) | plane_bits(unit, bits, 1, step, v);
 }
 
@@ -25,7 +26,8 @@ INLINE vu load_codes(const uint8_t *unit, size_t bits, bool hot, size_t step, si
 #else
 INLINE vu burn_step(vu sums, vu factor) { return vb_dot(sums, sums, factor); }
 
-INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k, size_t rows) {
+INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k,
+                     size_t rows) {
     bool hold_weights = NV <= rows;
     size_t held_count = hold_weights ? NV : rows, passing_count = hold_weights ? rows : NV;
     AN_UNROLL
@@ -57,7 +59,9 @@ INLINE void start_group(integer_sums *sums, const an_q8_row *x, size_t g, uint32
     AN_UNROLL
     for (size_t r = 0; r < rows; r++) {
         AN_UNROLL
-        for (size_t v = 0; v < NV; v++) sums->at[r][v] = vu_all((uint32_t)x[r].total[g] * offset + (BYTE_PAIRS && bits == 8 ? x[r].negatives[g] : 0));
+        for (size_t v = 0; v < NV; v++)
+            sums->at[r][v] =
+                vu_all((uint32_t)x[r].total[g] * offset + (BYTE_PAIRS && bits == 8 ? x[r].negatives[g] : 0));
     }
 }
 
@@ -85,8 +89,8 @@ INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases,
     }
 }
 
-/* With AVX-512, one row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and asking for every
- * other line is a tenth faster than asking for all. */
+/* With AVX-512, one row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and
+ * asking for every other line is a tenth faster than asking for all. */
 INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool hot, size_t rows) {
     size_t bytes = hot ? 256 : 128 * bits + 64, stride = bits == 8 && rows == 1 && VB == 64 ? 128 : 64;
     AN_UNROLL

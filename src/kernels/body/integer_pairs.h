@@ -12,13 +12,15 @@ INLINE void add_wide_unit(integer_sums *sums, const uint8_t *unit, const an_q8_r
             __asm__("" : "+r"(unit)); /* a second load is free, and holding the codes for the next row spills sums */
             AN_UNROLL
             for (size_t v = 0; v < NV; v++)
-                sums->at[r][v] = vu_add_halves(sums->at[r][v], vb_pairs(size, vu_load(unit + step * 128 + v * VB) ^ flip));
+                sums->at[r][v] =
+                    vu_add_halves(sums->at[r][v], vb_pairs(size, vu_load(unit + step * 128 + v * VB) ^ flip));
         }
     }
 }
 
 /* Widening takes the multiplier too, so narrow codes stay in 16 bits for as many steps as surely fit. */
-INLINE void add_narrow_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k, size_t rows) {
+INLINE void add_narrow_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x,
+                            size_t k, size_t rows) {
     size_t run = bits <= 4 ? 8 : (size_t)128 >> bits; /* a step adds less than 2^(bits + 8) */
     integer_sums pairs;
     AN_UNROLL
@@ -40,7 +42,8 @@ INLINE void add_narrow_unit(integer_sums *sums, const uint8_t *unit, size_t bits
     }
 }
 
-INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k, size_t rows) {
+INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k,
+                     size_t rows) {
     if (bits == 8)
         add_wide_unit(sums, unit, x, k, rows);
     else

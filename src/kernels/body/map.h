@@ -49,7 +49,7 @@ INLINE vf int_min(vf a, vf b) { return vf_select((vi)a < (vi)b, a, b); }
     RULE(SUB, a - b)                                                                                                   \
     RULE(MUL, (a * b))                                                                                                 \
     RULE(MUL_ADD, vf_fma(a, b, c))                                                                                     \
-    RULE(CUBE, (a * a * a)) \
+    RULE(CUBE, (a * a * a))                                                                                            \
     RULE(DIV, a / b)                                                                                                   \
     RULE(FLOOR_DIV, vf_floor(a / b))                                                                                   \
     RULE(MAX, vf_greater_of(a, b))                                                                                     \

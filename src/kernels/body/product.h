@@ -77,7 +77,7 @@ INLINE void product_panels(const an_tile_product *p, bool half, size_t rows) {
 }
 
 #define WHOLE_PANELS(name, half)                                                                                       \
-    KERNEL __attribute__((noinline)) void name(const an_tile_product *p, size_t rows) {                                     \
+    KERNEL __attribute__((noinline)) void name(const an_tile_product *p, size_t rows) {                                \
         FOR_ROWS(rows, AN_PRODUCT_ROWS, product_panels, p, half)                                                       \
     }
 

@@ -83,8 +83,8 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
     return (vu)out;
 }
 
-/* Adds to each lane the products of its four bytes; those of x are signed and never -128. The weights are read as signed where
- * SIGNED_WEIGHTS is set, and otherwise as unsigned. A set with BYTE_PAIRS has no such function. */
+/* Adds to each lane the products of its four bytes; those of x are signed and never -128. The weights are read as
+ * signed where SIGNED_WEIGHTS is set, and otherwise as unsigned. A set with BYTE_PAIRS has no such function. */
 #define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 0
 INLINE vu vb_dot(vu sums, vu w, vu x) {

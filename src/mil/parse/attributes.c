@@ -146,7 +146,8 @@ static void parse_choices(an_parser *p) {
     for (size_t i = 0; i < p->func->input_count; i++) {
         const an_flexible *sizes = p->func->flexible[i];
         if (sizes && sizes->choice_count && sizes->choice_count != count)
-            an_parse_fail(p, place, ANNEAL_INVALID, "every enumerated shape must list %.80s once", p->func->inputs[i]->name);
+            an_parse_fail(p, place, ANNEAL_INVALID, "every enumerated shape must list %.80s once",
+                          p->func->inputs[i]->name);
     }
 }
 

@@ -94,8 +94,8 @@ uint64_t an_parse_integer(an_parser *p, an_dtype dtype) {
     else if (*at == '.' || (*at | 0x20) == 'e' || (*at | 0x20) == 'x')
         an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "expected a whole number in decimal digits");
     else if (overflows || magnitude > (!negative ? most : is_signed ? most + 1 : 0))
-        an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "%.*s does not fit %s", (int)an_min((size_t)(at - p->at), 40),
-                      p->at, an_dtype_name(dtype));
+        an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "%.*s does not fit %s",
+                      (int)an_min((size_t)(at - p->at), 40), p->at, an_dtype_name(dtype));
     else
         an_parse_move(p, at);
     return negative ? -magnitude : magnitude;

@@ -81,7 +81,12 @@ static void parse_operand(reader *r, const char *name, an_op ***tail) {
         arg.value = an_parse_keep(p, NULL, sizeof *arg.value);
         an_op *op = an_parse_keep(p, NULL, sizeof *op);
         if (!op || !arg.value) return;
-        *op = (an_op){.kind = AN_OP_CONST, .results = arg.value, .result_count = 1, .data = data, .is_inline = true, .place = first.place};
+        *op = (an_op){.kind = AN_OP_CONST,
+                      .results = arg.value,
+                      .result_count = 1,
+                      .data = data,
+                      .is_inline = true,
+                      .place = first.place};
         *arg.value = (an_value){.name = name, .type = type, .op = op, .id = p->func->value_count++};
         append(tail, op);
     }
@@ -151,7 +156,8 @@ static void parse_blocks(reader *r, an_op *op, int depth) {
     an_parser *p = &r->parser;
     for (an_block **link = &op->blocks; op->kind == AN_OP_OTHER && *p->at == '('; link = &(*link)->next) {
         if (depth == AN_MAX_BLOCK_DEPTH)
-            an_parse_fail(p, an_parse_place(p), ANNEAL_LIMIT, "blocks are nested more than %d deep", AN_MAX_BLOCK_DEPTH);
+            an_parse_fail(p, an_parse_place(p), ANNEAL_LIMIT, "blocks are nested more than %d deep",
+                          AN_MAX_BLOCK_DEPTH);
         *link = an_parse_keep(p, NULL, sizeof **link);
         if (!*link) return;
         size_t outer = an_scope_mark(&p->scope);
@@ -214,7 +220,8 @@ static int parse_opset(an_parser *p) {
     an_parse_expect(p, '>');
     for (size_t i = 0; i < AN_COUNT(names); i++)
         if (an_word_is(word, names[i])) return (int)strtol(names[i] + 3, NULL, 10);
-    an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "the opset is %.*s, expected ios15 to ios18, or ios26", an_word_shown(word), word.text);
+    an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "the opset is %.*s, expected ios15 to ios18, or ios26",
+                  an_word_shown(word), word.text);
     return 0;
 }
 
@@ -248,7 +255,8 @@ static void parse_program(reader *r) {
     an_parse_expect(p, '(');
     an_place place = an_parse_place(p);
     double version = an_parse_real(p);
-    if (version != 1.0 && version != 1.3) an_parse_fail(p, place, ANNEAL_UNSUPPORTED, "expected the version 1.0 or 1.3");
+    if (version != 1.0 && version != 1.3)
+        an_parse_fail(p, place, ANNEAL_UNSUPPORTED, "expected the version 1.0 or 1.3");
     p->program->minor_version = version == 1.0 ? 0 : 3;
     an_parse_expect(p, ')');
     an_parse_program_attributes(p);
@@ -272,7 +280,8 @@ static an_code report(const an_parser *p, an_diagnostics *list, an_error *error)
 
 static an_code parse(an_program *program, an_diagnostics *list, an_error *error) {
     const char *text = program->text + (strncmp(program->text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
-    reader r = {.parser = {.end = program->text + program->text_length, .line_start = text, .line = 1, .program = program}};
+    reader r = {
+        .parser = {.end = program->text + program->text_length, .line_start = text, .line = 1, .program = program}};
     fenv_t callers = an_default_float_mode();
     an_parse_move(&r.parser, text);
     parse_program(&r);
@@ -287,7 +296,8 @@ an_code an_mil_parse(const char *text, size_t length, const char *path, an_progr
                      an_error *error) {
     *out = NULL;
     if (length > AN_LONGEST_MIL)
-        return an_fail(error, ANNEAL_LIMIT, "the program has %zu bytes of text, and the most is %d", length, AN_LONGEST_MIL);
+        return an_fail(error, ANNEAL_LIMIT, "the program has %zu bytes of text, and the most is %d", length,
+                       AN_LONGEST_MIL);
     an_program *program = an_program_new();
     if (!program) return an_no_memory(error);
     program->text = an_arena_copy(&program->arena, text, length);

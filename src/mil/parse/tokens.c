@@ -71,7 +71,8 @@ bool an_parse_more(an_parser *p, char close, size_t items_so_far) {
 an_word an_parse_word(an_parser *p, const char *what) {
     an_word word = {p->at, is_letter(*p->at) ? word_length(p->at) : 0, an_parse_place(p)};
     if (word.length > LONGEST_WORD)
-        an_parse_fail(p, word.place, ANNEAL_LIMIT, "a name has %zu characters, and the most is %d", word.length, LONGEST_WORD);
+        an_parse_fail(p, word.place, ANNEAL_LIMIT, "a name has %zu characters, and the most is %d", word.length,
+                      LONGEST_WORD);
     else if (word.length)
         an_parse_move(p, p->at + word.length);
     else
@@ -121,7 +122,8 @@ const char *an_parse_string(an_parser *p) {
     for (const char *at = p->at + 1; at < close && (!length || text[length - 1]); at++)
         text[length++] = (char)(*at == '\\' ? unescape(&at) : *at);
     if (strlen(text) != length || !an_is_utf8(text, length)) {
-        an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "this string has a wrong escape or a zero, or is not UTF-8");
+        an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID,
+                      "this string has a wrong escape or a zero, or is not UTF-8");
         return NULL;
     }
     an_parse_move(p, close + 1);

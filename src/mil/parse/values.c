@@ -7,7 +7,8 @@ static an_dtype parse_dtype(an_parser *p, an_word word) {
     an_dtype dtype = an_dtype_find(word.text, word.length);
     if (dtype != AN_DTYPE_COUNT && dtype != AN_UINT5 && dtype != AN_BF16) return dtype;
     if (an_word_is(word, "list") || an_word_is(word, "tuple") || an_word_is(word, "dict"))
-        an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "a %.*s is not supported here, only tensors", an_word_shown(word), word.text);
+        an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "a %.*s is not supported here, only tensors",
+                      an_word_shown(word), word.text);
     an_parse_fail(p, word.place, ANNEAL_INVALID, "expected a type, found '%.*s'", an_word_shown(word), word.text);
     return AN_FP32;
 }
@@ -31,7 +32,8 @@ static an_type parse_tensor_type(an_parser *p, an_word first) {
             an_parse_fail(p, first.place, ANNEAL_LIMIT, "a tensor may have at most %d axes", AN_MAX_RANK);
     }
     an_parse_expect(p, '>');
-    if (!an_type_fits(&type)) an_parse_fail(p, first.place, ANNEAL_LIMIT, "%s is too large", an_type_format(&type).text);
+    if (!an_type_fits(&type))
+        an_parse_fail(p, first.place, ANNEAL_LIMIT, "%s is too large", an_type_format(&type).text);
     return an_parse_ok(p) ? type : (an_type){0};
 }
 
@@ -72,7 +74,8 @@ static void parse_elements(an_parser *p, const an_type *type, int axis, uint8_t 
         if (items < type->dims[axis])
             parse_elements(p, type, axis + 1, bytes, count);
         else
-            an_parse_fail(p, place, ANNEAL_INVALID, "this list has more than the %" PRId64 " items that %s needs", items, an_type_format(type).text);
+            an_parse_fail(p, place, ANNEAL_INVALID, "this list has more than the %" PRId64 " items that %s needs",
+                          items, an_type_format(type).text);
     }
     if (items != type->dims[axis] && (items || an_type_elements(type, 0)))
         an_parse_fail(p, place, ANNEAL_INVALID, "this list has %" PRId64 " items, and %s needs %" PRId64, items,
@@ -99,7 +102,8 @@ static bool open_blob_field(an_parser *p) {
     bool is_path = an_word_is(name, "path");
     an_parse_expect(p, '=');
     an_type type = an_parse_type(p, an_parse_word(p, "a type"));
-    if (type.rank || (is_path ? type.dtype != AN_STRING : !an_word_is(name, "offset") || !an_dtype_is_integer(type.dtype)))
+    if (type.rank ||
+        (is_path ? type.dtype != AN_STRING : !an_word_is(name, "offset") || !an_dtype_is_integer(type.dtype)))
         an_parse_fail(p, name.place, ANNEAL_INVALID, "BLOBFILE takes a string, path, and a uint64, offset");
     an_parse_expect(p, '(');
     return is_path;

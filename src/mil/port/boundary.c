@@ -66,10 +66,12 @@ static an_code add_state_outputs(an_func *func, const table *latest, an_buffer *
     if (!outputs || !list_names(func, &taken)) (void)an_no_memory(&b.error);
     if (outputs) func->outputs = memcpy(outputs, func->outputs, func->output_count * sizeof(an_value *));
     for (size_t i = 0; i < func->input_count && !an_builder_failed(&b); i++) {
-        an_value *state = func->inputs[i], *next = latest->values[state->id] ? copy_of(&b, latest->values[state->id]) : NULL;
+        an_value *state = func->inputs[i],
+                 *next = latest->values[state->id] ? copy_of(&b, latest->values[state->id]) : NULL;
         if (!next || !(next->name = unused_name(&b, &taken, state->name))) continue;
         func->outputs[func->output_count++] = next;
-        an_buffer_printf(notes, "the state %s is now an input: pass zeros at first, and then the output %s\n", state->name, next->name);
+        an_buffer_printf(notes, "the state %s is now an input: pass zeros at first, and then the output %s\n",
+                         state->name, next->name);
     }
     an_scope_free(&taken);
     return outcome(&b, error);
@@ -119,7 +121,8 @@ static void narrow_inputs(an_builder *b, table *instead, an_buffer *notes) {
     }
     for (an_op *op = first; op; op = op->next) {
         an_value *x = op->kind == AN_OP_CAST ? an_op_arg(op, "x") : NULL;
-        if (x && !x->op && look_up(instead, x) != x && op->results->type.dtype == AN_FP16) instead->values[op->results->id] = x;
+        if (x && !x->op && look_up(instead, x) != x && op->results->type.dtype == AN_FP16)
+            instead->values[op->results->id] = x;
     }
     an_each_op(first, replace_arguments, instead);
 }

@@ -9,7 +9,8 @@ static void *load(an_builder *b, const an_value *constant) {
 an_value *an_port_convert(an_builder *b, const an_value *constant, an_dtype dtype) {
     an_type type = constant->type;
     type.dtype = dtype;
-    void *from = load(b, constant), *to = dtype == constant->type.dtype ? from : an_builder_alloc(b, an_type_bytes(&type) + 1);
+    void *from = load(b, constant),
+         *to = dtype == constant->type.dtype ? from : an_builder_alloc(b, an_type_bytes(&type) + 1);
     for (size_t i = 0; from && to && to != from && i < (size_t)an_type_elements(&type, 0); i++)
         an_element_set(dtype, to, i, an_element_get(constant->type.dtype, from, i));
     return an_const(b, NULL, type, (an_data){.bytes = to});
@@ -18,7 +19,8 @@ an_value *an_port_convert(an_builder *b, const an_value *constant, an_dtype dtyp
 /* The same bytes under another type. A blob stays one if its element type does, since its record holds no shape. */
 static an_value *retype(an_builder *b, const an_value *constant, an_type type) {
     const an_data *data = an_value_data(constant);
-    an_value *twin = an_const(b, NULL, type, data && type.dtype == constant->type.dtype ? *data : (an_data){.bytes = load(b, constant)});
+    an_value *twin = an_const(
+        b, NULL, type, data && type.dtype == constant->type.dtype ? *data : (an_data){.bytes = load(b, constant)});
     if (twin) twin->op->is_inline = true;
     return twin;
 }
@@ -38,10 +40,12 @@ static an_value *to_affine(an_builder *b, const an_op *op) {
     int64_t count = an_type_elements(&scale->type, 0);
     int axis = 0;
     while (axis < data->type.rank - 1 && count > 1 && scale->type.dims[axis] == 1) axis++;
-    if (an_dtype_bits(data->type.dtype) != 8 || !data->type.rank || (offset && offset->type.dtype != data->type.dtype) ||
+    if (an_dtype_bits(data->type.dtype) != 8 || !data->type.rank ||
+        (offset && offset->type.dtype != data->type.dtype) ||
         (count > 1 && (scale->type.dims[axis] != count || data->type.dims[axis] != count)))
         return NULL;
-    an_type scales = {scale->type.dtype, count > 1, {count}, false}, zeros = {data->type.dtype, count > 1, {count}, false};
+    an_type scales = {scale->type.dtype, count > 1, {count}, false},
+            zeros = {data->type.dtype, count > 1, {count}, false};
     an_value *zero = offset ? retype(b, offset, zeros) : an_scalar(b, zeros.dtype, 0);
     an_value *along = an_int(b, axis), *codes = retype(b, data, data->type);
     return AN_EMIT(b, AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE, {"axis", along}, {"quantized_data", codes},
@@ -53,14 +57,16 @@ static an_value *to_old_table(an_builder *b, const an_op *op) {
     int64_t entries = 1 << an_dtype_bits(indices->type.dtype);
     if (entries == 8 || an_type_elements(&lut->type, 0) != entries) return NULL;
     an_value *packed = as_bytes(b, indices), *table = retype(b, lut, AN_TENSOR(lut->type.dtype, entries));
-    return AN_EMIT(b, AN_OP_CONSTEXPR_LUT_TO_DENSE, {"indices", packed}, {"lut", table}, {"shape", old_shape(b, &op->results->type)});
+    return AN_EMIT(b, AN_OP_CONSTEXPR_LUT_TO_DENSE, {"indices", packed}, {"lut", table},
+                   {"shape", old_shape(b, &op->results->type)});
 }
 
 static an_value *to_old_sparse(an_builder *b, const an_op *op) {
     const an_value *data = an_op_arg(op, "nonzero_data");
     if (an_dtype_bits(data->type.dtype) < 8) return NULL;
     an_value *mask = as_bytes(b, an_op_arg(op, "mask")), *kept = retype(b, data, data->type);
-    return AN_EMIT(b, AN_OP_CONSTEXPR_SPARSE_TO_DENSE, {"mask", mask}, {"nonzero_data", kept}, {"shape", old_shape(b, &op->results->type)});
+    return AN_EMIT(b, AN_OP_CONSTEXPR_SPARSE_TO_DENSE, {"mask", mask}, {"nonzero_data", kept},
+                   {"shape", old_shape(b, &op->results->type)});
 }
 
 /* The two-result forms only feed other constexpr operations, which read through them. They are left to be pruned. */

@@ -25,7 +25,8 @@ static an_value *patch(an_builder *b, an_value *x, an_value *update, const an_sl
     an_value *before = cut(b, x, axis, 0, start), *after = cut(b, x, axis, end, x->type.dims[axis]);
     if (!before && !after) return middle;
     an_value *along = an_int(b, axis), *no = an_bool(b, false);
-    return AN_EMIT(b, AN_OP_CONCAT, {"axis", along}, {"interleave", no}, {"values", before}, {"values", middle}, {"values", after});
+    return AN_EMIT(b, AN_OP_CONCAT, {"axis", along}, {"interleave", no}, {"values", before}, {"values", middle},
+                   {"values", after});
 }
 
 static an_value *slice_update(an_builder *b, const an_op *op) {
@@ -45,7 +46,8 @@ bool an_port_ios18_op(an_builder *b, an_op *op, void *user) {
     (void)user;
     an_value *lowered = NULL;
     if (op->kind == AN_OP_SLICE_UPDATE) lowered = slice_update(b, op);
-    if (op->kind == AN_OP_SCALED_DOT_PRODUCT_ATTENTION) lowered = an_lower_dot_attention(b, op, op->results->type.dtype);
+    if (op->kind == AN_OP_SCALED_DOT_PRODUCT_ATTENTION)
+        lowered = an_lower_dot_attention(b, op, op->results->type.dtype);
     if (lowered) an_define(b, op->results, lowered);
     return lowered != NULL;
 }
@@ -56,7 +58,8 @@ bool an_port_ios18_op(an_builder *b, an_op *op, void *user) {
 static an_value *parameter(an_builder *b, const an_op *op, const char *name, an_dtype dtype) {
     an_value *value = an_op_arg(op, name);
     int rank = op->results->type.rank, axis = 0;
-    if (value && value->type.dtype != dtype) value = an_value_is_constant(value) ? an_port_convert(b, value, dtype) : an_cast(b, value, dtype);
+    if (value && value->type.dtype != dtype)
+        value = an_value_is_constant(value) ? an_port_convert(b, value, dtype) : an_cast(b, value, dtype);
     if (value && value->type.rank && an_axis_of(op, "axis", 0, rank, &axis, &b->error) != ANNEAL_OK) return NULL;
     return an_along_axis(b, value, axis, rank);
 }
@@ -69,7 +72,8 @@ static an_value *quantize(an_builder *b, const an_op *op) {
     x = AN_BINARY(b, REAL_DIV, x, parameter(b, op, "scale", floats));
     x = AN_EMIT(b, AN_OP_ROUND, {"x", x});
     if (zero) x = AN_BINARY(b, ADD, x, zero);
-    an_value *least = an_scalar(b, floats, an_dtype_least(integers)), *most = an_scalar(b, floats, an_dtype_most(integers));
+    an_value *least = an_scalar(b, floats, an_dtype_least(integers)),
+             *most = an_scalar(b, floats, an_dtype_most(integers));
     return an_cast(b, AN_EMIT(b, AN_OP_CLIP, {"alpha", least}, {"beta", most}, {"x", x}), AN_INT32);
 }
 
@@ -136,15 +140,19 @@ bool an_port_integers(an_builder *b, an_op *op, void *user) {
     (void)user;
     if (op->kind == AN_OP_CONST || op->kind == AN_OP_OTHER || an_op_is(op->kind, AN_CONSTEXPR)) return false;
     for (an_arg *arg = op->args; arg < op->args + op->arg_count; arg++) {
-        an_value *wide = an_dtype_is_short(arg->value->type.dtype) && an_value_is_constant(arg->value) ? an_port_convert(b, arg->value, AN_INT32) : NULL;
+        an_value *wide = an_dtype_is_short(arg->value->type.dtype) && an_value_is_constant(arg->value)
+                             ? an_port_convert(b, arg->value, AN_INT32)
+                             : NULL;
         if (wide) arg->value = wide;
     }
     an_dtype dtype = op->result_count ? op->results->type.dtype : AN_INT32;
     for (size_t i = 0; i < op->result_count; i++)
         if (an_dtype_is_short(op->results[i].type.dtype)) op->results[i].type.dtype = AN_INT32;
-    bool may_wrap = an_is_among(an_op_name(op), "cast add sub mul pow square abs real_div floor_div reduce_sum reduce_l2_norm cumsum");
+    bool may_wrap = an_is_among(an_op_name(op),
+                                "cast add sub mul pow square abs real_div floor_div reduce_sum reduce_l2_norm cumsum");
     if (!an_dtype_is_short(dtype) || !may_wrap) return false;
-    an_value *wide = op->kind == AN_OP_CAST ? an_cast(b, an_op_arg(op, "x"), AN_INT32) : an_emit_like(b, op, &op->results->type);
+    an_value *wide =
+        op->kind == AN_OP_CAST ? an_cast(b, an_op_arg(op, "x"), AN_INT32) : an_emit_like(b, op, &op->results->type);
     an_define(b, op->results, wrap(b, wide, dtype));
     return true;
 }
@@ -161,8 +169,8 @@ static bool is_setting(const an_op *op, const an_arg *arg) {
     return param && param->flags & AN_SETTING;
 }
 
-/* Widening loses nothing, so an operation on two float types is done in fp32. A constant blob of integers is spelled out
- * here too, now that all its users are known. */
+/* Widening loses nothing, so an operation on two float types is done in fp32. A constant blob of integers is spelled
+ * out here too, now that all its users are known. */
 bool an_port_floats(an_builder *b, an_op *op, void *user) {
     (void)user;
     if (op->kind == AN_OP_CONST && (op->data.bytes || op->data.file) && an_blob_opset(op->results->type.dtype) > 16)

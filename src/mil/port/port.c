@@ -33,7 +33,8 @@ an_value *an_along_axis(an_builder *b, an_value *value, int axis, int rank) {
 static bool has_no_negatives(const an_value *indices) {
     if (!an_dtype_is_signed(indices->type.dtype)) return true;
     bool none = an_value_known(indices);
-    for (int64_t i = 0; none && i < an_type_elements(&indices->type, 0); i++) none = an_value_number(indices, (size_t)i) >= 0;
+    for (int64_t i = 0; none && i < an_type_elements(&indices->type, 0); i++)
+        none = an_value_number(indices, (size_t)i) >= 0;
     return none;
 }
 
@@ -79,7 +80,8 @@ static const char *obstacle(const judge *j, const an_op *op) {
 static void judge_ops(judge *j, const an_op *ops) {
     for (const an_op *op = ops; op; op = op->next) {
         const char *feature = obstacle(j, op);
-        an_diagnostic what = {.code = ANNEAL_UNSUPPORTED, .rule = "port", .function = j->func->name, .place = op->place};
+        an_diagnostic what = {
+            .code = ANNEAL_UNSUPPORTED, .rule = "port", .function = j->func->name, .place = op->place};
         if (feature)
             an_diagnose(&j->refusals, what, "cannot port %s (%.80s): %s is not in ios%d", an_op_name(op),
                         op->result_count ? op->results->name : j->func->name, feature, j->to);
@@ -141,12 +143,14 @@ static an_code name_new_values(an_func *func, size_t first_new, an_error *error)
 /* ---- The order ---- */
 
 static an_code lower(an_func *func, an_buffer *notes, an_error *error) {
-    static const an_rewrite_fn sweeps[] = {an_port_ios18_op, an_port_old_constant, an_port_ios17_op, an_port_integers, an_port_floats};
+    static const an_rewrite_fn sweeps[] = {an_port_ios18_op, an_port_old_constant, an_port_ios17_op, an_port_integers,
+                                           an_port_floats};
     AN_TRY(an_port_states(func, notes, error));
     for (size_t i = 0; i < func->input_count + func->output_count; i++) {
         const an_value *port = i < func->input_count ? func->inputs[i] : func->outputs[i - func->input_count];
         if (an_dtype_is_short(port->type.dtype) && func->opset >= 17)
-            return an_fail(error, ANNEAL_UNSUPPORTED, "cannot port %.80s: an input or output of %s is not in ios16", port->name, an_dtype_name(port->type.dtype));
+            return an_fail(error, ANNEAL_UNSUPPORTED, "cannot port %.80s: an input or output of %s is not in ios16",
+                           port->name, an_dtype_name(port->type.dtype));
     }
     for (size_t i = 0; func->opset >= 17 && i < AN_COUNT(sweeps); i++) AN_TRY(an_rewrite(func, sweeps[i], NULL, error));
     return ANNEAL_OK;
@@ -169,7 +173,8 @@ static an_code port_function(an_func *func, const an_port_options *options, an_b
 }
 
 static an_code set_header(an_program *program, int opset, an_error *error) {
-    static const an_build_entry version = {"coremlc-version", "3505.4.1"}; /* one that Apple's compiler is known to take */
+    static const an_build_entry version = {"coremlc-version",
+                                           "3505.4.1"}; /* one that Apple's compiler is known to take */
     program->minor_version = opset == 16 ? 0 : 3;
     program->build_info = an_arena_copy(&program->arena, &version, sizeof version);
     program->build_info_count = 1;
@@ -187,7 +192,8 @@ an_code an_mil_port(an_program *program, const an_port_options *options, an_buff
         only->name = "main";
     }
     if (options->opset == 16 && program->funcs->next)
-        return an_fail(error, ANNEAL_UNSUPPORTED, "ios16 has one function in a program: choose %.80s, %.80s or another with --function",
+        return an_fail(error, ANNEAL_UNSUPPORTED,
+                       "ios16 has one function in a program: choose %.80s, %.80s or another with --function",
                        program->funcs->name, program->funcs->next->name);
     for (an_func *func = program->funcs; func; func = func->next) AN_TRY(port_function(func, options, notes, error));
     if (options->opset) AN_TRY(set_header(program, options->opset, error));

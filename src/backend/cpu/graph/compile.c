@@ -44,7 +44,7 @@ const an_handler *an_handler_for(const an_op *op) {
     case AN_OP_TOPK: return &an_ranking;
     case AN_OP_LINEAR:
     case AN_OP_MATMUL:
-    case AN_OP_EINSUM:                       /* these two are lowered first */
+    case AN_OP_EINSUM: /* these two are lowered first */
     case AN_OP_SCALED_DOT_PRODUCT_ATTENTION: return &an_multiplying;
     case AN_OP_CONV: return &an_convolving;
     case AN_OP_CONV_TRANSPOSE: return &an_deconvolving;
@@ -62,7 +62,8 @@ const an_handler *an_handler_for(const an_op *op) {
 static bool lower(an_builder *b, an_op *op, void *user) {
     (void)user;
     if (op->kind != AN_OP_EINSUM && op->kind != AN_OP_SCALED_DOT_PRODUCT_ATTENTION) return false;
-    an_define(b, op->results, op->kind == AN_OP_EINSUM ? an_lower_einsum(b, op) : an_lower_dot_attention(b, op, AN_FP32));
+    an_define(b, op->results,
+              op->kind == AN_OP_EINSUM ? an_lower_einsum(b, op) : an_lower_dot_attention(b, op, AN_FP32));
     return true;
 }
 
@@ -119,7 +120,8 @@ static void grow_tree(planner *p, const an_op *op) {
         an_type type = arg->value->type;
         type.dtype = op->results->type.dtype;
         bool along_axis = an_is_among(arg->name, "scale zero_point");
-        if (!p->tree[id] || p->uses[id] != 1 || *size + p->tree[id] > AN_MOST_FUSED || along_axis || !an_type_equal(&type, &op->results->type))
+        if (!p->tree[id] || p->uses[id] != 1 || *size + p->tree[id] > AN_MOST_FUSED || along_axis ||
+            !an_type_equal(&type, &op->results->type))
             continue;
         p->absorbed[id] = true;
         *size += p->tree[id];
@@ -140,7 +142,8 @@ static void list_reads(const planner *p, an_node *node) {
         for (const an_arg *arg = op->args; arg < op->args + op->arg_count; arg++) {
             if (p->absorbed[arg->value->id] || arg->value->type.dtype == AN_STRING) continue;
             node->reads[node->read_count++] = p->graph->cells[arg->value->id];
-            node->sized_at_run_time |= an_op_param(op->kind, arg->name)->flags & AN_SIZES && !an_value_is_constant(arg->value);
+            node->sized_at_run_time |=
+                an_op_param(op->kind, arg->name)->flags & AN_SIZES && !an_value_is_constant(arg->value);
         }
     }
 }

@@ -13,7 +13,8 @@ typedef struct {
 /* Values of an_cell's `packing`; a product's also has its groups. */
 enum { AS_WINOGRAD = -1, AS_TRANSPOSED = 3, AS_PRODUCT = 4 };
 
-/* Weights of [A, B, kernel...] become [A, kernel..., B]. For conv each A is then a column; for conv_transpose, a row. */
+/* Weights of [A, B, kernel...] become [A, kernel..., B]. For conv each A is then a column; for conv_transpose, a row.
+ */
 static an_code arrange(an_graph *g, const an_node *node, const an_view *weights, an_factor *out, size_t *groups) {
     *groups = (size_t)an_arg_number(node->op, "groups", 1);
     size_t lines = (size_t)weights->dims[0] / *groups, length = an_view_count(weights) / (size_t)weights->dims[0];
@@ -52,12 +53,14 @@ static an_code compile(an_graph *g, an_node *node) {
     plan->weight = an_cell_of(g, op, "weight");
     AN_TRY(an_window_of(op, &plan->window, g->error));
     const int64_t *sizes = plan->weight->declared.dims, groups = plan->window.groups;
-    if (op->kind == AN_OP_CONV_TRANSPOSE) return an_pack_arg(g, node, "weight", 8 * groups + AS_TRANSPOSED, arrange, &plan->packed);
+    if (op->kind == AN_OP_CONV_TRANSPOSE)
+        return an_pack_arg(g, node, "weight", 8 * groups + AS_TRANSPOSED, arrange, &plan->packed);
     if (groups > 1 && sizes[0] == groups && sizes[1] == 1) {
         plan->method = DEPTHWISE;
         return an_value_is_constant(plan->weight->value) ? keep_taps(g, node, plan) : ANNEAL_OK;
     }
-    if (!an_winograd_suits(op, &plan->window)) return an_pack_arg(g, node, "weight", 8 * groups + AS_PRODUCT, arrange, &plan->packed);
+    if (!an_winograd_suits(op, &plan->window))
+        return an_pack_arg(g, node, "weight", 8 * groups + AS_PRODUCT, arrange, &plan->packed);
     plan->method = WINOGRAD;
     return an_pack_arg(g, node, "weight", AS_WINOGRAD, an_winograd_arrange, &plan->packed);
 }
@@ -125,7 +128,8 @@ static an_code convolve(an_graph *g, const an_node *node, const float *bias) {
     AN_TRY(list_runs(g, w, &x, &gemm));
     an_nest_add(&gemm.batches, w->groups, x.dims[1] / w->groups, gemm.w.next, (int64_t)gemm.w.n);
     an_nest_add(&gemm.rows, x.dims[0], x.strides[0], 0, out->view.strides[0]);
-    for (int i = 0; i < w->axes; i++) an_nest_add(&gemm.rows, w->out[i], x.strides[2 + i] * w->stride[i], 0, out->view.strides[2 + i]);
+    for (int i = 0; i < w->axes; i++)
+        an_nest_add(&gemm.rows, w->out[i], x.strides[2 + i] * w->stride[i], 0, out->view.strides[2 + i]);
     return an_multiply(g, &gemm);
 }
 
@@ -142,7 +146,9 @@ static an_code run_conv(an_graph *g, an_node *node) {
         an_copy(g, taps_layout(plan->weight->view, spare), plan->weight->view);
         taps = spare;
     }
-    an_sweep sweep = {.window = &plan->window, .x = plan->x->view, .out = out->view,
+    an_sweep sweep = {.window = &plan->window,
+                      .x = plan->x->view,
+                      .out = out->view,
                       .taps = {.op = AN_TAPS_WEIGHTED, .w = taps, .bias = bias, .round = an_is_half(out)}};
     return an_sweep_windows(g, &sweep);
 }
@@ -170,7 +176,8 @@ static void add_reaching(const overlap *o, float *out, const int64_t *position, 
     for (int64_t k = 0; k < w->kernel[axis]; k++) {
         int64_t spread = position[axis] + w->before[axis] - k * w->dilation[axis], from = spread / w->stride[axis];
         if (spread >= 0 && spread % w->stride[axis] == 0 && from < w->in[axis])
-            add_reaching(o, out, position, axis + 1, pixel * (size_t)w->in[axis] + (size_t)from, tap * (size_t)w->kernel[axis] + (size_t)k);
+            add_reaching(o, out, position, axis + 1, pixel * (size_t)w->in[axis] + (size_t)from,
+                         tap * (size_t)w->kernel[axis] + (size_t)k);
     }
 }
 

@@ -89,7 +89,8 @@ static const an_cell *spent_operand(const an_node *node, const tree *t) {
             const an_cell *cell = f->leaf.cell;
             if (node->dying[i] != cell || !cell->chunk || cell->chunk->users != 1) continue;
             bool read_otherwise = false;
-            for (size_t j = 0; j < t->feed_count; j++) read_otherwise |= t->feeds[j].leaf.cell == cell && t->feeds[j].lies != IN_ORDER;
+            for (size_t j = 0; j < t->feed_count; j++)
+                read_otherwise |= t->feeds[j].leaf.cell == cell && t->feeds[j].lies != IN_ORDER;
             if (!read_otherwise) return cell;
         }
     return NULL;

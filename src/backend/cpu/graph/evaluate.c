@@ -17,8 +17,8 @@ static an_code infer(an_graph *g, const an_op *op) {
     for (size_t i = 0; i < op->result_count; i++) {
         an_cell *cell = g->cells[op->results[i].id];
         if (!an_type_is_fixed(&g->inferred[i]) || !an_type_compatible(&cell->declared, &g->inferred[i]))
-            return an_fail(g->error, ANNEAL_INVALID, "it is declared %s, but %s gives %s", an_type_format(&cell->declared).text,
-                           an_op_name(op), an_type_format(&g->inferred[i]).text);
+            return an_fail(g->error, ANNEAL_INVALID, "it is declared %s, but %s gives %s",
+                           an_type_format(&cell->declared).text, an_op_name(op), an_type_format(&g->inferred[i]).text);
         g->reshaped |= !an_type_equal(&cell->value->type, &g->inferred[i]);
         cell->value->type = g->inferred[i];
         cell->view = an_view_of(&g->inferred[i]);
@@ -96,7 +96,9 @@ static an_code give_outputs(an_graph *g, an_tensor *outputs) {
         const an_cell *cell = g->cells[g->func->outputs[i]->id];
         const an_type *type = &cell->value->type;
         const float *dense = an_laid_out(g, &cell->view, NULL);
-        void *narrow = dense && an_dtype_bits(type->dtype) < 32 ? an_scratch(g, an_ceil_div(an_type_bytes(type), sizeof(float))) : NULL;
+        void *narrow = dense && an_dtype_bits(type->dtype) < 32
+                           ? an_scratch(g, an_ceil_div(an_type_bytes(type), sizeof(float)))
+                           : NULL;
         if (!dense || (!narrow && an_dtype_bits(type->dtype) < 32)) return ANNEAL_NO_MEMORY;
         if (narrow) an_shrink(g, narrow, type->dtype, dense, an_view_count(&cell->view));
         outputs[i] = (an_tensor){*type, narrow ? narrow : dense};

@@ -3,8 +3,8 @@
 
 #include "backend/cpu/graph/graph.h"
 
-/* x is [batches, outer, size, inner]. gather's indices are [batches, picks]; those of gather_along_axis have the result's
- * shape. */
+/* x is [batches, outer, size, inner]. gather's indices are [batches, picks]; those of gather_along_axis have the
+ * result's shape. */
 typedef struct {
     const float *x;
     const int32_t *indices;
@@ -24,8 +24,11 @@ static void gather_rows(void *context, size_t row, size_t end, int thread) {
         size_t table = row / c->picks;
         const float *x = c->x + table * c->size * c->inner;
         float *out = c->out + row * c->inner;
-        if (!c->along) memcpy(out, x + position(c, table / c->outer * c->picks + row % c->picks) * c->inner, c->inner * sizeof *out);
-        for (size_t i = 0; c->along && i < c->inner; i++) memcpy(out + i, x + position(c, row * c->inner + i) * c->inner + i, sizeof *out);
+        if (!c->along)
+            memcpy(out, x + position(c, table / c->outer * c->picks + row % c->picks) * c->inner,
+                   c->inner * sizeof *out);
+        for (size_t i = 0; c->along && i < c->inner; i++)
+            memcpy(out + i, x + position(c, row * c->inner + i) * c->inner + i, sizeof *out);
     }
 }
 
@@ -33,13 +36,15 @@ static an_code check_indices(const an_graph *g, const an_op *op, const gatherer 
     int64_t size = (int64_t)c->size, least = an_arg_number(op, "validate_indices", 0) ? 0 : -size;
     for (size_t i = 0; i < count; i++)
         if (c->indices[i] < least || c->indices[i] >= size)
-            return an_fail(g->error, ANNEAL_INVALID, "%s: the index %" PRId32 " is outside an axis of %" PRId64, an_op_name(op), c->indices[i], size);
+            return an_fail(g->error, ANNEAL_INVALID, "%s: the index %" PRId32 " is outside an axis of %" PRId64,
+                           an_op_name(op), c->indices[i], size);
     return ANNEAL_OK;
 }
 
 static an_code run_gather(an_graph *g, an_node *node) {
     const an_op *op = node->op;
-    const an_view *x = &an_cell_of(g, op, "x")->view, *indices = &an_cell_of(g, op, "indices")->view, *out = &an_result(g, node, 0)->view;
+    const an_view *x = &an_cell_of(g, op, "x")->view, *indices = &an_cell_of(g, op, "indices")->view,
+                  *out = &an_result(g, node, 0)->view;
     gatherer c = {.out = out->at, .outer = 1, .inner = 1, .picks = 1, .along = op->kind == AN_OP_GATHER_ALONG_AXIS};
     int axis, batch = (int)an_arg_number(op, "batch_dims", 0);
     AN_TRY(an_axis_of(op, "axis", 0, x->rank, &axis, g->error));

@@ -2,21 +2,26 @@
 
 enum {
     MOST_ROWS = 192,
-    LEAST_ROWS = 48,          /* so that fetching a panel costs little beside using it */
+    LEAST_ROWS = 48,             /* so that fetching a panel costs little beside using it */
     ROW_BLOCK_BYTES = 256 << 10, /* a block of rows stays in the second-level cache */
-    WIDEN_FROM = 24,          /* rows, from which converting a panel of halves once beats converting it for each tile */
-    LEAST_SHARED = 32 << 10,  /* multiply-adds that are worth another thread */
+    WIDEN_FROM = 48,         /* rows, from which converting a panel of halves once beats converting it for each tile */
+    LEAST_SHARED = 32 << 10, /* multiply-adds that are worth another thread */
     TASKS_A_THREAD = 6,
 };
 
 /* ---- Packing ---- */
 
-static size_t panel_count(const an_graph *g, const an_factor *w) { return an_ceil_div(w->n, g->kernels->tensor->width); }
+static size_t panel_count(const an_graph *g, const an_factor *w) {
+    return an_ceil_div(w->n, g->kernels->tensor->width);
+}
 
-static void copy_panel(const an_tensor_kernels *kernels, float *to, const an_factor *w, const float *matrix, size_t panel) {
+static void copy_panel(const an_tensor_kernels *kernels, float *to, const an_factor *w, const float *matrix,
+                       size_t panel) {
     size_t width = kernels->width, columns = an_min(width, w->n - panel * width);
     if (columns < width) memset(to, 0, w->k * width * sizeof *to);
-    if (w->k) kernels->copy(to, (ptrdiff_t)width, matrix + (ptrdiff_t)(panel * width) * w->n_stride, w->k_stride, w->n_stride, w->k, columns);
+    if (w->k)
+        kernels->copy(to, (ptrdiff_t)width, matrix + (ptrdiff_t)(panel * width) * w->n_stride, w->k_stride, w->n_stride,
+                      w->k, columns);
 }
 
 static bool fits_half(const an_graph *g, const float *x, size_t count) {
@@ -39,7 +44,11 @@ an_code an_pack(an_graph *g, an_factor *w, size_t count, bool keep) {
     if (!floats) return ANNEAL_NO_MEMORY;
     for (size_t i = 0; i < count * panels; i++)
         copy_panel(g->kernels->tensor, floats + i * each, w, w->loose + (ptrdiff_t)(i / panels) * w->next, i % panels);
-    *w = (an_factor){.k = w->k, .n = w->n, .next = 1, .panels = (const uint8_t *)floats, .half = keep && fits_half(g, floats, total)};
+    *w = (an_factor){.k = w->k,
+                     .n = w->n,
+                     .next = 1,
+                     .panels = (const uint8_t *)floats,
+                     .half = keep && fits_half(g, floats, total)};
     if (!keep) return ANNEAL_OK;
     void *kept = an_heap_keep(&g->heap, total * (w->half ? 2 : 4), g->error);
     if (!kept) return ANNEAL_NO_MEMORY;
@@ -51,7 +60,8 @@ an_code an_pack(an_graph *g, an_factor *w, size_t count, bool keep) {
     return ANNEAL_OK;
 }
 
-an_code an_pack_arg(an_graph *g, an_node *node, const char *name, int64_t packing, an_arrange_fn arrange, const an_factor **out) {
+an_code an_pack_arg(an_graph *g, an_node *node, const char *name, int64_t packing, an_arrange_fn arrange,
+                    const an_factor **out) {
     an_cell *cell = an_cell_of(g, node->op, name);
     *out = NULL;
     if (!an_value_is_constant(cell->value) || !an_is_float(cell)) return ANNEAL_OK;
@@ -103,7 +113,8 @@ static void find_rows(const job *j, const an_cursor *batch, size_t block, row_bl
 }
 
 /* The tiles take turns to prefetch the next panel, which has `ahead_bytes`. */
-static void run_tiles(const job *j, const row_block *block, an_tile_product *product, size_t column, size_t ahead_bytes) {
+static void run_tiles(const job *j, const row_block *block, an_tile_product *product, size_t column,
+                      size_t ahead_bytes) {
     size_t tiles = an_ceil_div(block->count, AN_PRODUCT_ROWS), steps = an_max(j->gemm->w.k / 4, 1);
     product->ahead_step = an_min(an_ceil_div(ahead_bytes, an_max(tiles, 1) * steps), 64);
     for (size_t row = 0, rows; row < block->count; row += rows) {
@@ -129,13 +140,19 @@ static void run_task(void *context, size_t task, int thread) {
 
     size_t width = j->kernels->width, panel_bytes = w->k * width * (w->half ? 2 : 4);
     size_t panel = j->panels * range / j->panel_ranges, end = j->panels * (range + 1) / j->panel_ranges;
-    /* A single tile gains nothing from the cache, and takes its panels in one call so as to have more sums in flight. */
+    /* A single tile gains nothing from the cache, and takes its panels in one call so as to have more sums in flight.
+     */
     size_t together = !j->spare && rows.count <= AN_PRODUCT_ROWS ? end - panel : 1;
     float *spare = j->spare ? j->spare + (size_t)thread * w->k * width : NULL;
-    an_tile_product product = {.runs = gemm->runs, .length = w->k / gemm->runs, .offsets = gemm->offsets ? gemm->offsets : &no_offset,
-                          .half = w->half && !spare, .panel_bytes = panel_bytes, .round = gemm->round};
+    an_tile_product product = {.runs = gemm->runs,
+                               .length = w->k / gemm->runs,
+                               .offsets = gemm->offsets ? gemm->offsets : &no_offset,
+                               .half = w->half && !spare,
+                               .panel_bytes = panel_bytes,
+                               .round = gemm->round};
     for (; panel < end; panel += together) {
-        const uint8_t *packed = w->panels ? w->panels + ((size_t)batch.offsets[AN_GEMM_W] * j->panels + panel) * panel_bytes : NULL;
+        const uint8_t *packed =
+            w->panels ? w->panels + ((size_t)batch.offsets[AN_GEMM_W] * j->panels + panel) * panel_bytes : NULL;
         if (spare && packed) j->kernels->from_half(spare, packed, w->k * width);
         if (spare && !packed) copy_panel(j->kernels, spare, w, w->loose + batch.offsets[AN_GEMM_W], panel);
         product.w = spare ? (const uint8_t *)spare : packed;
@@ -148,7 +165,8 @@ static void run_task(void *context, size_t task, int thread) {
 
 an_code an_multiply(an_graph *g, const an_gemm *gemm) {
     const an_factor *w = &gemm->w;
-    job j = {.kernels = g->kernels->tensor, .gemm = gemm, .rows = an_nest_count(&gemm->rows), .panels = panel_count(g, w)};
+    job j = {
+        .kernels = g->kernels->tensor, .gemm = gemm, .rows = an_nest_count(&gemm->rows), .panels = panel_count(g, w)};
     size_t batches = an_nest_count(&gemm->batches), threads = (size_t)an_pool_size(g->pool);
     if (!j.rows || !j.panels || !batches) return ANNEAL_OK;
     an_chunk *spare = NULL; /* given back at once, since a recurrence comes here at every step */
@@ -161,7 +179,9 @@ an_code an_multiply(an_graph *g, const an_gemm *gemm) {
     j.row_blocks = an_ceil_div(j.rows, fitting / AN_PRODUCT_ROWS * AN_PRODUCT_ROWS);
     double work = (double)batches * (double)j.rows * (double)w->k * (double)w->n;
     size_t blocks = batches * j.row_blocks;
-    size_t wanted = threads == 1 || work < LEAST_SHARED ? 1 : j.rows <= AN_PRODUCT_ROWS ? threads : threads * TASKS_A_THREAD;
+    size_t wanted = threads == 1 || work < LEAST_SHARED ? 1
+                    : j.rows <= AN_PRODUCT_ROWS         ? threads
+                                                        : threads * TASKS_A_THREAD;
     j.panel_ranges = an_min(an_ceil_div(wanted, blocks), j.panels);
     size_t tasks = blocks * j.panel_ranges;
     if (wanted > 1 && tasks <= UINT32_MAX)

@@ -12,12 +12,15 @@ typedef struct {
     bool half;
 } an_factor;
 
-/* Packs `count` loose matrices, for good or in scratch memory. For good, they are held as F16 if that changes no value. */
+/* Packs `count` loose matrices, for good or in scratch memory. For good, they are held as F16 if that changes no value.
+ */
 an_code an_pack(an_graph *graph, an_factor *factor, size_t count, bool keep);
 /* Packs a constant argument of the node once, however many nodes use it with the same `packing`, which is not 0.
  * `arrange` describes its elements as loose matrices. Gives NULL, and no failure, if the argument is computed. */
-typedef an_code (*an_arrange_fn)(an_graph *graph, const an_node *node, const an_view *elements, an_factor *out, size_t *count);
-an_code an_pack_arg(an_graph *graph, an_node *node, const char *name, int64_t packing, an_arrange_fn arrange, const an_factor **out);
+typedef an_code (*an_arrange_fn)(an_graph *graph, const an_node *node, const an_view *elements, an_factor *out,
+                                 size_t *count);
+an_code an_pack_arg(an_graph *graph, an_node *node, const char *name, int64_t packing, an_arrange_fn arrange,
+                    const an_factor **out);
 
 enum { AN_GEMM_X, AN_GEMM_W, AN_GEMM_OUT };
 

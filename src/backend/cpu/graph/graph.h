@@ -43,7 +43,7 @@ struct an_node {
     const an_op *fused[AN_MOST_FUSED]; /* in order, ending with `op` */
     size_t fused_count;
     const an_handler *handler;
-    void *plan; /* zeroed at first */
+    void *plan;               /* zeroed at first */
     an_cell **reads, **dying; /* those whose last reader it is, and its results that have none */
     size_t read_count, dying_count;
     bool sized_at_run_time, empty;
@@ -126,17 +126,19 @@ void an_graph_clear(an_graph *graph);
 
 /* ---- Handlers ---- */
 
-extern const an_handler an_elementwise;                                                            /* elementwise.c */
-extern const an_handler an_reshaping, an_transposing, an_slicing, an_splitting, an_writing_state;  /* views.c */
-extern const an_handler an_joining, an_padding, an_tiling, an_updating, an_filling, an_measuring, an_ranging; /* moves.c */
-extern const an_handler an_gathering;                                                              /* gather.c */
-extern const an_handler an_normalising, an_reducing, an_accumulating, an_ranking;                  /* rows.c */
-extern const an_handler an_multiplying;                                                            /* matmul.c */
-extern const an_handler an_convolving, an_deconvolving;                                            /* conv.c */
-extern const an_handler an_pooling, an_upsampling;                                                 /* image.c */
-extern const an_handler an_recurring;                                                              /* lstm.c */
+extern const an_handler an_elementwise;                                                           /* elementwise.c */
+extern const an_handler an_reshaping, an_transposing, an_slicing, an_splitting, an_writing_state; /* views.c */
+extern const an_handler an_joining, an_padding, an_tiling, an_updating, an_filling, an_measuring,
+    an_ranging;                                                                   /* moves.c */
+extern const an_handler an_gathering;                                             /* gather.c */
+extern const an_handler an_normalising, an_reducing, an_accumulating, an_ranking; /* rows.c */
+extern const an_handler an_multiplying;                                           /* matmul.c */
+extern const an_handler an_convolving, an_deconvolving;                           /* conv.c */
+extern const an_handler an_pooling, an_upsampling;                                /* image.c */
+extern const an_handler an_recurring;                                             /* lstm.c */
 
 /* Fills all of `whole` but the box that begins at `before` and has the sizes of `inner`, and gives that box. */
-an_view an_fill_border(const an_graph *graph, an_view whole, const int64_t *before, const an_view *inner, const void *element);
+an_view an_fill_border(const an_graph *graph, an_view whole, const int64_t *before, const an_view *inner,
+                       const void *element);
 /* Whether lstm's activations are all among those that it runs. */
 bool an_lstm_supported(const an_op *op, an_error *why_not);

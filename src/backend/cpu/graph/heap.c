@@ -38,12 +38,15 @@ static bool has_room(const an_heap *heap, size_t size) { return size <= heap->li
 static an_chunk *allocate(an_heap *heap, size_t size, an_error *error) {
     if (!has_room(heap, size)) release_idle(heap, true);
     if (!has_room(heap, size)) {
-        an_error_set(error, ANNEAL_NO_MEMORY, "the program needs at least %" PRIu64 " bytes of memory, and the limit is %" PRIu64,
+        an_error_set(error, ANNEAL_NO_MEMORY,
+                     "the program needs at least %" PRIu64 " bytes of memory, and the limit is %" PRIu64,
                      heap->bytes + size, heap->limit);
         return NULL;
     }
     an_chunk *chunk = malloc(sizeof *chunk + (size < HUGE_PAGE ? size + LINE : 0));
-    char *data = !chunk ? NULL : size < HUGE_PAGE ? (char *)(chunk + 1) + -(uintptr_t)(chunk + 1) % LINE : an_pages_alloc(size, true);
+    char *data = !chunk             ? NULL
+                 : size < HUGE_PAGE ? (char *)(chunk + 1) + -(uintptr_t)(chunk + 1) % LINE
+                                    : an_pages_alloc(size, true);
     if (!data) {
         free(chunk);
         (void)an_no_memory(error);
@@ -77,7 +80,9 @@ void *an_heap_keep(an_heap *heap, size_t size, an_error *error) {
     size = an_round_up(an_min(size, SIZE_MAX / 4), LINE);
     heap->kept_total += size;
     if (!heap->kept || heap->kept->size - heap->kept_used < size) {
-        size_t usual = heap->kept_total <= FIRST_KEPT ? FIRST_KEPT : an_min(an_round_up(heap->kept_total / 4, HUGE_PAGE), LARGEST_KEPT);
+        size_t usual = heap->kept_total <= FIRST_KEPT
+                           ? FIRST_KEPT
+                           : an_min(an_round_up(heap->kept_total / 4, HUGE_PAGE), LARGEST_KEPT);
         bool alone = size > usual / 2 || !has_room(heap, usual);
         an_chunk *chunk = allocate(heap, alone ? size : usual, error);
         if (!chunk) return NULL;

@@ -25,7 +25,8 @@ static int64_t clip_window(const an_sweep *s, int axis, int64_t position, an_tap
     const an_window *w = s->window;
     int64_t start = position * w->stride[axis] - w->before[axis], dilation = w->dilation[axis];
     int64_t first = start < 0 ? (dilation - 1 - start) / dilation : 0, end = w->kernel[axis];
-    if (start + (end - 1) * dilation >= w->in[axis]) end = start < w->in[axis] ? (w->in[axis] - 1 - start) / dilation + 1 : 0;
+    if (start + (end - 1) * dilation >= w->in[axis])
+        end = start < w->in[axis] ? (w->in[axis] - 1 - start) / dilation + 1 : 0;
     taps->count[axis] = end > first ? (size_t)(end - first) : 0;
     if (end > first) taps->x += (start + first * dilation) * s->x.strides[2 + axis];
     if (end > first && taps->w) taps->w += first * taps->w_step[axis];
@@ -73,9 +74,9 @@ static an_code prepare_pool(an_graph *g, an_node *node) {
 static an_code run_pool(an_graph *g, an_node *node) {
     const an_cell *out = an_result(g, node, 0);
     bool average = node->op->kind == AN_OP_AVG_POOL;
-    an_sweep sweep = {node->plan, an_cell_of(g, node->op, "x")->view, out->view,
-                      {.op = average ? AN_TAPS_SUM : AN_TAPS_MAX, .round = average && an_is_half(out)},
-                      average, !an_arg_number(node->op, "exclude_padding_from_average", 0)};
+    an_sweep sweep = {node->plan, an_cell_of(g, node->op, "x")->view,
+                      out->view,  {.op = average ? AN_TAPS_SUM : AN_TAPS_MAX, .round = average && an_is_half(out)},
+                      average,    !an_arg_number(node->op, "exclude_padding_from_average", 0)};
     return an_sweep_windows(g, &sweep);
 }
 
@@ -107,7 +108,9 @@ static const sample *list_samples(an_graph *g, const an_op *op, int64_t in, int6
     return samples;
 }
 
-static float between(float first, float second, float weight) { return weight ? first * (1 - weight) + second * weight : first; }
+static float between(float first, float second, float weight) {
+    return weight ? first * (1 - weight) + second * weight : first;
+}
 
 static void scale_rows(void *context, size_t row, size_t end, int thread) {
     (void)thread;
@@ -118,8 +121,10 @@ static void scale_rows(void *context, size_t row, size_t end, int thread) {
         const float *upper = plane + (size_t)y.first * s->in_width, *lower = plane + (size_t)y.second * s->in_width;
         for (size_t i = 0; i < s->width; i++) {
             sample x = s->across[i];
-            s->out[row * s->width + i] = s->nearest ? upper[x.first]
-                : between(between(upper[x.first], upper[x.second], x.weight), between(lower[x.first], lower[x.second], x.weight), y.weight);
+            s->out[row * s->width + i] = s->nearest
+                                             ? upper[x.first]
+                                             : between(between(upper[x.first], upper[x.second], x.weight),
+                                                       between(lower[x.first], lower[x.second], x.weight), y.weight);
         }
     }
 }
@@ -127,8 +132,15 @@ static void scale_rows(void *context, size_t row, size_t end, int thread) {
 static an_code run_upsample(an_graph *g, an_node *node) {
     const an_view *x = &an_cell_of(g, node->op, "x")->view, *out = &an_result(g, node, 0)->view;
     const int64_t *from = x->dims + x->rank - 2, *to = out->dims + out->rank - 2;
-    scaler s = {an_laid_out(g, x, NULL), out->at, list_samples(g, node->op, from[0], to[0]), list_samples(g, node->op, from[1], to[1]),
-                (size_t)from[0], (size_t)from[1], (size_t)to[0], (size_t)to[1], node->op->kind == AN_OP_UPSAMPLE_NEAREST_NEIGHBOR};
+    scaler s = {an_laid_out(g, x, NULL),
+                out->at,
+                list_samples(g, node->op, from[0], to[0]),
+                list_samples(g, node->op, from[1], to[1]),
+                (size_t)from[0],
+                (size_t)from[1],
+                (size_t)to[0],
+                (size_t)to[1],
+                node->op->kind == AN_OP_UPSAMPLE_NEAREST_NEIGHBOR};
     if (!s.x || !s.down || !s.across) return ANNEAL_NO_MEMORY;
     an_in_parallel(g->pool, an_view_count(out) / s.width, 8 * s.width, scale_rows, &s);
     an_narrow(g, an_result(g, node, 0));

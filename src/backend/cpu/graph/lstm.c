@@ -37,8 +37,11 @@ bool an_lstm_supported(const an_op *op, an_error *why_not) {
 static an_code arrange(an_graph *g, const an_node *node, const an_view *weights, an_factor *out, size_t *count) {
     (void)g, (void)node;
     *count = 1;
-    *out = (an_factor){.k = (size_t)weights->dims[1], .n = (size_t)weights->dims[0], .loose = weights->at,
-                       .k_stride = weights->strides[1], .n_stride = weights->strides[0]};
+    *out = (an_factor){.k = (size_t)weights->dims[1],
+                       .n = (size_t)weights->dims[0],
+                       .loose = weights->at,
+                       .k_stride = weights->strides[1],
+                       .n_stride = weights->strides[0]};
     return ANNEAL_OK;
 }
 
@@ -52,7 +55,10 @@ static an_code compile(an_graph *g, an_node *node) {
     plan->clip = (float)an_arg_number(op, "clip", INFINITY);
     for (size_t i = 0; i < ACTIVATIONS; i++) {
         char name = an_arg_string(op, ACTIVATION_ARGS[i][0], ACTIVATION_ARGS[i][1])[0];
-        plan->activations[i] = name == 's' ? AN_MAP_SIGMOID : name == 't' ? AN_MAP_TANH : name == 'r' ? AN_MAP_RELU : AN_MAP_COPY;
+        plan->activations[i] = name == 's'   ? AN_MAP_SIGMOID
+                               : name == 't' ? AN_MAP_TANH
+                               : name == 'r' ? AN_MAP_RELU
+                                             : AN_MAP_COPY;
     }
     for (size_t i = 0; i < 2 * plan->directions; i++) /* packed as a linear packs them */
         AN_TRY(an_pack_arg(g, node, AN_LSTM_WEIGHTS[i / 2][i % 2], 2, arrange, &plan->packed[i / 2][i % 2]));
@@ -69,7 +75,8 @@ static an_code find_weights(an_graph *g, const an_node *node, size_t way, size_t
 }
 
 static void add_product(const direction *d, float *to, const float *a, const float *b) {
-    d->graph->kernels->tensor->map(AN_MAP_MUL_ADD, to, (an_map_input[]){{a, false}, {b, false}, {to, false}}, d->hidden, false);
+    d->graph->kernels->tensor->map(AN_MAP_MUL_ADD, to, (an_map_input[]){{a, false}, {b, false}, {to, false}}, d->hidden,
+                                   false);
 }
 
 static void advance(const direction *d, float *gates, float *h, float *c) {
@@ -84,7 +91,8 @@ static void advance(const direction *d, float *gates, float *h, float *c) {
     an_map(g, AN_MAP_MUL, c, c, forget, n);
     add_product(d, c, input, cell);
     float high = d->plan->clip, low = -high;
-    if (isfinite(high)) g->kernels->tensor->map(AN_MAP_CLIP, c, (an_map_input[]){{c, false}, {&low, true}, {&high, true}}, n, false);
+    if (isfinite(high))
+        g->kernels->tensor->map(AN_MAP_CLIP, c, (an_map_input[]){{c, false}, {&low, true}, {&high, true}}, n, false);
     if (d->peephole) add_product(d, output, d->peephole + 2 * n, c);
     an_map(g, activations[GATE], output, output, NULL, n);
     an_map(g, activations[OUTPUT], h, c, NULL, n);
@@ -98,8 +106,10 @@ static an_code run_direction(an_graph *g, const an_node *node, size_t way, const
     size_t steps = (size_t)sizes->dims[0], batch = (size_t)sizes->dims[1], width = (size_t)state->dims[1];
     size_t n = width / plan->directions, gates_size;
     if (__builtin_mul_overflow(steps * batch, 4 * n, &gates_size)) gates_size = SIZE_MAX;
-    float *h = state->at + way * n, *c = an_result(g, node, 2)->view.at + way * n, *out = an_result(g, node, 0)->view.at + way * n;
-    an_gemm inputs = {.x = x, .runs = 1, .out = an_scratch(g, gates_size)}, recurrence = {.x = h, .runs = 1, .out = an_scratch(g, batch * 4 * n)};
+    float *h = state->at + way * n, *c = an_result(g, node, 2)->view.at + way * n,
+          *out = an_result(g, node, 0)->view.at + way * n;
+    an_gemm inputs = {.x = x, .runs = 1, .out = an_scratch(g, gates_size)},
+            recurrence = {.x = h, .runs = 1, .out = an_scratch(g, batch * 4 * n)};
     if (!inputs.out || !recurrence.out) return ANNEAL_NO_MEMORY;
     direction d = {g, plan, n, NULL};
     AN_TRY(find_weights(g, node, way, INPUT_WEIGHTS, &inputs.w));
@@ -126,7 +136,8 @@ static an_code run(an_graph *g, an_node *node) {
     AN_TRY(an_dense_arg(g, node->op, "x", &x));
     an_copy(g, an_result(g, node, 1)->view, an_cell_of(g, node->op, "initial_h")->view);
     an_copy(g, an_result(g, node, 2)->view, an_cell_of(g, node->op, "initial_c")->view);
-    for (size_t way = 0; way < ((const lstm_plan *)node->plan)->directions; way++) AN_TRY(run_direction(g, node, way, x));
+    for (size_t way = 0; way < ((const lstm_plan *)node->plan)->directions; way++)
+        AN_TRY(run_direction(g, node, way, x));
     for (size_t i = 0; i < 3; i++) an_narrow(g, an_result(g, node, i));
     return ANNEAL_OK;
 }

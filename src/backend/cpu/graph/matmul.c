@@ -9,8 +9,11 @@ typedef struct {
 
 static an_factor loose(const an_factors *axes, const an_view *y) {
     bool wide = axes->y_columns >= 0;
-    return (an_factor){.k = (size_t)y->dims[axes->y_depth], .n = wide ? (size_t)y->dims[axes->y_columns] : 1, .loose = y->at,
-                       .k_stride = y->strides[axes->y_depth], .n_stride = wide ? y->strides[axes->y_columns] : 0};
+    return (an_factor){.k = (size_t)y->dims[axes->y_depth],
+                       .n = wide ? (size_t)y->dims[axes->y_columns] : 1,
+                       .loose = y->at,
+                       .k_stride = y->strides[axes->y_depth],
+                       .n_stride = wide ? y->strides[axes->y_columns] : 0};
 }
 
 static an_code arrange(an_graph *g, const an_node *node, const an_view *elements, an_factor *out, size_t *count) {
@@ -40,9 +43,11 @@ static void add_loops(an_gemm *gemm, const an_factors *axes, const an_view *x, c
     int leading = out->rank - (axes->x_rows >= 0) - (axes->y_columns >= 0);
     for (int i = 0; i < leading; i++) {
         int64_t w_stride = y ? batch_stride(y, leading - i) : 0;
-        an_nest_add(w_stride ? &gemm->batches : &gemm->rows, out->dims[i], batch_stride(x, leading - i), w_stride, out->strides[i]);
+        an_nest_add(w_stride ? &gemm->batches : &gemm->rows, out->dims[i], batch_stride(x, leading - i), w_stride,
+                    out->strides[i]);
     }
-    if (axes->x_rows >= 0) an_nest_add(&gemm->rows, out->dims[leading], x->strides[axes->x_rows], 0, out->strides[leading]);
+    if (axes->x_rows >= 0)
+        an_nest_add(&gemm->rows, out->dims[leading], x->strides[axes->x_rows], 0, out->strides[leading]);
 }
 
 static uint32_t bits_at(const float *at) {
@@ -54,7 +59,8 @@ static uint32_t bits_at(const float *at) {
 static void multiply_integer_row(const an_gemm *gemm, const float *x, const float *w, float *out) {
     for (ptrdiff_t n = 0; n < (ptrdiff_t)gemm->w.n; n++) {
         uint32_t sum = gemm->bias ? bits_at(gemm->bias + n) : 0;
-        for (ptrdiff_t k = 0; k < (ptrdiff_t)gemm->w.k; k++) sum += bits_at(x + k) * bits_at(w + k * gemm->w.k_stride + n * gemm->w.n_stride);
+        for (ptrdiff_t k = 0; k < (ptrdiff_t)gemm->w.k; k++)
+            sum += bits_at(x + k) * bits_at(w + k * gemm->w.k_stride + n * gemm->w.n_stride);
         memcpy(out + n, &sum, sizeof sum);
     }
 }
@@ -63,7 +69,8 @@ static void multiply_integers(const an_gemm *gemm) {
     an_cursor batch = {0}, row = {0};
     for (size_t i = an_nest_count(&gemm->batches); i-- > 0; an_nest_step(&gemm->batches, &batch))
         for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row))
-            multiply_integer_row(gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X], gemm->w.loose + batch.offsets[AN_GEMM_W],
+            multiply_integer_row(gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X],
+                                 gemm->w.loose + batch.offsets[AN_GEMM_W],
                                  gemm->out + batch.offsets[AN_GEMM_OUT] + row.offsets[AN_GEMM_OUT]);
 }
 
@@ -83,7 +90,11 @@ static an_code run(an_graph *g, an_node *node) {
     const an_view *y = plan->packed ? NULL : &an_cell_of(g, node->op, plan->right)->view;
     an_view x = an_cell_of(g, node->op, "x")->view;
     AN_TRY(with_contiguous_rows(g, &x, plan->axes.x_depth));
-    an_gemm gemm = {.x = x.at, .runs = 1, .w = y ? loose(&plan->axes, y) : *plan->packed, .out = out->view.at, .round = an_is_half(out)};
+    an_gemm gemm = {.x = x.at,
+                    .runs = 1,
+                    .w = y ? loose(&plan->axes, y) : *plan->packed,
+                    .out = out->view.at,
+                    .round = an_is_half(out)};
     AN_TRY(an_dense_arg(g, node->op, "bias", &gemm.bias));
     add_loops(&gemm, &plan->axes, &x, y, &out->view);
     if (an_is_float(out)) return an_multiply(g, &gemm);

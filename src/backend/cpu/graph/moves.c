@@ -7,7 +7,8 @@ static const float ZERO = 0;
 static an_code prepare_join(an_graph *g, an_node *node) {
     const an_view *first = &an_cell_of(g, node->op, "values")->view;
     an_view *out = &an_result(g, node, 0)->view;
-    if (first->rank == 4 && out->rank == 4 && first->dims[1] > 1 && first->strides[1] == 1) an_view_lay_out(out, (int[]){0, 2, 3, 1});
+    if (first->rank == 4 && out->rank == 4 && first->dims[1] > 1 && first->strides[1] == 1)
+        an_view_lay_out(out, (int[]){0, 2, 3, 1});
     return ANNEAL_OK;
 }
 
@@ -33,7 +34,8 @@ static an_code run_join(an_graph *g, an_node *node) {
     return ANNEAL_OK;
 }
 
-an_view an_fill_border(const an_graph *g, an_view whole, const int64_t *before, const an_view *inner, const void *element) {
+an_view an_fill_border(const an_graph *g, an_view whole, const int64_t *before, const an_view *inner,
+                       const void *element) {
     for (int i = 0; i < whole.rank; i++) {
         if (inner->dims[i] == whole.dims[i]) continue;
         int64_t end = before[i] + inner->dims[i];
@@ -49,7 +51,8 @@ an_view an_fill_border(const an_graph *g, an_view whole, const int64_t *before, 
 static void extend_edges(const an_graph *g, an_view box, const int64_t *before, const int64_t *after, bool reflects) {
     for (int i = 0; i < box.rank; i++) {
         int64_t size = box.dims[i];
-        an_view first = an_view_part(box, i, reflects ? before[i] : 0, before[i]), last = an_view_part(box, i, size - 1 - reflects, after[i]);
+        an_view first = an_view_part(box, i, reflects ? before[i] : 0, before[i]),
+                last = an_view_part(box, i, size - 1 - reflects, after[i]);
         first.strides[i] = last.strides[i] = reflects ? -box.strides[i] : 0;
         an_copy(g, an_view_part(box, i, -before[i], before[i]), first);
         an_copy(g, an_view_part(box, i, size, after[i]), last);
@@ -110,7 +113,8 @@ static an_code run_fill(an_graph *g, an_node *node) {
 
 static an_code run_shape(an_graph *g, an_node *node) {
     const an_view *x = &an_cell_of(g, node->op, "x")->view;
-    for (int i = 0; i < x->rank; i++) an_element_set(AN_INT32, an_result(g, node, 0)->view.at, (size_t)i, (double)x->dims[i]);
+    for (int i = 0; i < x->rank; i++)
+        an_element_set(AN_INT32, an_result(g, node, 0)->view.at, (size_t)i, (double)x->dims[i]);
     return ANNEAL_OK;
 }
 

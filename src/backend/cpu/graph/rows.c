@@ -18,7 +18,8 @@ typedef struct {
 static an_code choose_axes(const an_op *op, int rank, bool *chosen, an_error *error) {
     if (an_op_param(op->kind, "axes")) return an_axes_of(op, rank, chosen, error);
     int axis = -1;
-    if (an_op_param(op->kind, "axis")) AN_TRY(an_axis_of(op, "axis", op->kind == AN_OP_CUMSUM ? 0 : -1, rank, &axis, error));
+    if (an_op_param(op->kind, "axis"))
+        AN_TRY(an_axis_of(op, "axis", op->kind == AN_OP_CUMSUM ? 0 : -1, rank, &axis, error));
     for (int i = 0; i < rank; i++) chosen[i] = axis >= 0 ? i == axis : i >= (op->kind == AN_OP_L2_NORM ? rank - 3 : 2);
     return ANNEAL_OK;
 }
@@ -36,7 +37,8 @@ static an_code prepare(an_graph *g, an_node *node) {
             r->order[placed++] = i;
             *(last ? &r->length : &r->rows) *= (size_t)x->view.dims[i];
         }
-    for (size_t i = 0; node->handler != &an_reducing && i < op->result_count; i++) an_view_lay_out(&an_result(g, node, i)->view, r->order);
+    for (size_t i = 0; node->handler != &an_reducing && i < op->result_count; i++)
+        an_view_lay_out(&an_result(g, node, i)->view, r->order);
     r->kept = an_view_count(&an_result(g, node, 0)->view) / r->rows;
     r->channels = (size_t)x->view.dims[1];
     r->epsilon = (float)an_arg_number(op, "epsilon", op->kind == AN_OP_L2_NORM ? 1e-6 : 1e-5);
@@ -74,7 +76,8 @@ static void normalise(void *context, size_t row, size_t end, int thread) {
         const float *x = r->x + row * r->length;
         float *out = r->out + row * r->length, scale = 1, shift = 0;
         if (r->kind == AN_OP_SOFTMAX) kernels->softmax(out, x, r->length, r->round);
-        if (r->kind == AN_OP_LAYER_NORM) kernels->layer_norm(out, x, r->gamma, r->beta, r->epsilon, r->length, r->round);
+        if (r->kind == AN_OP_LAYER_NORM)
+            kernels->layer_norm(out, x, r->gamma, r->beta, r->epsilon, r->length, r->round);
         if (r->kind == AN_OP_SOFTMAX || r->kind == AN_OP_LAYER_NORM) continue;
         if (r->kind == AN_OP_INSTANCE_NORM) {
             kernels->layer_norm(out, x, NULL, NULL, r->epsilon, r->length, false);
@@ -84,7 +87,8 @@ static void normalise(void *context, size_t row, size_t end, int thread) {
         } else {
             scale = (float)(1 / sqrt(sum_of(x, r->length, true) + r->epsilon));
         }
-        kernels->map(AN_MAP_MUL_ADD, out, (an_map_input[]){{x, false}, {&scale, true}, {&shift, true}}, r->length, r->round);
+        kernels->map(AN_MAP_MUL_ADD, out, (an_map_input[]){{x, false}, {&scale, true}, {&shift, true}}, r->length,
+                     r->round);
     }
 }
 
@@ -97,7 +101,9 @@ static an_code run_normalise(an_graph *g, an_node *node) {
 
 /* ---- Reducing ---- */
 
-static double element(const rows *r, const float *x, size_t i) { return r->floats ? (double)x[i] : ((const int32_t *)(const void *)x)[i]; }
+static double element(const rows *r, const float *x, size_t i) {
+    return r->floats ? (double)x[i] : ((const int32_t *)(const void *)x)[i];
+}
 
 /* The first position of the largest element times `sign`. NaN beats everything. */
 static size_t find_extreme(const rows *r, const float *x, double sign) {
@@ -134,7 +140,8 @@ static void reduce(void *context, size_t row, size_t end, int thread) {
     (void)thread;
     const rows *r = context;
     bool floats = r->floats && r->kind != AN_OP_REDUCE_ARGMAX && r->kind != AN_OP_REDUCE_ARGMIN;
-    for (; row < end; row++) an_element_set(floats ? AN_FP32 : AN_INT32, r->out, row, reduce_row(r, r->x + row * r->length));
+    for (; row < end; row++)
+        an_element_set(floats ? AN_FP32 : AN_INT32, r->out, row, reduce_row(r, r->x + row * r->length));
 }
 
 static void accumulate(void *context, size_t row, size_t end, int thread) {

@@ -61,7 +61,8 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
 }
 
 static an_runnable_info describe(const an_graph *graph) {
-    return (an_runnable_info){graph->kernels->name, an_pool_size(graph->pool), graph->heap.bytes + graph->program->arena.bytes};
+    return (an_runnable_info){graph->kernels->name, an_pool_size(graph->pool),
+                              graph->heap.bytes + graph->program->arena.bytes};
 }
 
 const an_runner an_cpu_runner = {supports, compile, an_graph_evaluate, reset, describe, destroy};

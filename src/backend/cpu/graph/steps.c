@@ -56,13 +56,18 @@ static an_source step1(lister *l, an_map_op op, an_source a) { return step3(l, o
 static an_source narrowed(lister *l, an_source last, an_dtype dtype) {
     if (dtype == AN_FP16) l->list->steps[l->list->step_count - 1].round = true;
     if (!an_dtype_is_short(dtype)) return last;
-    return step3(l, AN_MAP_INT_WRAP, last, integer((int32_t)an_dtype_least(dtype)), integer((1 << an_dtype_bits(dtype)) - 1));
+    return step3(l, AN_MAP_INT_WRAP, last, integer((int32_t)an_dtype_least(dtype)),
+                 integer((1 << an_dtype_bits(dtype)) - 1));
 }
 
 static an_source cast(lister *l, an_source x, bool from_float) {
     an_dtype to = l->op->results->type.dtype;
     if (to == AN_BOOL) return step2(l, from_float ? AN_MAP_NOT_EQUAL : AN_MAP_INT_NOT_EQUAL, x, integer(0));
-    return step1(l, from_float == an_dtype_is_float(to) ? AN_MAP_COPY : from_float ? AN_MAP_TO_INT : AN_MAP_TO_FLOAT, x);
+    return step1(l,
+                 from_float == an_dtype_is_float(to) ? AN_MAP_COPY
+                 : from_float                        ? AN_MAP_TO_INT
+                                                     : AN_MAP_TO_FLOAT,
+                 x);
 }
 
 /* The exponents that converters write have instructions of their own. */
@@ -88,7 +93,8 @@ static an_source quantize(lister *l) {
     x = narrowed(l, step2(l, AN_MAP_DIV, x, along(l, "scale", axis)), an_op_arg(l->op, "input")->type.dtype);
     x = step1(l, AN_MAP_ROUND, x);
     if (zero.from) x = step2(l, AN_MAP_ADD, x, step1(l, AN_MAP_TO_FLOAT, zero));
-    return step1(l, AN_MAP_TO_INT, step3(l, AN_MAP_CLIP, x, real(an_dtype_least(integers)), real(an_dtype_most(integers))));
+    return step1(l, AN_MAP_TO_INT,
+                 step3(l, AN_MAP_CLIP, x, real(an_dtype_least(integers)), real(an_dtype_most(integers))));
 }
 
 static an_source dequantize(lister *l) {
@@ -180,7 +186,8 @@ static an_source list_op(lister *l) {
         an_source gate = narrowed(l, step1(l, AN_MAP_SILU, operand(l, "gate")), dtype);
         return narrowed(l, step2(l, AN_MAP_MUL, gate, operand(l, "up")), dtype);
     }
-    default: return narrowed(l, list_on_x(l, operand(l, "x"), an_dtype_is_float(an_op_arg(l->op, "x")->type.dtype)), dtype);
+    default:
+        return narrowed(l, list_on_x(l, operand(l, "x"), an_dtype_is_float(an_op_arg(l->op, "x")->type.dtype)), dtype);
     }
 }
 

@@ -9,7 +9,8 @@ void an_widen(const an_graph *graph, float *to, an_dtype dtype, const void *from
     else if (an_dtype_bits(dtype) == 32 && count)
         memcpy(to, from, count * sizeof *to);
     else
-        for (size_t i = 0; i < count; i++) memcpy(to + i, &(int32_t){(int32_t)an_element_get(dtype, from, i)}, sizeof *to);
+        for (size_t i = 0; i < count; i++)
+            memcpy(to + i, &(int32_t){(int32_t)an_element_get(dtype, from, i)}, sizeof *to);
 }
 
 void an_shrink(const an_graph *graph, void *to, an_dtype dtype, const float *from, size_t count) {

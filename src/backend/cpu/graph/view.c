@@ -66,7 +66,8 @@ void an_nest_add(an_nest *nest, int64_t count, int64_t first, int64_t second, in
     if (count == 1) return;
     int64_t strides[AN_NEST_TENSORS] = {first, second, third};
     bool carries_on = nest->depth > 0;
-    for (int t = 0; carries_on && t < AN_NEST_TENSORS; t++) carries_on = nest->strides[nest->depth - 1][t] == count * strides[t];
+    for (int t = 0; carries_on && t < AN_NEST_TENSORS; t++)
+        carries_on = nest->strides[nest->depth - 1][t] == count * strides[t];
     if (!carries_on) nest->counts[nest->depth++] = 1;
     nest->counts[nest->depth - 1] *= count;
     memcpy(nest->strides[nest->depth - 1], strides, sizeof strides);
@@ -87,13 +88,16 @@ an_cursor an_nest_seek(const an_nest *nest, size_t index) {
     return cursor;
 }
 
-void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const float *from, size_t index, size_t count, float *to) {
+void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const float *from, size_t index,
+                    size_t count, float *to) {
     int inner = nest->depth - 1;
     size_t width = (size_t)nest->counts[inner];
     for (size_t done = 0, rows, columns; done < count; done += rows * columns) {
         an_cursor at = an_nest_seek(nest, index + done);
         columns = an_min(width - (size_t)at.positions[inner], count - done);
-        rows = columns < width || !inner ? 1 : an_min((count - done) / width, (size_t)(nest->counts[inner - 1] - at.positions[inner - 1]));
+        rows = columns < width || !inner
+                   ? 1
+                   : an_min((count - done) / width, (size_t)(nest->counts[inner - 1] - at.positions[inner - 1]));
         kernels->copy(to + done, (ptrdiff_t)width, from + at.offsets[0], inner ? nest->strides[inner - 1][0] : 0,
                       nest->strides[inner][0], rows, columns);
     }
@@ -142,7 +146,8 @@ static void copy_bands(void *context, size_t band, size_t end, int thread) {
     (void)thread;
     const copier *c = context;
     an_cursor plane = an_nest_seek(&c->planes, band / c->bands);
-    for (size_t first = band % c->bands, taken; band < end; band += taken, first = 0, an_nest_step(&c->planes, &plane)) {
+    for (size_t first = band % c->bands, taken; band < end;
+         band += taken, first = 0, an_nest_step(&c->planes, &plane)) {
         taken = an_min(c->bands - first, end - band);
         ptrdiff_t row = (ptrdiff_t)first * BAND;
         c->kernels->copy(c->to + plane.offsets[TO] + row * c->row_strides[TO], c->row_strides[TO],
@@ -167,8 +172,10 @@ void an_view_copy(const an_tensor_kernels *kernels, an_pool *pool, const an_view
     an_nest *nest = &c.planes;
     int order[AN_VIEW_RANK];
     an_view_order(to, order);
-    for (int i = 0; i < to->rank; i++) an_nest_add(nest, to->dims[order[i]], to->strides[order[i]], from->strides[order[i]], 0);
-    if (nest->depth && nest->strides[nest->depth - 1][TO] == 1) c.columns = take_loop(nest, nest->depth - 1, c.column_strides);
+    for (int i = 0; i < to->rank; i++)
+        an_nest_add(nest, to->dims[order[i]], to->strides[order[i]], from->strides[order[i]], 0);
+    if (nest->depth && nest->strides[nest->depth - 1][TO] == 1)
+        c.columns = take_loop(nest, nest->depth - 1, c.column_strides);
     int rows = nest->depth - 1;
     for (int i = 0; c.column_strides[FROM] > 1 && i < nest->depth; i++)
         if (nest->strides[i][FROM] == 1) rows = i;

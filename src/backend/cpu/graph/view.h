@@ -54,11 +54,12 @@ static inline void an_nest_step(const an_nest *nest, an_cursor *cursor) {
 }
 
 /* Copies `count` of the elements that the loops visit in their first tensor, beginning with number `index`. */
-void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const float *from, size_t index, size_t count, float *to);
+void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const float *from, size_t index,
+                    size_t count, float *to);
 /* Both have the same sizes. */
 void an_view_copy(const an_tensor_kernels *kernels, an_pool *pool, const an_view *to, const an_view *from);
 
-/* Runs `work` over the ranges that `count` items fall into: several, on the pool, if they are worth it. `cost` is that of
- * an item, in elements moved. */
+/* Runs `work` over the ranges that `count` items fall into: several, on the pool, if they are worth it. `cost` is that
+ * of an item, in elements moved. */
 typedef void (*an_range_fn)(void *context, size_t from, size_t to, int thread);
 void an_in_parallel(an_pool *pool, size_t count, size_t cost, an_range_fn work, void *context);

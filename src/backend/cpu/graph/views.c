@@ -67,7 +67,8 @@ static an_code prepare_slice(an_graph *g, an_node *node) {
     AN_TRY(an_slice_of(node->op, &slice, g->error));
     for (int i = 0, axis = 0; i < from->rank; i++) {
         plan->offset += slice.start[i] * from->strides[i];
-        if (!slice.squeezed[i]) an_result(g, node, 0)->view.strides[axis++] = from->strides[i] * (slice.count[i] > 1 ? slice.step[i] : 1);
+        if (!slice.squeezed[i])
+            an_result(g, node, 0)->view.strides[axis++] = from->strides[i] * (slice.count[i] > 1 ? slice.step[i] : 1);
     }
     return ANNEAL_OK;
 }

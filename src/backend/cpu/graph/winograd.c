@@ -7,7 +7,7 @@ enum {
     PLANES = 16,
     GROUP = AN_WIDEST, /* output channels that are collected at once */
     LEAST_CHANNELS = 32,
-    LEAST_TILES = 32, /* with fewer, reading the larger weights costs more than the products saved */
+    LEAST_TILES = 12, /* with fewer, reading the larger weights costs more than the products saved */
     BLOCK_BYTES = 192 << 10,
     LEAST_BLOCK = 30,
     MOST_BLOCK = 60,
@@ -17,7 +17,8 @@ bool an_winograd_suits(const an_op *op, const an_window *w) {
     const an_value *weight = an_op_arg(op, "weight");
     bool suits = w->axes == 2 && w->groups == 1 && an_value_is_constant(weight);
     for (int i = 0; i < 2; i++)
-        suits = suits && w->kernel[i] == 3 && w->stride[i] == 1 && w->dilation[i] == 1 && weight->type.dims[i] >= LEAST_CHANNELS;
+        suits = suits && w->kernel[i] == 3 && w->stride[i] == 1 && w->dilation[i] == 1 &&
+                weight->type.dims[i] >= LEAST_CHANNELS;
     int64_t outputs = an_type_elements(&op->results->type, 0);
     return suits && (outputs < 0 || outputs / weight->type.dims[0] >= 4 * LEAST_TILES);
 }
@@ -44,9 +45,15 @@ an_code an_winograd_arrange(an_graph *g, const an_node *node, const an_view *wei
         for (size_t j = 0; j < 9; j++) kernel[j] = weights->at[9 * i + j];
         for (size_t j = 0; j < 3; j++) widen_three(kernel + j, 3, tall + j, 3);
         for (size_t j = 0; j < 4; j++) widen_three(tall + 3 * j, 1, planes + 4 * j, 1);
-        for (size_t j = 0; j < PLANES; j++) matrices[(n / GROUP * PLANES + j) * each + n % GROUP * inputs + k] = (float)planes[j];
+        for (size_t j = 0; j < PLANES; j++)
+            matrices[(n / GROUP * PLANES + j) * each + n % GROUP * inputs + k] = (float)planes[j];
     }
-    *out = (an_factor){.k = inputs, .n = GROUP, .loose = matrices, .k_stride = 1, .n_stride = (ptrdiff_t)inputs, .next = (ptrdiff_t)each};
+    *out = (an_factor){.k = inputs,
+                       .n = GROUP,
+                       .loose = matrices,
+                       .k_stride = 1,
+                       .n_stride = (ptrdiff_t)inputs,
+                       .next = (ptrdiff_t)each};
     return ANNEAL_OK;
 }
 
@@ -64,12 +71,16 @@ typedef struct {
 } job;
 
 /* The pixels of a square whose corner is that of a tile, less `before`; `outside` for those that the image lacks. */
-static void find_pixels(const job *j, const an_view *image, size_t tile, int64_t side, const int64_t *before, const float *outside, const float **pixels) {
-    int64_t left = 2 * (int64_t)(tile % j->across) - before[1], top = 2 * (int64_t)(tile / j->across % j->down) - before[0];
+static void find_pixels(const job *j, const an_view *image, size_t tile, int64_t side, const int64_t *before,
+                        const float *outside, const float **pixels) {
+    int64_t left = 2 * (int64_t)(tile % j->across) - before[1],
+            top = 2 * (int64_t)(tile / j->across % j->down) - before[0];
     const float *picture = image->at + (ptrdiff_t)(tile / j->across / j->down) * image->strides[0];
     for (int64_t y = top; y < top + side; y++)
         for (int64_t x = left; x < left + side; x++)
-            *pixels++ = y >= 0 && y < image->dims[2] && x >= 0 && x < image->dims[3] ? picture + y * image->strides[2] + x * image->strides[3] : outside;
+            *pixels++ = y >= 0 && y < image->dims[2] && x >= 0 && x < image->dims[3]
+                            ? picture + y * image->strides[2] + x * image->strides[3]
+                            : outside;
 }
 
 static void multiply_planes(const job *j, size_t group, const float *spread, float *products, size_t tiles) {
@@ -98,19 +109,23 @@ static void run_task(void *context, size_t task, int thread) {
     const job *j = context;
     size_t block = task / j->group_ranges, range = task % j->group_ranges;
     size_t first = j->tiles * block / j->blocks, tiles = j->tiles * (block + 1) / j->blocks - first;
-    float *spread = j->spare + (size_t)thread * PLANES * (j->spread_plane + j->product_plane), *products = spread + PLANES * j->spread_plane;
+    float *spread = j->spare + (size_t)thread * PLANES * (j->spread_plane + j->product_plane),
+          *products = spread + PLANES * j->spread_plane;
     const float *pixels[PLANES];
     for (size_t i = 0; i < tiles; i++) {
         find_pixels(j, &j->x, first + i, 4, j->window->before, j->zeros, pixels);
         j->kernels->spread(spread + i * j->w->k, j->spread_plane, pixels, j->w->k);
     }
-    for (size_t group = j->groups * range / j->group_ranges; group < j->groups * (range + 1) / j->group_ranges; group++) {
+    for (size_t group = j->groups * range / j->group_ranges; group < j->groups * (range + 1) / j->group_ranges;
+         group++) {
         multiply_planes(j, group, spread, products, tiles);
-        an_view part = an_view_part(j->out, 1, (int64_t)(group * GROUP), (int64_t)an_min(GROUP, (size_t)j->out.dims[1] - group * GROUP));
+        an_view part = an_view_part(j->out, 1, (int64_t)(group * GROUP),
+                                    (int64_t)an_min(GROUP, (size_t)j->out.dims[1] - group * GROUP));
         for (size_t i = 0; i < tiles; i++) {
             find_pixels(j, &part, first + i, 2, (int64_t[2]){0}, NULL, pixels);
             float *tile[4] = {(float *)pixels[0], (float *)pixels[1], (float *)pixels[2], (float *)pixels[3]};
-            j->kernels->collect(tile, products + i * GROUP, j->product_plane, j->bias ? j->bias + group * GROUP : NULL, (size_t)part.dims[1], j->round);
+            j->kernels->collect(tile, products + i * GROUP, j->product_plane, j->bias ? j->bias + group * GROUP : NULL,
+                                (size_t)part.dims[1], j->round);
         }
     }
 }
@@ -118,9 +133,16 @@ static void run_task(void *context, size_t task, int thread) {
 /* An odd number of cache lines, so that the 16 planes do not compete for the same sets. */
 static size_t plane_size(size_t floats) { return (an_ceil_div(floats, 16) | 1) * 16; }
 
-an_code an_winograd(an_graph *g, const an_window *window, an_view x, const an_factor *w, const float *bias, const an_cell *out) {
+an_code an_winograd(an_graph *g, const an_window *window, an_view x, const an_factor *w, const float *bias,
+                    const an_cell *out) {
     AN_TRY(an_gather_channels(g, &x));
-    job j = {.kernels = g->kernels->tensor, .window = window, .x = x, .out = out->view, .w = w, .bias = bias, .round = an_is_half(out)};
+    job j = {.kernels = g->kernels->tensor,
+             .window = window,
+             .x = x,
+             .out = out->view,
+             .w = w,
+             .bias = bias,
+             .round = an_is_half(out)};
     j.down = an_ceil_div((size_t)window->out[0], 2);
     j.across = an_ceil_div((size_t)window->out[1], 2);
     j.tiles = (size_t)x.dims[0] * j.down * j.across;
