@@ -1,6 +1,6 @@
 /* drive_fail.c: fails each allocation of a task in turn. The task must report it, and leave nothing behind.
  *
- * Usage: drive_fail FOLDER load|validate|generate. Prints how many allocations the task makes. The linker sends the
+ * Usage: drive_fail FOLDER load|validate|generate|program. Prints how many allocations the task makes. The linker sends the
  * library's calls here. */
 #include <errno.h>
 #include <jansson.h>
@@ -100,6 +100,20 @@ static an_code validate(const char *folder, anneal_error *error) {
     return code;
 }
 
+/* A program of one input, fp32 [1, 8]. */
+static an_code run_program(const char *path, anneal_error *error) {
+    anneal_program *program;
+    anneal_outputs *outputs;
+    anneal_program_options options = anneal_program_defaults();
+    options.threads = 2;
+    AN_TRY(anneal_program_compile(path, &options, &program, error));
+    anneal_tensor x = {NULL, ANNEAL_FP32, 2, (int64_t[]){1, 8}, (float[8]){1}, 32};
+    an_code code = anneal_program_evaluate(program, &x, 1, &outputs, error);
+    anneal_outputs_free(outputs);
+    anneal_program_free(program);
+    return code;
+}
+
 static void digest(anneal_result *result, uint64_t *hash) {
     for (size_t i = 0; i < result->token_count; i++) {
         uint32_t bits;
@@ -143,6 +157,7 @@ static bool try_once(anneal_model *model, const char *folder, const char *task, 
     countdown = attempt;
     an_code code = !strcmp(task, "load")       ? load(model, folder, &error)
                    : !strcmp(task, "validate") ? validate(folder, &error)
+                   : !strcmp(task, "program")  ? run_program(folder, &error)
                                                : generate(model, &hash, &error);
     bool failed = atomic_exchange(&countdown, 0) <= 0;
     require(code == (failed ? ANNEAL_NO_MEMORY : ANNEAL_OK), "the wrong code", &error);

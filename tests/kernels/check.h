@@ -31,3 +31,4 @@ void check_every_tile(const an_kernels *set, const an_format *format, const uint
 void test_dense(const an_kernels *set);
 void test_integer(const an_kernels *set);
 void test_rows(const an_kernels *set);
+void test_tensor(const an_kernels *set);

@@ -96,6 +96,7 @@ int main(void) {
         test_dense(set);
         test_integer(set);
         test_rows(set);
+        test_tensor(set);
     }
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;
