@@ -81,7 +81,9 @@ def main() -> None:
             jobs.append((name, PROGRAM_ROWS[name]))
         else:
             measure, models = ROWS[name]
-            jobs += [(f"{name}, {model.name}", partial(on_model, measure, model)) for model in models if model in chosen]
+            jobs += [
+                (f"{name}, {model.name}", partial(on_model, measure, model)) for model in models if model in chosen
+            ]
     if not jobs:
         raise BenchError("none of those rows is measured on those models")
     COMMAND_LOG.write_text("")

@@ -49,7 +49,9 @@ def anneal_ms(stem: Path, suffix: str, threads: int, seconds: float) -> float:
 
 
 def peer_ms(stem: Path, threads: int, seconds: float) -> float:
-    return 1000 * float(run(sys.executable, ROOT / "bench/onnx_time.py", f"{stem}.onnx", stem, threads, str(seconds)).output)
+    return 1000 * float(
+        run(sys.executable, ROOT / "bench/onnx_time.py", f"{stem}.onnx", stem, threads, str(seconds)).output
+    )
 
 
 def evaluation(bench: Bench) -> Iterator[Row]:

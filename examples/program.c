@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 static anneal_tensor zeros_for(const anneal_port *port) {
-    anneal_tensor tensor = {port->name, port->dtype, port->rank, port->usual ? port->usual : port->shape, NULL, anneal_dtype_size(port->dtype)};
+    anneal_tensor tensor = {port->name, port->dtype,
+                            port->rank, port->usual ? port->usual : port->shape,
+                            NULL,       anneal_dtype_size(port->dtype)};
     for (int32_t i = 0; i < tensor.rank; i++) tensor.byte_length *= tensor.shape[i] > 0 ? (size_t)tensor.shape[i] : 0;
     tensor.data = calloc(tensor.byte_length + 1, 1);
     return tensor;
@@ -27,7 +29,8 @@ int main(int argc, char **argv) {
     anneal_code code = anneal_program_evaluate(program, inputs, info->input_count, &outputs, &error);
     if (code != ANNEAL_OK) (void)fprintf(stderr, "%s\n", error.message);
     for (size_t i = 0; outputs && i < outputs->count; i++)
-        printf("%s: %zu bytes of %s\n", outputs->tensors[i].name, outputs->tensors[i].byte_length, anneal_dtype_name(outputs->tensors[i].dtype));
+        printf("%s: %zu bytes of %s\n", outputs->tensors[i].name, outputs->tensors[i].byte_length,
+               anneal_dtype_name(outputs->tensors[i].dtype));
 
     anneal_outputs_free(outputs);
     for (size_t i = 0; inputs && i < info->input_count; i++) free((void *)inputs[i].data);

@@ -62,8 +62,15 @@ def input_types(model: Source) -> list[Any]:
 def write_onnx(model: Source, stem: Path) -> None:
     """In fp32 and at the samples' shapes, which is what ONNX Runtime optimises best on a CPU."""
     samples = tuple(model.inputs.values())
-    names = {"input_names": list(model.inputs), "output_names": [model.output]}
-    torch.onnx.export(model.module, samples, f"{stem}.onnx", external_data=False, verbose=False, **names)
+    torch.onnx.export(
+        model.module,
+        samples,
+        f"{stem}.onnx",
+        input_names=list(model.inputs),
+        output_names=[model.output],
+        external_data=False,
+        verbose=False,
+    )
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 """Write Silero VAD 6.0 for 16 kHz as .mlpackage folders, with the weights of its ONNX file.
 
 It writes silero.mlpackage (fp16 around an fp32 LSTM), silero-fp32.mlpackage, and a sample of each input as
-silero.INPUT.npy. The inputs and outputs are those of Fluid Inference's Core ML release. Needs requirements-bench-mil.txt.
+silero.INPUT.npy. The inputs and outputs are those of Fluid Inference's Core ML release.
+Needs requirements-bench-mil.txt.
 """
 
 import argparse
@@ -91,7 +92,9 @@ def main() -> None:
     inputs, target = [mb.TensorSpec(sample.shape) for sample in samples.values()], ct.target.iOS15
     for suffix, precision in (("", ct.precision.FLOAT16), ("-fp32", ct.precision.FLOAT32)):
         program = mb.program(input_specs=inputs, opset_version=target)(graph)
-        package = ct.convert(program, minimum_deployment_target=target, compute_precision=precision, skip_model_load=True)
+        package = ct.convert(
+            program, minimum_deployment_target=target, compute_precision=precision, skip_model_load=True
+        )
         package.save(str(args.folder / f"silero{suffix}.mlpackage"))
 
 

@@ -1,7 +1,7 @@
 /* drive_fail.c: fails each allocation of a task in turn. The task must report it, and leave nothing behind.
  *
- * Usage: drive_fail FOLDER load|validate|generate|program. Prints how many allocations the task makes. The linker sends the
- * library's calls here. */
+ * Usage: drive_fail FOLDER load|validate|generate|program. Prints how many allocations the task makes. The linker sends
+ * the library's calls here. */
 #include <errno.h>
 #include <jansson.h>
 #include <pthread.h>

@@ -28,6 +28,8 @@ def test_the_same_holds_for_a_mil_program(build, tmp_path):
         x = main.op("add", ("fp32", [1, 600]), x=x, y=main.op("exp", ("fp32", []), x=1.0))
     x = main.op("tile", ("fp32", [1000, 600]), x=x, reps=[1000, 1])
     main.outputs = [main.op("cast", ("fp16", [1000, 600]), x=x, dtype="fp16")]
-    done = subprocess.run([build / "tests/api/drive_fail", program.write(tmp_path), "program"], capture_output=True, text=True)
+    done = subprocess.run(
+        [build / "tests/api/drive_fail", program.write(tmp_path), "program"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 50

@@ -8,8 +8,10 @@
 /* total += x * w, for any number of rows of x; y is the row of the new total that `at` names. */
 static const char TEXT[] =
     "program(1.3) { func main<ios18>(tensor<fp32, [?, 2]> x, state<tensor<fp32, [2]>> total, int32 at)\n"
-    "[FlexibleShapeInformation = tuple<>(((\"DefaultShapes\", {{\"x\", [2, 2]}}), (\"RangeDims\", {{\"x\", [[1, 3], [2, 2]]}})))] {\n"
-    "tensor<fp32, [2]> w = const()[val = tensor<fp32, [2]>(BLOBFILE(path = string(\"@model_path/w\"), offset = uint64(64)))];\n"
+    "[FlexibleShapeInformation = tuple<>(((\"DefaultShapes\", {{\"x\", [2, 2]}}), (\"RangeDims\", {{\"x\", [[1, 3], "
+    "[2, 2]]}})))] {\n"
+    "tensor<fp32, [2]> w = const()[val = tensor<fp32, [2]>(BLOBFILE(path = string(\"@model_path/w\"), offset = "
+    "uint64(64)))];\n"
     "tensor<fp32, [?, 2]> scaled = mul(x = x, y = w);\n"
     "tensor<fp32, [2]> sum = reduce_sum(x = scaled, axes = tensor<int32, [1]>([0]));\n"
     "tensor<fp32, [2]> before = read_state(input = total);\n"
@@ -44,7 +46,8 @@ static int end(void **state) {
 
 /* y, or minus the code of the failure. */
 static int add_rows(int64_t rows, int32_t at, anneal_error *failure) {
-    anneal_tensor inputs[] = {{NULL, ANNEAL_FP32, 2, (int64_t[]){rows, 2}, ONES, (size_t)rows * 8}, {NULL, ANNEAL_INT32, 0, NULL, &at, 4}};
+    anneal_tensor inputs[] = {{NULL, ANNEAL_FP32, 2, (int64_t[]){rows, 2}, ONES, (size_t)rows * 8},
+                              {NULL, ANNEAL_INT32, 0, NULL, &at, 4}};
     anneal_outputs *outputs;
     anneal_code code = anneal_program_evaluate(program, inputs, 2, &outputs, failure);
     int y = code == ANNEAL_OK ? (int)*(const float *)outputs->tensors[0].data : -(int)code;
@@ -90,14 +93,16 @@ static void inputs_are_bound_by_name_and_checked(void **state) {
     anneal_outputs *outputs;
     assert_int_equal(anneal_program_evaluate(program, (anneal_tensor[]){at, x}, 2, &outputs, &error), ANNEAL_OK);
     assert_string_equal(outputs->tensors[1].name, "before");
-    assert_true(outputs->tensors[1].shape[0] == 2 && outputs->tensors[1].byte_length == 8 && *(const float *)outputs->tensors[0].data == 2);
+    assert_true(outputs->tensors[1].shape[0] == 2 && outputs->tensors[1].byte_length == 8 &&
+                *(const float *)outputs->tensors[0].data == 2);
     anneal_outputs_free(outputs);
 
     refused(&x, 1, "the input at is missing");
     refused((anneal_tensor[]){x, x}, 2, "input x: it is given twice");
     refused((anneal_tensor[]){x, {.name = NULL}}, 2, "some inputs have names and some do not");
     refused(&(anneal_tensor){.name = "total"}, 1, "no input named total");
-    refused(&(anneal_tensor){"x", ANNEAL_FP32, 2, shape, ONES, 7}, 1, "it has 7 bytes, but tensor<fp32, [1, 2]> takes 8");
+    refused(&(anneal_tensor){"x", ANNEAL_FP32, 2, shape, ONES, 7}, 1,
+            "it has 7 bytes, but tensor<fp32, [1, 2]> takes 8");
     refused(&(anneal_tensor){"x", ANNEAL_FP16, 2, shape, ONES, 4}, 1, "expected tensor<fp32, [?, 2]>");
     refused(&(anneal_tensor){"x", ANNEAL_FP32, 2, shape, NULL, 8}, 1, "its data is NULL");
     refused(&(anneal_tensor){"x", (anneal_dtype)99, 2, shape, ONES, 8}, 1, "99 is not a dtype");
@@ -108,7 +113,10 @@ static void inputs_are_bound_by_name_and_checked(void **state) {
 
 static void weight_names_are_unique_and_relative(void **state) {
     (void)state;
-    static const char *const cases[][2] = {{"w", "two weight files are named"}, {"/w", "not a path inside"}, {"a/../w", "not a path inside"}, {"", "not a path inside"}};
+    static const char *const cases[][2] = {{"w", "two weight files are named"},
+                                           {"/w", "not a path inside"},
+                                           {"a/../w", "not a path inside"},
+                                           {"", "not a path inside"}};
     anneal_program *other;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         anneal_weight_file files[] = {{"w", WEIGHTS, sizeof WEIGHTS}, {cases[i][0], WEIGHTS, sizeof WEIGHTS}};

@@ -13,13 +13,15 @@
 /* The body has the inputs x and s, and gives y. `expected` names the operations that are left, but for constants. */
 static void leaves(const char *body, bool verbatim, const char *expected) {
     char text[2000];
-    (void)snprintf(text, sizeof text, "program(1.3) { func f<ios18>(" MATRIX "x, state<" MATRIX "> s) { %s } -> (y); }", body);
+    (void)snprintf(text, sizeof text, "program(1.3) { func f<ios18>(" MATRIX "x, state<" MATRIX "> s) { %s } -> (y); }",
+                   body);
     an_program *program;
     an_error error = {0};
     an_diagnostics list = {0};
     an_compiled compiled = {0};
     if (an_mil_parse(text, strlen(text), NULL, &program, NULL, &error) == ANNEAL_OK)
-        (void)an_gate(program->funcs, &(an_gate_request){"cpu", &an_cpu_backend, NULL, {1, 0, verbatim}}, &list, &compiled, &error);
+        (void)an_gate(program->funcs, &(an_gate_request){"cpu", &an_cpu_backend, NULL, {1, 0, verbatim}}, &list,
+                      &compiled, &error);
     assert_string_equal(error.message, "");
     an_buffer names = {0};
     for (const an_op *op = program ? program->funcs->ops : NULL; op; op = op->next)
@@ -33,29 +35,36 @@ static void leaves(const char *body, bool verbatim, const char *expected) {
 
 static void constants_are_folded_unless_verbatim(void **state) {
     (void)state;
-    const char *body = "tensor<int32, [2]> n = shape(x = x); tensor<fp16, [2]> m = cast(x = n, dtype = string(\"fp16\"));"
-                       "tensor<fp16, [2]> e = exp(x = m);" MATRIX "dead = relu(x = x);" MATRIX "y = add(x = x, y = e);";
+    const char *body =
+        "tensor<int32, [2]> n = shape(x = x); tensor<fp16, [2]> m = cast(x = n, dtype = string(\"fp16\"));"
+        "tensor<fp16, [2]> e = exp(x = m);" MATRIX "dead = relu(x = x);" MATRIX "y = add(x = x, y = e);";
     leaves(body, false, "add");
     leaves(body, true, "shape cast exp relu add");
 }
 
 static void only_equal_operations_are_merged(void **state) {
     (void)state;
-    leaves(MATRIX "a = tanh(x = x);" MATRIX "b = tanh(x = x);" MATRIX "c = sub(x = a, y = x);" MATRIX "d = sub(y = b, x = x);"
-           MATRIX "y = mul(x = c, y = d);", false, "tanh sub sub mul");
+    leaves(MATRIX "a = tanh(x = x);" MATRIX "b = tanh(x = x);" MATRIX "c = sub(x = a, y = x);" MATRIX
+                  "d = sub(y = b, x = x);" MATRIX "y = mul(x = c, y = d);",
+           false, "tanh sub sub mul");
     leaves(MATRIX "a = tanh(x = x); tensor<fp16, [4, 2]> b = concat(values = (a, x), axis = int32(0));"
-           "tensor<fp16, [4, 2]> c = concat(values = (x, a), axis = int32(0));"
-           "tensor<fp16, [4, 2]> d = concat(axis = int32(0), values = (x, a));"
-           "tensor<fp16, [3, 4, 2]> y = stack(values = (b, c, d), axis = int32(0));", false, "tanh concat concat stack");
-    leaves(MATRIX "a = read_state(input = s); write_state(input = s, data = x);" MATRIX "b = read_state(input = s);"
-           MATRIX "y = add(x = a, y = b);", false, "read_state write_state read_state add");
+                  "tensor<fp16, [4, 2]> c = concat(values = (x, a), axis = int32(0));"
+                  "tensor<fp16, [4, 2]> d = concat(axis = int32(0), values = (x, a));"
+                  "tensor<fp16, [3, 4, 2]> y = stack(values = (b, c, d), axis = int32(0));",
+           false, "tanh concat concat stack");
+    leaves(MATRIX "a = read_state(input = s); write_state(input = s, data = x);" MATRIX
+                  "b = read_state(input = s);" MATRIX "y = add(x = a, y = b);",
+           false, "read_state write_state read_state add");
 }
 
 static void a_cast_that_rounds_is_kept(void **state) {
     (void)state;
-    leaves(WIDE "a = cast(x = x, dtype = string(\"fp32\"));" MATRIX "b = cast(x = a, dtype = string(\"fp16\"));" MATRIX "y = tanh(x = b);", false, "tanh");
-    leaves(WIDE "a = cast(x = x, dtype = string(\"fp32\"));" WIDE "b = tanh(x = a);" MATRIX "c = cast(x = b, dtype = string(\"fp16\"));"
-           WIDE "y = cast(x = c, dtype = string(\"fp32\"));", false, "cast tanh cast cast");
+    leaves(WIDE "a = cast(x = x, dtype = string(\"fp32\"));" MATRIX "b = cast(x = a, dtype = string(\"fp16\"));" MATRIX
+                "y = tanh(x = b);",
+           false, "tanh");
+    leaves(WIDE "a = cast(x = x, dtype = string(\"fp32\"));" WIDE "b = tanh(x = a);" MATRIX
+                "c = cast(x = b, dtype = string(\"fp16\"));" WIDE "y = cast(x = c, dtype = string(\"fp32\"));",
+           false, "cast tanh cast cast");
 }
 
 static void transposes_and_neighbours_are_joined(void **state) {

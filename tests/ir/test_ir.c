@@ -87,7 +87,8 @@ static void the_verifier_finds_damage(void **state) {
     an_func *func = finish(second);
     second->type.dims[1] = 9;
     assert_int_equal(an_verify(func, &error), ANNEAL_INVALID);
-    assert_contains(error.message, "function f: v2 is declared tensor<fp32, [s0, 9]>, but silu gives tensor<fp32, [s0, 8]>");
+    assert_contains(error.message,
+                    "function f: v2 is declared tensor<fp32, [s0, 9]>, but silu gives tensor<fp32, [s0, 8]>");
     first->op->args[0].value = second;
     assert_int_equal(an_verify(func, &error), ANNEAL_INVALID);
     assert_contains(error.message, "function f: v2 is used before it is defined");

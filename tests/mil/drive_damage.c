@@ -40,7 +40,9 @@ static void evaluate(const an_func *func, an_runnable *runnable) {
             if (tensors[i].type.dims[axis] < 0) tensors[i].type.dims[axis] = (int64_t)next_random(4);
         fits = an_type_fits(&tensors[i].type) && an_type_bytes(&tensors[i].type) <= sizeof zeros;
     }
-    if (fits) (void)an_cpu_runner.evaluate(runnable, &(an_evaluation){.inputs = tensors, .outputs = tensors + func->input_count}, NULL);
+    if (fits)
+        (void)an_cpu_runner.evaluate(runnable,
+                                     &(an_evaluation){.inputs = tensors, .outputs = tensors + func->input_count}, NULL);
     free(tensors);
 }
 
@@ -53,7 +55,8 @@ static void exercise(an_program *program) {
     an_port_options port = {.opset = next_random(2) ? 16 : 18, .fp16_io = next_random(2)};
     an_gate_request request = {"cpu", &an_cpu_backend, NULL, {1, 16 << 20, next_random(2)}};
     an_compiled compiled = {0};
-    if ((next_random(3) || an_mil_port(program, &port, &text, NULL) == ANNEAL_OK) && an_gate(program->funcs, &request, &list, &compiled, NULL) == ANNEAL_OK)
+    if ((next_random(3) || an_mil_port(program, &port, &text, NULL) == ANNEAL_OK) &&
+        an_gate(program->funcs, &request, &list, &compiled, NULL) == ANNEAL_OK)
         evaluate(program->funcs, compiled.runnable);
     an_cpu_runner.destroy(compiled.runnable);
     an_diagnostics_free(&list);
@@ -70,7 +73,8 @@ int main(int argc, char **argv) {
         if (!bytes) break;
         size_t size = damage(memcpy(bytes, original.data, original.length), original.length, is_text);
         an_program *program;
-        an_code code = is_text ? an_mil_parse(bytes, size, NULL, &program, NULL, NULL) : an_mil_decode(bytes, size, NULL, &program, NULL);
+        an_code code = is_text ? an_mil_parse(bytes, size, NULL, &program, NULL, NULL)
+                               : an_mil_decode(bytes, size, NULL, &program, NULL);
         free(bytes);
         read += code == ANNEAL_OK;
         if (code == ANNEAL_OK) exercise(program);

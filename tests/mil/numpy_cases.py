@@ -34,7 +34,9 @@ UNARY |= {"round": np.round, "sigmoid": sigmoid, "sign": np.sign, "silu": lambda
 UNARY |= {"square": np.square, "tanh": np.tanh, "sqrt": np.sqrt}
 WITH_EPSILON = {"log": (np.log, 1e-45), "rsqrt": (lambda x: x**-0.5, 1e-12), "inverse": (lambda x: 1 / x, 1e-4)}
 BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
-COMPARING = {name: getattr(np, name) for name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")}
+COMPARING = {
+    name: getattr(np, name) for name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
+}
 GELU = {
     "EXACT": lambda x: 0.5 * x * (1 + erf(x / 2**0.5)),
     "TANH_APPROXIMATION": lambda x: 0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
@@ -126,7 +128,10 @@ def cast(s):
     """Through a short integer too, which an older opset's inputs and outputs cannot be."""
     x = s.array(s.shape(), s.pick(np.float32, np.float16, np.int32, np.bool_), -300, 300)
     value = s.operand(x)
-    for dtype in (s.pick(*INTEGERS, np.float16, np.float32, np.bool_), s.pick(np.float32, np.float16, np.int32, np.bool_)):
+    for dtype in (
+        s.pick(*INTEGERS, np.float16, np.float32, np.bool_),
+        s.pick(np.float32, np.float16, np.int32, np.bool_),
+    ):
         x = (x.astype(np.int64) if dtype in INTEGERS else x).astype(dtype) if np.isfinite(x).all() else x
         value = s.main.op("cast", s.declared(x), x=value, dtype=s.declared(x)[0])
     s.expect(value, x)
@@ -199,7 +204,9 @@ def random_slice(s, x, steps):
         numbers = begin, s.number(-size - 1, size + 1), s.pick(*steps), not squeezed and s.flag(), s.flag(), squeezed
         for each, number in zip(arguments.values(), numbers, strict=True):
             each.append(number)
-        index.append(begin if squeezed else slice(None if numbers[3] else begin, None if numbers[4] else numbers[1], numbers[2]))
+        index.append(
+            begin if squeezed else slice(None if numbers[3] else begin, None if numbers[4] else numbers[1], numbers[2])
+        )
     return tuple(index), arguments | {key: s.sizes(arguments[key]) for key in ("begin", "end")}
 
 
@@ -221,7 +228,9 @@ def slice_by_size(s):
     x = any_array(s, s.shape(1))
     begin = [s.number(0, size - 1) for size in x.shape]
     sizes = [s.pick(-1, s.number(1, size - start)) for size, start in zip(x.shape, begin, strict=True)]
-    result = x[tuple(slice(start, None if size < 0 else start + size) for start, size in zip(begin, sizes, strict=True))]
+    result = x[
+        tuple(slice(start, None if size < 0 else start + size) for start, size in zip(begin, sizes, strict=True))
+    ]
     begin = [start - s.pick(0, size) for start, size in zip(begin, x.shape, strict=True)]
     s.check("slice_by_size", result, x=s.operand(x), begin=s.sizes(begin), size=s.sizes(sizes))
 
@@ -241,7 +250,10 @@ def concat(s):
 
 def stack(s):
     first = any_array(s, s.shape())
-    parts, axis = [first] + [s.array(first.shape, first.dtype.type) for _ in range(s.number(0, 2))], some_axis(s, first.ndim + 1)
+    parts, axis = (
+        [first] + [s.array(first.shape, first.dtype.type) for _ in range(s.number(0, 2))],
+        some_axis(s, first.ndim + 1),
+    )
     s.check("stack", np.stack(parts, axis), values=tuple(map(s.operand, parts)), axis=axis)
 
 
@@ -277,7 +289,15 @@ def gather(s):
     items = [np.take(x[i], indices[i], axis - batch) for i in np.ndindex(x.shape[:batch])]
     result = np.reshape(items, x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :])
     checked = s.pick(None, True) if s.main.opset >= 17 else None
-    s.check("gather", result, x=s.operand(x), indices=s.operand(indices), axis=axis, batch_dims=batch, validate_indices=checked)
+    s.check(
+        "gather",
+        result,
+        x=s.operand(x),
+        indices=s.operand(indices),
+        axis=axis,
+        batch_dims=batch,
+        validate_indices=checked,
+    )
 
 
 def gather_along_axis(s):
@@ -285,7 +305,9 @@ def gather_along_axis(s):
     axis, shape = some_axis(s, x.ndim), list(x.shape)
     shape[axis] = s.number(1, 6)
     indices = s.array(shape, np.int32, -x.shape[axis] if s.main.opset < 17 else 0, x.shape[axis] - 1)
-    s.check("gather_along_axis", np.take_along_axis(x, indices, axis), x=s.operand(x), indices=s.operand(indices), axis=axis)
+    s.check(
+        "gather_along_axis", np.take_along_axis(x, indices, axis), x=s.operand(x), indices=s.operand(indices), axis=axis
+    )
 
 
 def fill(s):
@@ -297,7 +319,11 @@ def fill(s):
 
 def range_1d(s):
     dtype = s.pick(np.int32, np.float32)
-    numbers = {"start": s.number(-9, 9), "end": s.number(-30, 30), "step": s.pick(1, 3, -2) * (1 if dtype is np.int32 else 0.25)}
+    numbers = {
+        "start": s.number(-9, 9),
+        "end": s.number(-30, 30),
+        "step": s.pick(1, 3, -2) * (1 if dtype is np.int32 else 0.25),
+    }
     arguments = {key: s.operand(np.asarray(number, dtype)) for key, number in numbers.items()}
     s.check("range_1d", np.arange(*numbers.values(), dtype=dtype), **arguments)
 
@@ -329,7 +355,14 @@ def picking(name, s):
     x, keep = distinct(s), s.flag()
     axis = s.pick(None, some_axis(s, x.ndim))
     result = getattr(np, name[7:])(x, -1 if axis is None else axis, keepdims=keep)
-    s.check(name, np.asarray(result, np.int32), x=s.operand(x), axis=axis, keep_dims=keep, output_dtype=s.pick(None, "int32"))
+    s.check(
+        name,
+        np.asarray(result, np.int32),
+        x=s.operand(x),
+        axis=axis,
+        keep_dims=keep,
+        output_dtype=s.pick(None, "int32"),
+    )
 
 
 def topk(s):
@@ -338,7 +371,9 @@ def topk(s):
     k = s.number(1, x.shape[axis])
     indices = np.take(np.argsort(x if ascending else -x, axis), range(k), axis).astype(np.int32)
     results = [np.take_along_axis(x, indices, axis), indices][: s.number(1, 2)]
-    s.check("topk", results, x=s.operand(x), k=s.sizes(k), axis=axis, ascending=ascending, return_indices=len(results) == 2)
+    s.check(
+        "topk", results, x=s.operand(x), k=s.sizes(k), axis=axis, ascending=ascending, return_indices=len(results) == 2
+    )
 
 
 def cumsum(s):
@@ -367,7 +402,9 @@ def affine(s, x, normal, shape, spread):
     """The result with an optional gamma and beta, and those as arguments. They may be of the other float type."""
     gamma, beta = (s.pick(None, s.array(shape, s.pick(x.dtype.type, np.float16))) for _ in range(2))
     result = normal * (1 if gamma is None else gamma.reshape(spread)) + (0 if beta is None else beta.reshape(spread))
-    return result.astype(x.dtype), {key: s.constant(each) for key, each in {"gamma": gamma, "beta": beta}.items() if each is not None}
+    return result.astype(x.dtype), {
+        key: s.constant(each) for key, each in {"gamma": gamma, "beta": beta}.items() if each is not None
+    }
 
 
 def layer_norm(s):
@@ -414,11 +451,22 @@ def linear(s):
     weight = s.array((side(s), x.shape[-1]), s.pick(dtype, dtype if dtype is np.int32 else np.float16))
     bias = s.pick(None, s.array(len(weight), weight.dtype.type))
     result = x.astype(float) @ weight.T.astype(float) + (0 if bias is None else bias)
-    s.check("linear", result.astype(dtype), 1e-5, x=s.operand(x), weight=weights(s, weight), bias=None if bias is None else s.constant(bias))
+    s.check(
+        "linear",
+        result.astype(dtype),
+        1e-5,
+        x=s.operand(x),
+        weight=weights(s, weight),
+        bias=None if bias is None else s.constant(bias),
+    )
 
 
 def matmul(s):
-    dtype, batch, k = s.pick(np.float32, np.float16, np.int32), tuple(s.number(1, 3) for _ in range(s.number(0, 2))), side(s)
+    dtype, batch, k = (
+        s.pick(np.float32, np.float16, np.int32),
+        tuple(s.number(1, 3) for _ in range(s.number(0, 2))),
+        side(s),
+    )
     x, y = (s.array(s.pick((k,), *[narrowed(s, batch) + matrix] * 3), dtype) for matrix in ((side(s), k), (k, side(s))))
     result, arguments = np.asarray(x.astype(float) @ y.astype(float), dtype), {}
     for name, array in (("x", x), ("y", y)):
@@ -435,9 +483,15 @@ def einsum(s):
     s.check("einsum", result, 1e-5, values=(s.operand(x), s.operand(y)), equation=equation)
 
 
-CASES = {each.__name__: each for each in (gelu, leaky_relu, sigmoid_hard, clip, power, select, cast, chain, quantization)}
-CASES |= {each.__name__: each for each in (reshape, squeeze, transpose, slice_by_index, slice_by_size, slice_update, concat)}
-CASES |= {each.__name__: each for each in (stack, split, pad, tile, gather, gather_along_axis, fill, range_1d, topk, cumsum)}
+CASES = {
+    each.__name__: each for each in (gelu, leaky_relu, sigmoid_hard, clip, power, select, cast, chain, quantization)
+}
+CASES |= {
+    each.__name__: each for each in (reshape, squeeze, transpose, slice_by_index, slice_by_size, slice_update, concat)
+}
+CASES |= {
+    each.__name__: each for each in (stack, split, pad, tile, gather, gather_along_axis, fill, range_1d, topk, cumsum)
+}
 CASES |= {each.__name__: each for each in (softmax, layer_norm, l2_norm, linear, matmul, einsum)}
 for family, names in {
     unary: UNARY,

@@ -19,10 +19,14 @@ def decoded(op, opset, **arguments):
     def theirs(value):
         if not isinstance(value, Data):
             return value
-        return value.array.astype(types.nptype_from_builtin(types.string_to_builtin(value.dtype or dtype_of(value.array))))
+        return value.array.astype(
+            types.nptype_from_builtin(types.string_to_builtin(value.dtype or dtype_of(value.array)))
+        )
 
     with Function({}, opset_version=getattr(ct.target, f"iOS{opset}")):
-        results = getattr(Builder, op)(**{name: theirs(value) for name, value in arguments.items() if value is not None})
+        results = getattr(Builder, op)(
+            **{name: theirs(value) for name, value in arguments.items() if value is not None}
+        )
         return (results[0] if isinstance(results, list | tuple) else results).op.materialized_val_inference()
 
 
@@ -46,20 +50,39 @@ def blocks(s):
 def old_forms(s):
     for dtype in ("int8", "uint8"):
         for axis in (0, 1, -1):
-            scale, zero = s.array(s.pick((), SHAPE[axis:][:1]), None, 0.01, 1), codes(s, s.pick((), SHAPE[axis:][:1]), dtype)
-            add(s, "constexpr_affine_dequantize", quantized_data=codes(s, SHAPE, dtype), scale=scale, zero_point=zero, axis=axis)
+            scale, zero = (
+                s.array(s.pick((), SHAPE[axis:][:1]), None, 0.01, 1),
+                codes(s, s.pick((), SHAPE[axis:][:1]), dtype),
+            )
+            add(
+                s,
+                "constexpr_affine_dequantize",
+                quantized_data=codes(s, SHAPE, dtype),
+                scale=scale,
+                zero_point=zero,
+                axis=axis,
+            )
     shape = np.array(SHAPE, np.uint32)
     for bits in (1, 2, 4, 6, 8):
         packed = Data(pack_bits(codes(s, SHAPE, f"uint{bits}").array, bits), blob=True)
         add(s, "constexpr_lut_to_dense", indices=packed, lut=s.array(2**bits), shape=shape)
     mask = s.array(SHAPE, np.bool_)
-    add(s, "constexpr_sparse_to_dense", nonzero_data=s.array(mask.sum()), mask=Data(pack_bits(mask, 1), blob=True), shape=shape)
+    add(
+        s,
+        "constexpr_sparse_to_dense",
+        nonzero_data=s.array(mask.sum()),
+        mask=Data(pack_bits(mask, 1), blob=True),
+        shape=shape,
+    )
     add(s, "constexpr_cast", source_val=Data(s.array(SHAPE, np.float16), blob=True), output_dtype="fp32")
 
 
 def table(s, bits, width=None):
     width = width or s.pick(1, 1, 2)
-    return {"lut": s.array(s.pick((1, 1, 1), blocks(s)) + (2**bits, width)), "vector_axis": s.number(0, 2) if width > 1 else None}
+    return {
+        "lut": s.array(s.pick((1, 1, 1), blocks(s)) + (2**bits, width)),
+        "vector_axis": s.number(0, 2) if width > 1 else None,
+    }
 
 
 def scaling(s, dtype):
@@ -85,9 +108,21 @@ def new_forms(s):
     count = (int(mask.array.sum()),)
     add(s, "constexpr_sparse_to_dense", nonzero_data=s.array(count), mask=mask)
     for dtype in ("int8", "uint4"):
-        add_sparse(s, "constexpr_sparse_blockwise_shift_scale", data_mask=mask, nonzero_data=codes(s, count, dtype), **scaling(s, dtype))
+        add_sparse(
+            s,
+            "constexpr_sparse_blockwise_shift_scale",
+            data_mask=mask,
+            nonzero_data=codes(s, count, dtype),
+            **scaling(s, dtype),
+        )
     for bits, width in ((2, 1), (4, 1), (3, 2), (4, 3)):
-        add_sparse(s, "constexpr_lut_to_sparse", indices_mask=mask, indices_nonzero_data=codes(s, count, f"uint{bits}"), **table(s, bits, width))
+        add_sparse(
+            s,
+            "constexpr_lut_to_sparse",
+            indices_mask=mask,
+            indices_nonzero_data=codes(s, count, f"uint{bits}"),
+            **table(s, bits, width),
+        )
 
 
 @pytest.mark.parametrize(("opset", "forms", "other"), [(16, old_forms, 18), (18, new_forms, 16)])
@@ -100,7 +135,9 @@ def test_weights_decode_as_in_coremltools_before_and_after_a_port(anneal, tmp_pa
     sheet.verify(anneal, tmp_path / "ported")
     operations = mil_json(anneal, "show", tmp_path / "ported")["functions"][0]["operations"]
     assert {"constexpr_affine_dequantize", "constexpr_lut_to_dense", "constexpr_sparse_to_dense"} <= operations.keys()
-    assert "opset" not in {each["rule"] for each in mil_json(anneal, "lint", tmp_path / "ported", status=1)["diagnostics"]}
+    assert "opset" not in {
+        each["rule"] for each in mil_json(anneal, "lint", tmp_path / "ported", status=1)["diagnostics"]
+    }
 
 
 def test_a_mask_that_does_not_match_its_data_is_refused(anneal, tmp_path):

@@ -29,12 +29,24 @@ def op(name, kind=HALF, **arguments):
 
 
 def conv(weight=0.01, **arguments):
-    return lambda main, x: main.op("conv", HALF, x=x, weight=main.const(np.full((768, 768, 1, 1), weight, np.float16), blob=True), **arguments)
+    return lambda main, x: main.op(
+        "conv", HALF, x=x, weight=main.const(np.full((768, 768, 1, 1), weight, np.float16), blob=True), **arguments
+    )
 
 
 def int8_conv(main, x):
-    operands = {"quantized_data": Data(np.ones((768, 768, 1, 1), np.int8), blob=True), "scale": np.float16(1), "zero_point": np.int8(0), "axis": 0}
-    return main.op("conv", HALF, x=x, weight=main.op("constexpr_affine_dequantize", ("fp16", (768, 768, 1, 1)), attributes=operands))
+    operands = {
+        "quantized_data": Data(np.ones((768, 768, 1, 1), np.int8), blob=True),
+        "scale": np.float16(1),
+        "zero_point": np.int8(0),
+        "axis": 0,
+    }
+    return main.op(
+        "conv",
+        HALF,
+        x=x,
+        weight=main.op("constexpr_affine_dequantize", ("fp16", (768, 768, 1, 1)), attributes=operands),
+    )
 
 
 def summed_squares(main, x):
@@ -56,7 +68,14 @@ def layers(count):
 
 
 def attention(masks):
-    return lambda main, x: main.op("scaled_dot_product_attention", HALF, query=x, key=x, value=x, attn_mask=np.ones((1, 1), bool) if masks else None)
+    return lambda main, x: main.op(
+        "scaled_dot_product_attention",
+        HALF,
+        query=x,
+        key=x,
+        value=x,
+        attn_mask=np.ones((1, 1), bool) if masks else None,
+    )
 
 
 def sliced(start):
@@ -111,7 +130,12 @@ RULES = [
     ("dimension-limit", "error", shaped(1, 65537, 1, 32), shaped(1, 65536, 1, 32)),
     ("dimension-limit", "error", shaped(1, 8, 1, 16416), ["--chip=m4"]),
     ("graph-size-limit", "warning", program_of(layers(25)), program_of(layers(24))),
-    ("concat-rejected", "warning", program_of(lambda main, x: main.op("concat", HALF, values=(x,), axis=1)), program_of(conv())),
+    (
+        "concat-rejected",
+        "warning",
+        program_of(lambda main, x: main.op("concat", HALF, values=(x,), axis=1)),
+        program_of(conv()),
+    ),
     ("op-rejected", "error", program_of(op("cumsum")), program_of(op("tanh"))),
     ("op-rejected", "error", program_of(op("sin")), ["--chip=m3"]),
     ("op-argument-form", "error", program_of(op("rsqrt")), program_of(op("rsqrt", epsilon=np.float16(0)))),
@@ -130,7 +154,12 @@ RULES = [
     ("silu-approximate", "warning", program_of(op("silu")), program_of(op("tanh"))),
     ("int8-overflow", "warning", program_of(int8_conv), program_of(conv())),
     ("int8-rejected", "warning", program_of(int8_conv), ["--macos=26"]),
-    ("non-finite-constant", "warning", program_of(op("mul", y=np.float16("inf"))), program_of(op("minimum", y=np.float16("inf")))),
+    (
+        "non-finite-constant",
+        "warning",
+        program_of(op("mul", y=np.float16("inf"))),
+        program_of(op("minimum", y=np.float16("inf"))),
+    ),
 ]
 
 
@@ -144,8 +173,14 @@ def diagnostics(anneal, folder, program, *options):
 @pytest.mark.parametrize(("rule", "severity", "program", "cured"), RULES, ids=[each[0] for each in RULES])
 def test_a_rule_is_reported_only_where_it_applies(anneal, tmp_path, rule, severity, program, cured):
     found = [each for each in diagnostics(anneal, tmp_path, program) if each["rule"] == rule]
-    assert found and all(each["severity"] == severity and each["line"] and each["consequence"] and each["cure"] for each in found)
-    after = diagnostics(anneal, tmp_path, program, *cured) if isinstance(cured, list) else diagnostics(anneal, tmp_path, cured)
+    assert found and all(
+        each["severity"] == severity and each["line"] and each["consequence"] and each["cure"] for each in found
+    )
+    after = (
+        diagnostics(anneal, tmp_path, program, *cured)
+        if isinstance(cured, list)
+        else diagnostics(anneal, tmp_path, cured)
+    )
     assert rule not in {each["rule"] for each in after}
 
 
@@ -178,7 +213,9 @@ def test_show_says_what_the_neural_engine_would_take(anneal, tmp_path):
     assert function["ane"] == {"takes": 2, "of": 3, "refuses": {"sin": {"op-rejected": 1}}}
     assert mil_json(anneal, "show", path, "--chip=m3")["functions"][0]["ane"]["takes"] == 3
     assert "input   x: fp16 [1, 768, 1, 32], 49152 bytes" in mil(anneal, "show", path).stdout
-    drawn = subprocess.run(["dot", "-Tplain"], input=mil(anneal, "show", path, "--dot").stdout, capture_output=True, text=True, check=True)
+    drawn = subprocess.run(
+        ["dot", "-Tplain"], input=mil(anneal, "show", path, "--dot").stdout, capture_output=True, text=True, check=True
+    )
     assert (drawn.stdout.count("\nnode "), drawn.stdout.count("\nedge "), drawn.stdout.count("mistyrose")) == (5, 4, 1)
 
 

@@ -71,12 +71,17 @@ def test_every_operation_in_the_table_has_a_case():
     assert {name for name in names - used - elsewhere if not name.startswith("constexpr_")} == set()
 
 
-@pytest.mark.parametrize("name", ["slice_update", "concat", "split", "pad", "gather", "fill", "topk", "quantization", "attention", "avg_pool"])
+@pytest.mark.parametrize(
+    "name",
+    ["slice_update", "concat", "split", "pad", "gather", "fill", "topk", "quantization", "attention", "avg_pool"],
+)
 def test_no_damage_to_a_program_crashes_anything(build, tmp_path, name):
     sheet = Sheet(1, flexible=True)
     sheet.constant = sheet.main.const  # no weight file
     sheet.shape = lambda least=0, most=4: tuple(sheet.number(1, 3) for _ in range(max(least, min(most, 2))))
     CASES[name](sheet)
-    done = subprocess.run([build / "tests/mil/drive_damage", sheet.program.write(tmp_path), "400"], capture_output=True, text=True)
+    done = subprocess.run(
+        [build / "tests/mil/drive_damage", sheet.program.write(tmp_path), "400"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert 0 < int(done.stdout.split()[0]) < 400

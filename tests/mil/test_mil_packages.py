@@ -25,7 +25,9 @@ def write_packages(folder):
         ct.convert(program, skip_model_load=True, **options).save(str(folder / f"{name}.mlpackage"))
 
     def count(x, total):
-        return mb.identity(x=mb.coreml_update_state(state=total, value=mb.add(x=mb.read_state(input=total), y=x)), name="y")
+        return mb.identity(
+            x=mb.coreml_update_state(state=total, value=mb.add(x=mb.read_state(input=total), y=x)), name="y"
+        )
 
     def linear(x):
         return mb.linear(x=x, weight=WEIGHT, name="y")
@@ -80,7 +82,9 @@ def test_a_damaged_package_is_named(anneal, packages, tmp_path, name, damage, me
 
 
 def test_no_damage_to_a_package_crashes_the_reader(build, packages):
-    done = subprocess.run([build / "tests/mil/drive_damage", packages / "both.mlpackage" / MODEL_FILE], capture_output=True, text=True)
+    done = subprocess.run(
+        [build / "tests/mil/drive_damage", packages / "both.mlpackage" / MODEL_FILE], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert 0 < int(done.stdout.split()[0]) < int(done.stdout.split()[1])
 
@@ -92,7 +96,11 @@ def test_no_damage_to_a_package_crashes_the_reader(build, packages):
 def converted():
     tools = [ROOT / "tools/convert_models.py", ROOT / "tools/torch_models.py"]
     command = [sys.executable, tools[0]]
-    return cached("converted", [*tools, ROOT / "requirements-convert.txt"], lambda folder: subprocess.run([*command, folder, "resnet18", "minilm"], check=True))
+    return cached(
+        "converted",
+        [*tools, ROOT / "requirements-convert.txt"],
+        lambda folder: subprocess.run([*command, folder, "resnet18", "minilm"], check=True),
+    )
 
 
 def agree(anneal, stem, module, inputs):
@@ -101,7 +109,9 @@ def agree(anneal, stem, module, inputs):
     with torch.no_grad():
         expected = module(*inputs.values()).numpy()
     for suffix, tolerance in (("-fp32", 2e-5), ("", 1e-2)):
-        (found,) = evaluate(anneal, f"{stem}{suffix}.mlpackage", {name: each.numpy() for name, each in inputs.items()}).values()
+        (found,) = evaluate(
+            anneal, f"{stem}{suffix}.mlpackage", {name: each.numpy() for name, each in inputs.items()}
+        ).values()
         assert found.shape == expected.shape
         assert np.abs(found - expected).max() <= tolerance * np.abs(expected).max()
     return found

@@ -31,7 +31,9 @@ def test_fp16_io_removes_the_casts_and_gives_the_new_sizes(anneal, tmp_path):
     assert mil_json(anneal, "show", tmp_path / "out")["functions"][0]["operations"] == {"add": 1}
     (function,) = mil_json(anneal, "port", path, "--io=fp16")["functions"]
     assert function["outputs"] == [{"name": "y", "dtype": "fp16", "shape": [2, 8], "byte_length": 32}]
-    np.testing.assert_array_equal(evaluate(anneal, tmp_path / "out", {"x": X})["y"], 2 * X.astype(np.float16), strict=True)
+    np.testing.assert_array_equal(
+        evaluate(anneal, tmp_path / "out", {"x": X})["y"], 2 * X.astype(np.float16), strict=True
+    )
 
 
 def test_fp16_io_copes_with_values_that_have_other_uses(anneal, tmp_path):
@@ -78,7 +80,8 @@ def test_ios16_takes_one_function_at_a_time(anneal, tmp_path):
         ("tensor<fp32, [1, 1, 7]> y = conv_transpose(x = x, weight = x);", "conv_transpose (y): a computed weight"),
         ('tensor<int8, [1, 1, 4]> y = cast(x = x, dtype = string("int8"));', "an input or output of int8"),
         (
-            "tensor<fp32, [1, 1, 4]> y = slice_update(x = x, update = x, begin = at, end = at, end_mask = tensor<bool, [3]>([true, true, true]));",
+            "tensor<fp32, [1, 1, 4]> y = slice_update(x = x, update = x, begin = at, end = at, "
+            "end_mask = tensor<bool, [3]>([true, true, true]));",
             "cannot port slice_update (y)",
         ),
     ],
@@ -96,13 +99,18 @@ def test_weights_are_merged_into_one_correct_file(anneal, tmp_path):
         header = struct.pack("<II56xIIQQ40x", 1, 2, 0xDEADBEEF, 1, array.nbytes, 128)
         (tmp_path / f"{name}.bin").write_bytes(header + array.tobytes())
         kind = f"tensor<fp16, [{array.size}]>"
-        lines.append(f'{kind} y{len(lines)} = const()[val = {kind}(BLOBFILE(path = string("@model_path/{name}.bin"), offset = uint64(64)))];')
+        blob = f'BLOBFILE(path = string("@model_path/{name}.bin"), offset = uint64(64))'
+        lines.append(f"{kind} y{len(lines)} = const()[val = {kind}({blob})];")
     path = write_text(tmp_path, "", "\n".join(lines), "y0, y1, y2")
     mil(anneal, "port", path, "--output", tmp_path / "out")
     expected = struct.pack("<II56xIIQQ40x", 2, 2, 0xDEADBEEF, 1, 100, 128) + first.tobytes() + bytes(28)
     expected += struct.pack("<IIQQ40x", 0xDEADBEEF, 1, 128, 320) + second.tobytes()
     assert (tmp_path / "out/weights/weight.bin").read_bytes() == expected
-    assert [each.tolist() for _, each in sorted(evaluate(anneal, tmp_path / "out", {}).items())] == [first.tolist(), second.tolist(), first.tolist()]
+    assert [each.tolist() for _, each in sorted(evaluate(anneal, tmp_path / "out", {}).items())] == [
+        first.tolist(),
+        second.tolist(),
+        first.tolist(),
+    ]
 
 
 def test_a_program_is_never_written_over_itself(anneal, tmp_path):

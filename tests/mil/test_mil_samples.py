@@ -18,7 +18,9 @@ SILERO = {
     "silero-v6-lut6": ".04632 .03551 .02595 .02168 .01429 .01423 .02092 .01143 .03697 .01007 .00657 .00337",
     "silero-v6-lut4": ".06920 .06271 .03301 .03023 .03234 .06072 .05447 .01835 .06571 .03819 .03037 .01738",
 }
-BLOB = re.compile(r'tensor<(\w+), ?\[([\d, ]*)\]>\(BLOBFILE\(path ?= ?[^"]*"@model_path/([^"]+)"\), ?offset ?= ?[^(]*\((\d+)\)')
+BLOB = re.compile(
+    r'tensor<(\w+), ?\[([\d, ]*)\]>\(BLOBFILE\(path ?= ?[^"]*"@model_path/([^"]+)"\), ?offset ?= ?[^(]*\((\d+)\)'
+)
 
 
 def programs(samples):
@@ -66,7 +68,9 @@ def test_every_sample_verifies_and_survives_printing(anneal, samples, tmp_path):
         assert mil(anneal, "fmt", tmp_path / "again.mil").stdout == printed, path
         summary = mil_json(anneal, "show", path)
         assert mil_json(anneal, "show", tmp_path / "again.mil") == summary, path
-        statements = re.findall(r"(?:^ *|= )(\w+)\([^;]*;$", re.sub(r"(?m)^ *(func|program|\[|\}).*$", "", text_of(path)), re.MULTILINE)
+        statements = re.findall(
+            r"(?:^ *|= )(\w+)\([^;]*;$", re.sub(r"(?m)^ *(func|program|\[|\}).*$", "", text_of(path)), re.MULTILINE
+        )
         assert sum(sum(each["operations"].values()) for each in summary["functions"]) == len(statements), path
 
 
@@ -96,7 +100,9 @@ def test_the_small_programs_give_their_published_values(anneal, samples):
 
 
 def test_a_shape_or_a_function_that_the_program_lacks_is_refused(anneal, samples):
-    assert "not one of its enumerated shapes" in refusal(anneal, samples / "small-enumerated.mil", {"input": np.zeros(3)})
+    assert "not one of its enumerated shapes" in refusal(
+        anneal, samples / "small-enumerated.mil", {"input": np.zeros(3)}
+    )
     two = samples / "small-two-functions.mil"
     assert "axis 0 is 5, expected at most 4" in refusal(anneal, two, {"input": np.zeros(5)}, "--function=first")
     assert "name one of first, second" in refusal(anneal, two, {"input": np.zeros(2)})
@@ -105,17 +111,27 @@ def test_a_shape_or_a_function_that_the_program_lacks_is_refused(anneal, samples
 
 def invent_weights(path, folder):
     """The program in a folder, with small random weights at the offsets that its text names."""
-    random, text = np.random.default_rng(0), text_of(path).replace("(nan)", "(0x1p-4)")
+    random = np.random.default_rng(0)
+    # The MiniLM samples multiply their mask by minus infinity, which gives NaN, and one has NaN for its scales.
+    text = text_of(path).replace("(nan)", "(0x1p-4)").replace("(-inf)", "(-0x1p+13)")
     (folder / "weights").mkdir(parents=True)
     (folder / "model.mil").write_text(text)
     for dtype, shape, name, offset in set(BLOB.findall(text)):
         count, record = np.prod(json.loads(f"[{shape}]")), int(offset)
-        array = random.random(count, np.float32) * 0.1 - 0.05 if "fp" in dtype else random.integers(0, 3, count, np.uint8)
+        array = (
+            random.random(count, np.float32) * 0.1 - 0.05 if "fp" in dtype else random.integers(0, 3, count, np.uint8)
+        )
+        if path.stem == "parakeet-preprocessor":  # it takes the logarithm of what its filters give
+            array = np.abs(array)
         payload = array.astype(NUMPY[dtype]).tobytes()
         with open(folder / name, "r+b" if (folder / name).exists() else "wb") as file:
             file.write(np.array([1, 2], "<u4").tobytes())
             file.seek(record)
-            file.write(np.array([0xDEADBEEF + (BLOB_CODES[dtype] << 32), len(payload), record + 64, 0, 0, 0, 0, 0], "<u8").tobytes())
+            file.write(
+                np.array(
+                    [0xDEADBEEF + (BLOB_CODES[dtype] << 32), len(payload), record + 64, 0, 0, 0, 0, 0], "<u8"
+                ).tobytes()
+            )
             file.write(payload)
     return folder
 
@@ -125,7 +141,10 @@ def invent_inputs(function):
     shapes = {each["name"]: (each.get("usual") or each["shape"], each["dtype"]) for each in function["inputs"]}
     if "audio_signal" in shapes and len(shapes["audio_signal"][0]) == 2:
         shapes["audio_signal"] = ([1, 2000], "fp32")
-    return {name: (random.uniform(-1, 1, shape) if "fp" in dtype else np.ones(shape)).astype(NUMPY[dtype]) for name, (shape, dtype) in shapes.items()}
+    return {
+        name: (random.uniform(-1, 1, shape) if "fp" in dtype else np.ones(shape)).astype(NUMPY[dtype])
+        for name, (shape, dtype) in shapes.items()
+    }
 
 
 @pytest.mark.heavy
@@ -140,7 +159,9 @@ def test_a_ported_sample_gives_the_results_of_the_original(anneal, samples, tmp_
         assert re.match(r"program\(1\.0\)\n.*\n\{\n +func main<ios16>", (tmp_path / "ported/model.mil").read_text())
         for name, found in evaluate(anneal, tmp_path / "ported", inputs).items():
             assert np.isfinite(found).all(), path
-            np.testing.assert_allclose(found.astype(float), expected[name].astype(float), atol=2e-3, err_msg=f"{path} {name}")
+            np.testing.assert_allclose(
+                found.astype(float), expected[name].astype(float), atol=2e-3, err_msg=f"{path} {name}"
+            )
         subprocess.run(["rm", "-rf", tmp_path / "source", tmp_path / "ported"], check=True)
 
 

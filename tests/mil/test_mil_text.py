@@ -50,7 +50,11 @@ def test_text_as_people_save_it_gives_the_same_program(anneal, tmp_path):
     folder = tmp_path / "mes modèles"
     folder.mkdir()
     (folder / "link.mil").symlink_to(tmp_path / "model.mil")
-    for text in ("\ufeff" + clean.replace("\n", "\r\n"), clean.replace("\n", " // é }\n\t"), clean.replace(", ", ",").strip()):
+    for text in (
+        "\ufeff" + clean.replace("\n", "\r\n"),
+        clean.replace("\n", " // é }\n\t"),
+        clean.replace(", ", ",").strip(),
+    ):
         (tmp_path / "model.mil").write_bytes(text.encode())
         assert mil(anneal, "fmt", folder / "link.mil").stdout == expected
 
@@ -58,7 +62,11 @@ def test_text_as_people_save_it_gives_the_same_program(anneal, tmp_path):
 def test_an_error_shows_its_place_its_line_and_a_caret(anneal, tmp_path):
     path = write_text(tmp_path, X, "  tensor<fp32, [2]> y = relu(x = z);", "y")
     lines = mil(anneal, "fmt", path, status=1).stderr.splitlines()
-    assert lines == [f"anneal: {path}:4:34: error: z is not defined [syntax]", "  tensor<fp32, [2]> y = relu(x = z);", " " * 33 + "^"]
+    assert lines == [
+        f"anneal: {path}:4:34: error: z is not defined [syntax]",
+        "  tensor<fp32, [2]> y = relu(x = z);",
+        " " * 33 + "^",
+    ]
     (found,) = mil_json(anneal, "lint", path, status=1)["diagnostics"]
     assert (found["line"], found["column"], found["rule"]) == (4, 34, "syntax")
 
@@ -120,7 +128,8 @@ def test_a_file_past_the_limit_is_refused_unread(anneal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("model.espresso.net", "older format"), ("model0", "a pipeline"), ("other", "neither model.mil nor")]
+    ("name", "message"),
+    [("model.espresso.net", "older format"), ("model0", "a pipeline"), ("other", "neither model.mil nor")],
 )
 def test_a_folder_of_another_kind_is_named(anneal, tmp_path, name, message):
     (tmp_path / name).touch()
@@ -189,7 +198,10 @@ def test_an_offset_past_the_file_is_refused(anneal, weighted):
     assert "[blob-bounds]" in refusal(anneal, weighted, {})
 
 
-@pytest.mark.parametrize("path", ["@model_path/../outside.bin", "@model_path/weights/../../outside.bin", "@model_path/{}", "{}", "outside.bin"])
+@pytest.mark.parametrize(
+    "path",
+    ["@model_path/../outside.bin", "@model_path/weights/../../outside.bin", "@model_path/{}", "{}", "outside.bin"],
+)
 def test_a_weight_path_cannot_leave_the_folder(anneal, weighted, path):
     outside = (weighted / "weights/weight.bin").rename(weighted.parent / "outside.bin")
     text = weighted / "model.mil"

@@ -26,7 +26,9 @@ def numbers(s, count, low, high):
 def padding(s, kind, sizes, reach, strides):
     if kind in ("valid", "custom"):
         return [numbers(s, 2, 0, 2 if kind == "custom" else 0) for _ in sizes]
-    totals = [max(0, (-(-n // stride) - 1) * stride + k - n) for n, k, stride in zip(sizes, reach, strides, strict=True)]
+    totals = [
+        max(0, (-(-n // stride) - 1) * stride + k - n) for n, k, stride in zip(sizes, reach, strides, strict=True)
+    ]
     return [[total // 2, total - total // 2][:: -1 if kind == "same_lower" else 1] for total in totals]
 
 
@@ -34,11 +36,21 @@ def convolve(s, x, weight, groups, strides, dilations):
     kind, bias = s.pick("valid", "custom", "same", "same_lower"), s.pick(None, s.array(len(weight), x.dtype.type))
     reach = [(k - 1) * step + 1 for k, step in zip(weight.shape[2:], dilations, strict=True)]
     pairs = padding(s, kind, x.shape[2:], reach, strides)
-    result = functional(f"conv{x.ndim - 2}d")(np.pad(x, [[0, 0]] * 2 + pairs), weight, bias, strides, 0, dilations, groups)
+    result = functional(f"conv{x.ndim - 2}d")(
+        np.pad(x, [[0, 0]] * 2 + pairs), weight, bias, strides, 0, dilations, groups
+    )
     pad = np.ravel(pairs) if kind == "custom" else [9] * 2 * len(pairs)  # it counts only for custom
     how = {"strides": strides, "dilations": dilations, "groups": groups, "pad_type": kind, "pad": pad}
     bias = None if bias is None else weights(s, bias)
-    s.check("conv", result.astype(x.dtype), 2e-3 if x.dtype == np.float16 else 1e-5, x=s.operand(x), weight=weights(s, weight), bias=bias, **how)
+    s.check(
+        "conv",
+        result.astype(x.dtype),
+        2e-3 if x.dtype == np.float16 else 1e-5,
+        x=s.operand(x),
+        weight=weights(s, weight),
+        bias=bias,
+        **how,
+    )
 
 
 def conv(s):
@@ -46,7 +58,9 @@ def conv(s):
     inputs, outputs = s.pick((1, 1), numbers(s, 2, 1, 4), numbers(s, 2, 1, 40 // groups))
     kernel, dilations = numbers(s, axes, 1, 3), s.pick([1] * axes, numbers(s, axes, 1, 2))
     x = s.array([s.number(1, 2), inputs * groups, *numbers(s, axes, 5, 7 + 24 // axes**2)])
-    convolve(s, x, s.array([outputs * groups, inputs, *kernel], x.dtype.type), groups, numbers(s, axes, 1, 3), dilations)
+    convolve(
+        s, x, s.array([outputs * groups, inputs, *kernel], x.dtype.type), groups, numbers(s, axes, 1, 3), dilations
+    )
 
 
 def conv_3x3(s):
@@ -64,11 +78,22 @@ def conv_transpose(s):
     whole = functional(f"conv_transpose{axes}d")(x, weight, bias, strides, 0, 0, groups, dilations)
     reach = [(k - 1) * step + 1 for k, step in zip(weight.shape[2:], dilations, strict=True)]
     pairs = padding(s, kind, np.multiply(x.shape[2:], strides), reach, strides)
-    result = whole[(..., *(slice(before, size - after) for (before, after), size in zip(pairs, whole.shape[2:], strict=True)))]
+    result = whole[
+        (..., *(slice(before, size - after) for (before, after), size in zip(pairs, whole.shape[2:], strict=True)))
+    ]
     how = {"strides": strides, "dilations": dilations, "groups": groups, "pad_type": kind, "pad": np.ravel(pairs)}
     weight = weights(s, weight) if s.flexible else s.constant(weight)
     shape = s.pick(None, list(result.shape))
-    s.check("conv_transpose", result.astype(x.dtype), 1e-5, x=s.operand(x), weight=weight, bias=s.constant(bias), output_shape=shape, **how)
+    s.check(
+        "conv_transpose",
+        result.astype(x.dtype),
+        1e-5,
+        x=s.operand(x),
+        weight=weight,
+        bias=s.constant(bias),
+        output_shape=shape,
+        **how,
+    )
 
 
 def pool(name, s):
@@ -78,7 +103,13 @@ def pool(name, s):
     strides, pad = [s.number(1, k) for k in kernel], [s.number(0, k // 2) for k in kernel]
     options = {"count_include_pad": not excluded} if name == "avg_pool" else {}
     result = functional(f"{name}{axes}d")(x, kernel, strides, pad, ceil_mode=rounds_up, **options)
-    how = {"kernel_sizes": kernel, "strides": strides, "pad_type": "custom", "pad": np.repeat(pad, 2), "ceil_mode": rounds_up}
+    how = {
+        "kernel_sizes": kernel,
+        "strides": strides,
+        "pad_type": "custom",
+        "pad": np.repeat(pad, 2),
+        "ceil_mode": rounds_up,
+    }
     how["exclude_padding_from_average"] = excluded if name == "avg_pool" else None
     s.check(name, result.astype(x.dtype), 1e-5, x=s.operand(x), **how)
 
@@ -103,7 +134,9 @@ def attention(s):
     result = functional("scaled_dot_product_attention")(query, key, value, mask).astype(query.dtype)
     arrays = {"query": query, "key": key, "value": value} | ({} if mask is None else {"attn_mask": mask})
     tolerance = 4e-3 if query.dtype == np.float16 else 1e-5  # the ported form rounds its scores
-    s.check("scaled_dot_product_attention", result, tolerance, **{name: s.operand(each) for name, each in arrays.items()})
+    s.check(
+        "scaled_dot_product_attention", result, tolerance, **{name: s.operand(each) for name, each in arrays.items()}
+    )
 
 
 def lstm(s):
@@ -119,14 +152,21 @@ def lstm(s):
         entry, forget, cell, output = np.split(array, 4)
         if "bias_hh" not in name:
             ours = name.replace("_l0", "").replace("reverse", "back").replace("bias_ih", "bias")
-            arguments[ours] = s.pick(s.constant, partial(s.fed, exact=True))(np.concatenate([entry, forget, output, cell]))
+            arguments[ours] = s.pick(s.constant, partial(s.fed, exact=True))(
+                np.concatenate([entry, forget, output, cell])
+            )
     first = [s.array((batch, ways * hidden), x.dtype.type, -1, 1) for _ in range(2)]
     state = tuple(torch.from_numpy(np.stack(np.split(each, ways, 1)).astype(float)) for each in first)
     order = -1 if direction == "reverse" else 1
     sequence, last = module(torch.from_numpy(x[::order].astype(float)), state)
     h, c = (np.concatenate(list(each.numpy()), 1).astype(x.dtype) for each in last)
     results = [sequence.numpy()[::order].astype(x.dtype) if every_step else h[None], h, c]
-    how = {"initial_h": s.operand(first[0]), "initial_c": s.operand(first[1]), "direction": direction, "output_sequence": every_step}
+    how = {
+        "initial_h": s.operand(first[0]),
+        "initial_c": s.operand(first[1]),
+        "direction": direction,
+        "output_sequence": every_step,
+    }
     s.check("lstm", results, 1e-5, x=s.operand(x), **how, **arguments)
 
 

@@ -107,7 +107,9 @@ class Function:
 
     def text(self):
         attributes = f" [{self.attributes}]" if self.attributes else ""
-        head = f"    func {self.name}<ios{self.opset}>({', '.join(map(self.declaration, self.inputs))}){attributes} {{\n"
+        head = (
+            f"    func {self.name}<ios{self.opset}>({', '.join(map(self.declaration, self.inputs))}){attributes} {{\n"
+        )
         body = "".join(f"        {line}\n" for line in self.lines)
         return f"{head}{body}    }} -> ({', '.join(value.name for value in self.outputs)});\n"
 

@@ -29,7 +29,9 @@ def input_options(folder, inputs):
 
 def evaluate(anneal, program, inputs, *options, **environment):
     with tempfile.TemporaryDirectory() as folder:
-        mil(anneal, "run", program, *input_options(folder, inputs), "--output", f"{folder}/out", *options, **environment)
+        mil(
+            anneal, "run", program, *input_options(folder, inputs), "--output", f"{folder}/out", *options, **environment
+        )
         return {path.stem: np.load(path) for path in Path(folder, "out").iterdir()}
 
 
