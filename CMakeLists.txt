@@ -4,6 +4,8 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(anneal VERSION ${version} LANGUAGES C)
 
 option(ANNEAL_WERROR "Treat warnings as errors" OFF)
+option(ANNEAL_ANE "Include the Neural Engine backend, which calls private interfaces" ON)
+set(ANNEAL_MLX_ROOT "" CACHE PATH "The folder of MLX's Python package, to build the plug-in against")
 option(ANNEAL_KERNELS_ONLY "Build only the kernels and their test" OFF)
 set(ANNEAL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize spells them")
 
@@ -41,7 +43,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
-set(library_dependencies PkgConfig::CORE Threads::Threads m)
+set(library_dependencies PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
 if(APPLE)
   set(program_dependencies curl edit) # part of the system
 else()
@@ -53,6 +55,10 @@ endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
   src/base/*.c src/ir/*.c src/mil/*.c src/backend/*.c src/text/*.c src/model/*.c src/engine/*.c src/api/*.c)
+if(NOT ANNEAL_ANE)
+  list(FILTER library_sources EXCLUDE REGEX "/src/backend/ane/")
+  add_compile_definitions(ANNEAL_NO_ANE)
+endif()
 add_library(anneal_objects OBJECT ${library_sources})
 target_link_libraries(anneal_objects PRIVATE ${library_dependencies})
 
@@ -72,6 +78,10 @@ target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencie
 add_executable(anneal src/cli/main.c)
 target_link_libraries(anneal PRIVATE anneal_commands)
 add_custom_target(product DEPENDS anneal anneal_static anneal_shared)
+
+if(ANNEAL_MLX_ROOT)
+  include(cmake/Mlx.cmake)
+endif()
 
 # FOLDER/NAME.c becomes the target FOLDER_NAME and the program FOLDER/NAME in the build folder.
 foreach(folder examples bench)

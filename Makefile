@@ -1,8 +1,12 @@
 # The front door to CMake and the scripts; written for GNU make 3.81. Each target first installs what it lacks.
 #
-#   make                            build/anneal and build/libanneal
+#   make [ANNEAL_ANE=OFF]           build/anneal and build/libanneal
 #   make run [MODEL=] [PROMPT=]     downloads a model and streams an answer; with an empty PROMPT, chats
 #   make test [STAGES=]             everything that CI checks (docs/testing.md)
+#   make test-full                  the same, with the sweeps that are too slow for CI
+#   make mlx                        the MLX plug-in, which plain make also builds on Apple silicon
+#   make static                     build/libanneal-static.a, with jansson and utf8proc inside
+#   make build/tests/anneal-double  the command line on a test double of the Neural Engine
 #   make lint                       the linters alone
 #   make bench [ROWS=] [MODELS=] [THREADS=] [IK_LLAMA=DIR]     anneal beside its peers (docs/performance.md)
 #   make install [PREFIX=] [DESTDIR=]
@@ -17,18 +21,32 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all run test lint bench install clean
+.PHONY: all mlx static build/tests/anneal-double run test test-full lint bench install clean
 .NOTPARALLEL:
 
 all:
 	@scripts/packages.sh build
-	@scripts/build.sh build product
+	@scripts/build.sh build product $(if $(ANNEAL_ANE),-DANNEAL_ANE=$(ANNEAL_ANE))
+	@[ "$$(uname -sm)" != "Darwin arm64" ] || scripts/build-mlx.sh || echo "anneal works without MLX; make mlx tries again." >&2
+
+mlx: all
+	@scripts/build-mlx.sh
+
+static: all
+	@scripts/bundle.sh
+
+build/tests/anneal-double:
+	@scripts/packages.sh build test
+	@scripts/build.sh build anneal-double -DANNEAL_ANE=ON
 
 run: all
 	@build/anneal run -- "$$MODEL" $${PROMPT:+"$$PROMPT"}
 
 test:
 	@scripts/test.sh $(STAGES)
+
+test-full:
+	@ANNEAL_TEST_FULL=1 scripts/test.sh $(STAGES)
 
 lint:
 	@scripts/test.sh lint

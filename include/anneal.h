@@ -29,6 +29,10 @@ extern "C" {
 /* The version of the library in use, which may be newer than ANNEAL_VERSION. */
 ANNEAL_API const char *anneal_version(void);
 
+/* What a user should be told before the Neural Engine is used. In Simplified Chinese for a `language` that begins with
+ * "zh", and otherwise in English. */
+ANNEAL_API const char *anneal_ane_notice(const char *language);
+
 /* ---- Errors ---- */
 
 typedef enum {
@@ -115,6 +119,9 @@ ANNEAL_API void anneal_model_free(anneal_model *model);
  * folder has passed validation. A failed load leaves nothing behind. */
 ANNEAL_API anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_load_options *options,
                                    anneal_error *error);
+/* Loads the same folder again with another list of backends, or the same one to give a failed backend another try. It
+ * cancels what is running, as a load does, but keeps the conversation. */
+ANNEAL_API anneal_code anneal_set_backends(anneal_model *model, const char *list, anneal_error *error);
 ANNEAL_API bool anneal_is_loaded(anneal_model *model);
 /* Cancels what is running, waits for it to stop, and returns the model's memory to the system. Streams that are
  * open can still be read and must be closed; the tokenizer's memory goes with the last of them. */
@@ -273,6 +280,10 @@ typedef struct {
     int64_t seed;
     double prefill_s; /* until the first token */
     double decode_s;  /* from the first token to the last */
+    /* If it ended on the Neural Engine: what ran where, and the programs loaded there. Otherwise NULL and 0. */
+    const char *placement;
+    int32_t device_programs;
+    int64_t device_calls; /* made by the steps that this request was in */
 } anneal_result;
 
 ANNEAL_API void anneal_result_free(anneal_result *result);

@@ -48,7 +48,11 @@ static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_op
                        "accuracy: load them with exact weights");
     loaded->context = options->context ? options->context : (int32_t)an_min((size_t)most, DEFAULT_CONTEXT);
     loaded->no_draft = options->no_draft;
-    return ANNEAL_OK;
+    loaded->options = *options;
+    loaded->options.backend = NULL;
+    loaded->options.progress = NULL;
+    loaded->path = an_absolute_path(path);
+    return loaded->path ? ANNEAL_OK : an_no_memory(error);
 }
 
 static an_code start_engine(an_loaded *loaded, load_progress *progress, an_error *error) {
@@ -63,7 +67,7 @@ static an_code start_engine(an_loaded *loaded, load_progress *progress, an_error
                                   .progress = report_compiling,
                                   .progress_user = progress};
     AN_TRY(an_device_open(&loaded->device, loaded->folder, &compile, error));
-    an_folder_close_weights(loaded->folder);
+    if (!an_device_has_fallback(&loaded->device)) an_folder_close_weights(loaded->folder);
     uint64_t cache_bytes = options->prefix_cache_bytes ? options->prefix_cache_bytes : DEFAULT_CACHE_BYTES;
     return an_engine_new(&loaded->device, options->no_prefix_cache ? 0 : cache_bytes, &loaded->engine, error);
 }
@@ -97,5 +101,25 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
     else
         an_loaded_release(loaded);
     an_role_leave(model, &model->loader);
+    return code;
+}
+
+anneal_code anneal_set_backends(anneal_model *model, const char *list, anneal_error *error) {
+    an_loaded *old = NULL;
+    AN_TRY(an_model_borrow(model, &old, error));
+    anneal_load_options options = old->options;
+    options.backend = list;
+    char *path = an_path_join(old->path, ".");
+    an_loaded_release(old);
+    pthread_mutex_lock(&model->lock);
+    json_t *conversation = json_deep_copy(model->conversation);
+    bool copied = conversation || !model->conversation;
+    pthread_mutex_unlock(&model->lock);
+    an_code code = path && copied ? anneal_load(model, path, &options, error) : an_no_memory(error);
+    pthread_mutex_lock(&model->lock);
+    if (code == ANNEAL_OK && !model->conversation) model->conversation = json_incref(conversation);
+    json_decref(conversation);
+    pthread_mutex_unlock(&model->lock);
+    free(path);
     return code;
 }

@@ -62,6 +62,7 @@ void an_loaded_release(an_loaded *loaded) {
     an_engine_free(loaded->engine);
     an_device_close(&loaded->device);
     an_folder_free(loaded->folder);
+    free(loaded->path);
     free(loaded);
 #ifdef __GLIBC__
     malloc_trim(0); /* glibc would keep the tokenizer's many megabytes */
@@ -133,16 +134,17 @@ static void describe(const an_loaded *loaded, description *out) {
                               .load_s = loaded->load_s};
     memcpy(out->architecture, loaded->folder->architecture, sizeof out->architecture);
     if (!loaded->engine) return;
-    memcpy(out->backend, device->choices.items[device->choices.chosen].name, sizeof out->backend);
-    out->info.kernels = device->info.kernels;
+    const an_choice *now = an_device_now(device);
+    memcpy(out->backend, now->name, sizeof out->backend);
+    out->info.kernels = now->info.kernels;
     out->info.weights = device->options.weights;
     out->info.quantized = loaded->folder->quantized || device->options.weights != ANNEAL_WEIGHTS_EXACT;
-    out->info.threads = device->info.threads;
-    out->info.weight_bytes = device->info.weight_bytes;
-    out->info.cache_bytes_per_token = device->info.page_bytes / (uint64_t)device->info.page_tokens;
-    out->info.step_bytes = device->info.step_bytes;
-    out->info.token_ops = device->info.token_ops;
-    out->info.position_ops = device->info.position_ops;
+    out->info.threads = now->info.threads;
+    out->info.weight_bytes = now->info.weight_bytes;
+    out->info.cache_bytes_per_token = now->info.page_bytes / (uint64_t)now->info.page_tokens;
+    out->info.step_bytes = now->info.step_bytes;
+    out->info.token_ops = now->info.token_ops;
+    out->info.position_ops = now->info.position_ops;
 }
 
 anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error) {

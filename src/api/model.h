@@ -14,7 +14,9 @@ typedef struct {
     atomic_size_t references;
     an_folder *folder;
     an_device device;
-    an_engine *engine; /* NULL if only the text was loaded */
+    an_engine *engine;           /* NULL if only the text was loaded */
+    char *path;                  /* for loading it again on other backends */
+    anneal_load_options options; /* likewise, without their pointers */
     int32_t context;
     bool no_draft;
     double load_s;

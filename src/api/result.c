@@ -69,24 +69,28 @@ an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device 
     anneal_result sized = measure(sequence, pieces);
     size_t size = sizeof sized + sized.text_length + sized.reasoning_length + 2 +
                   sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
-    for (size_t i = 0; i <= device->choices.chosen; i++)
-        size += sizeof(anneal_fallback) + strlen(device->choices.items[i].name) +
-                strlen(device->choices.items[i].failure.message) + 2;
+    const an_choice *choices = device->choices.items, *chosen = &choices[sequence->backend];
+    size += sizeof chosen->name + sizeof chosen->info.placement;
+    for (size_t i = 0; i < sequence->backend; i++)
+        size += sizeof(anneal_fallback) + strlen(choices[i].name) + strlen(choices[i].failure.message) + 2;
     char *cursor = calloc(1, size);
     if (!cursor) return an_no_memory(error);
 
     /* The most strictly aligned parts come first. */
     anneal_result *result = carve(&cursor, sizeof *result);
-    anneal_fallback *fallbacks = carve(&cursor, device->choices.chosen * sizeof *fallbacks);
+    anneal_fallback *fallbacks = carve(&cursor, sequence->backend * sizeof *fallbacks);
     *result = sized;
     join_pieces(result, sequence->first, pieces, &cursor);
-    for (size_t i = 0; i < device->choices.chosen; i++) {
-        fallbacks[i].from = put_text(&cursor, device->choices.items[i].name);
-        fallbacks[i].reason = put_text(&cursor, device->choices.items[i].failure.message);
+    for (size_t i = 0; i < sequence->backend; i++) {
+        fallbacks[i].from = put_text(&cursor, choices[i].name);
+        fallbacks[i].reason = put_text(&cursor, choices[i].failure.message);
     }
     result->fallbacks = fallbacks;
-    result->fallback_count = device->choices.chosen;
-    result->backend = put_text(&cursor, device->choices.items[device->choices.chosen].name);
+    result->fallback_count = sequence->backend;
+    result->backend = put_text(&cursor, chosen->name);
+    result->placement = chosen->info.programs ? put_text(&cursor, chosen->info.placement) : NULL;
+    result->device_programs = chosen->info.programs;
+    result->device_calls = (int64_t)sequence->device_calls;
     if (seen != SIZE_MAX) {
         result->finish = ANNEAL_FINISH_CANCELLED;
         result->completion_tokens = (int32_t)result->token_count;

@@ -40,6 +40,10 @@ typedef struct {
     uint64_t step_bytes;   /* weights read by a one-token greedy step */
     uint64_t token_ops;    /* arithmetic for one prompt token */
     uint64_t position_ops; /* and for each position that it attends to */
+    /* For the Neural Engine, and otherwise zeros */
+    int32_t programs;
+    uint64_t calls; /* so far */
+    char placement[256];
 } an_exec_info;
 
 /* Consecutive tokens of one sequence. Earlier positions are already in its pages, and these are written there, so a
@@ -98,5 +102,4 @@ typedef struct {
 /* The backend of that name. One that anneal knows but cannot run here is ANNEAL_UNAVAILABLE, with the reason; an
  * unknown name is ANNEAL_INVALID. */
 an_code an_backend_find(const char *name, const an_backend **out, an_error *error);
-/* The list that "auto" stands for on this machine. */
-const char *an_backend_auto(void);
+static inline bool an_is_ane(const char *name) { return an_is_among(name, "ane ane-prefill"); }

@@ -1,5 +1,7 @@
 #include "backend/choices.h"
 
+#include "backend/record.h"
+
 /* Takes the next name from a list, without the spaces around it. `*list` becomes NULL after the last. */
 static an_code next_name(const char **list, an_choice *choice, an_error *error) {
     const char *name = *list + strspn(*list, " ");
@@ -41,7 +43,9 @@ an_code an_choices_read(an_choices *choices, const char *list, an_error *error) 
     for (list = list ? list : "auto"; list;) {
         an_choice choice;
         AN_TRY(next_name(&list, &choice, error));
-        const char *automatic = strcmp(choice.name, "auto") == 0 ? an_backend_auto() : NULL;
+        bool is_auto = strcmp(choice.name, "auto") == 0;
+        an_record record = is_auto ? an_record_read() : (an_record){0};
+        const char *automatic = !is_auto ? NULL : record.automatic[0] ? record.automatic : "cpu";
         if (!automatic) AN_TRY(add_choice(choices, &choice, error));
         while (automatic) {
             AN_TRY(next_name(&automatic, &choice, error));

@@ -9,6 +9,7 @@ typedef struct {
     char name[128];
     const an_backend *backend; /* NULL if it cannot run here */
     an_error failure;
+    an_exec_info info; /* of a language model, once it has been loaded there */
 } an_choice;
 
 typedef struct {

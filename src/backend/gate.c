@@ -1,5 +1,8 @@
 #include "backend/gate.h"
 
+#include <stdlib.h>
+
+#include "backend/record.h"
 #include "ir/passes.h"
 #include "mil/lint.h"
 
@@ -15,13 +18,21 @@ static void check_port(const an_func *func, const an_value *value, const char *r
     if (fault) an_diagnose(list, what, "the %s %.80s is %s, %s", role, value->name, an_type_format(type).text, fault);
 }
 
+/* A chip that is not an M counts as any, which gives it the M1's limits. */
+static an_target this_machine(void) {
+    an_identity id = an_identify();
+    long chip = strncmp(id.processor, "Apple M", 7) == 0 ? strtol(id.processor + 7, NULL, 10) : 0;
+    return (an_target){.chip = (int)chip, .macos = (int)strtol(id.system, NULL, 10), .managed = true};
+}
+
 static void lint(const an_func *func, const an_gate_request *request, bool for_ane, an_diagnostics *list) {
     if (!an_lint_general(func, list) || request->language) return;
     for (size_t i = 0; i < func->input_count; i++) check_port(func, func->inputs[i], "input", list);
     for (size_t i = 0; i < func->output_count; i++) check_port(func, func->outputs[i], "output", list);
     if (!for_ane) return;
-    an_lint_ane_program(func->program, (an_target){0}, list);
-    an_lint_ane(func, (an_target){0}, list);
+    an_target target = this_machine();
+    an_lint_ane_program(func->program, target, list);
+    an_lint_ane(func, target, list);
 }
 
 static an_code improve(an_func *func, an_error *error) {
@@ -47,7 +58,7 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
                 an_error *error) {
     *out = (an_compiled){0};
     const an_backend *backend = request->backend;
-    bool for_ane = strcmp(request->name, "ane") == 0 && !request->runner.verbatim;
+    bool for_ane = an_is_ane(request->name) && !request->runner.verbatim;
     lint(func, request, for_ane, list);
     AN_TRY(an_diagnostics_result(list, func->program, for_ane, error));
     if (!backend) return ANNEAL_OK;

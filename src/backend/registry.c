@@ -1,14 +1,20 @@
-/* registry.c: the backends, by name. */
-#include <string.h>
-
+/* registry.c: the backends, by name. Finding one loads its libraries, and calls nothing private. */
+#include "backend/ane/ane.h"
 #include "backend/cpu/cpu.h"
+#include "backend/mlx/mlx.h"
 
 an_code an_backend_find(const char *name, const an_backend **out, an_error *error) {
     *out = strcmp(name, an_cpu_backend.name) == 0 ? &an_cpu_backend : NULL;
     if (*out) return ANNEAL_OK;
-    if (strcmp(name, "ane") == 0 || strcmp(name, "mlx") == 0 || strncmp(name, "remote:", strlen("remote:")) == 0)
+    if (strcmp(name, "mlx") == 0) return an_mlx_find(out, error);
+    if (an_is_ane(name))
+#ifdef ANNEAL_NO_ANE
+        return an_fail(error, ANNEAL_UNAVAILABLE, "this build of anneal leaves the Neural Engine out");
+#else
+        return an_ane_find(name, out, error);
+#endif
+    if (strncmp(name, "remote:", strlen("remote:")) == 0)
         return an_fail(error, ANNEAL_UNAVAILABLE, "this version of anneal has no %s backend", name);
-    return an_fail(error, ANNEAL_INVALID, "there is no backend named \"%s\", expected cpu", name);
+    return an_fail(error, ANNEAL_INVALID,
+                   "there is no backend named \"%s\", expected cpu, ane, ane-prefill, mlx or auto", name);
 }
-
-const char *an_backend_auto(void) { return an_cpu_backend.name; }

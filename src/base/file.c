@@ -130,3 +130,11 @@ char *an_path_join(const char *folder, const char *name) {
     an_buffer_printf(&path, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/", name);
     return path.data;
 }
+
+char *an_absolute_path(const char *path) {
+    char here[4096];
+    if (path[0] != '/' && getcwd(here, sizeof here)) return an_path_join(here, path);
+    an_buffer copy = {0};
+    an_buffer_add_text(&copy, path);
+    return copy.data;
+}

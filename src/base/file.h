@@ -27,5 +27,7 @@ an_code an_write_file(const char *path, const void *bytes, size_t size, an_error
 /* Whether a path is relative, not empty and free of "..". Only its text is judged: symbolic links are followed, since a
  * Hugging Face snapshot is made of them. */
 bool an_path_stays_inside(const char *path);
+/* The same place, whatever the working folder later is. To be freed; NULL if memory ran out. */
+char *an_absolute_path(const char *path);
 /* "folder/name", to be freed; NULL if memory ran out. */
 char *an_path_join(const char *folder, const char *name);

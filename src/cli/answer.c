@@ -83,11 +83,14 @@ static json_t *result_json(const anneal_result *result, bool with_logprobs, doub
                               result->drafted_tokens, "accepted_tokens", result->accepted_tokens);
     json_t *timings =
         json_pack("{s:f, s:f, s:f}", "load_s", load_s, "prefill_s", result->prefill_s, "decode_s", result->decode_s);
-    return json_pack("{s:s%, s:s%, s:o, s:s, s:o*, s:s, s:o, s:o, s:o}", "text", result->text, result->text_length,
-                     "reasoning", result->reasoning, result->reasoning_length, "token_ids",
+    json_t *device = result->placement ? json_pack("{s:i, s:I, s:s}", "programs", result->device_programs, "calls",
+                                                   (json_int_t)result->device_calls, "placement", result->placement)
+                                       : NULL;
+    return json_pack("{s:s%, s:s%, s:o, s:s, s:o*, s:s, s:o, s:o*, s:o, s:o}", "text", result->text,
+                     result->text_length, "reasoning", result->reasoning, result->reasoning_length, "token_ids",
                      an_json_ids(result->tokens, result->token_count), "finish_reason",
                      anneal_finish_name(result->finish), "logprobs", logprobs, "backend", result->backend, "fallbacks",
-                     fallbacks_json(result), "usage", usage, "timings", timings);
+                     fallbacks_json(result), "device", device, "usage", usage, "timings", timings);
 }
 
 an_code an_answer(anneal_model *model, const anneal_request *request, const an_answer_options *options,

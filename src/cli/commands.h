@@ -9,6 +9,7 @@ int an_pull_main(char **arguments);
 int an_list_main(char **arguments);
 int an_tokenize_main(char **arguments);
 int an_bench_main(char **arguments);
+int an_doctor_main(char **arguments);
 int an_mil_main(char **arguments);
 
 typedef struct {

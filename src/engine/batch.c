@@ -8,13 +8,23 @@ enum { CHUNK_WHILE_DECODING = 64 }; /* prompt tokens in a step that others are w
 
 static size_t page_tokens(const an_batch *batch) { return (size_t)batch->device->info.page_tokens; }
 
-an_code an_batch_init(an_batch *batch, const an_device *device, uint64_t cache_bytes, an_error *error) {
-    const an_exec_info *info = &device->info;
-    uint64_t limit = device->options.memory_limit, page_bytes = an_max(info->page_bytes, 1);
-    batch->device = device;
+static size_t page_limit(const an_device *device, const an_exec_info *info) {
+    uint64_t limit = device->options.memory_limit;
+    return (limit - an_min(limit, info->bytes)) / an_max(info->page_bytes, 1);
+}
+
+static void start_cache(an_batch *batch) {
+    const an_device *device = batch->device;
     batch->cache = (an_cache){.device = device,
-                              .page_limit = (limit - an_min(limit, info->bytes)) / page_bytes,
-                              .idle_limit = cache_bytes / page_bytes};
+                              .page_limit = page_limit(device, &device->info),
+                              .idle_limit = batch->cache_bytes / an_max(device->info.page_bytes, 1)};
+}
+
+an_code an_batch_init(an_batch *batch, an_device *device, uint64_t cache_bytes, an_error *error) {
+    const an_exec_info *info = &device->info;
+    batch->device = device;
+    batch->cache_bytes = cache_bytes;
+    start_cache(batch);
     batch->tokens = malloc((size_t)device->options.max_tokens * sizeof *batch->tokens);
     batch->scratch = an_pages_alloc((size_t)info->vocabulary * sizeof *batch->scratch, false);
     return batch->tokens && batch->scratch ? ANNEAL_OK : an_no_memory(error);
@@ -29,9 +39,9 @@ void an_batch_free(an_batch *batch) {
 }
 
 an_code an_batch_check_memory(const an_batch *batch, size_t tokens, an_error *error) {
-    const an_exec_info *info = &batch->device->info;
-    size_t pages = an_ceil_div(tokens, page_tokens(batch));
-    if (pages <= batch->cache.page_limit) return ANNEAL_OK;
+    const an_exec_info *info = &an_device_now(batch->device)->info;
+    size_t pages = an_ceil_div(tokens, (size_t)info->page_tokens);
+    if (pages <= page_limit(batch->device, info)) return ANNEAL_OK;
     return an_fail(error, ANNEAL_NO_MEMORY,
                    "this request needs %" PRIu64 " bytes (%" PRIu64 " for the model and the rest for %zu tokens), "
                    "and the memory limit is %" PRIu64 " bytes",
@@ -160,7 +170,34 @@ static void settle(an_batch *batch, const an_entry *entry, const an_span *span) 
                     sequence->path.length + (size_t)span->count - rejected);
 }
 
+static bool is_going_on(double fraction, void *user) {
+    (void)fraction;
+    return !atomic_load(&((const an_batch *)user)->stopping);
+}
+
+/* Every sequence keeps its tokens and gives up its pages, so the next backend carries on from where the text stands. */
+static void fall_back(an_batch *batch, const an_error *reason) {
+    for (an_sequence *sequence = batch->sequences; sequence; sequence = sequence->next)
+        an_cache_release(&batch->cache, &sequence->path, sequence->tokens.ids);
+    an_cache_clear(&batch->cache);
+    if (an_device_fall_back(batch->device, reason, is_going_on, batch, NULL) == ANNEAL_OK) start_cache(batch);
+}
+
+/* The last backend stays loaded, since its failure may pass. */
+static void fail_step(an_batch *batch, an_error *error) {
+    an_choices *choices = &batch->device->choices;
+    if (choices->count > 1) {
+        choices->items[choices->chosen].failure = *error;
+        (void)an_choices_fail(choices, error);
+    }
+    for (size_t i = 0; i < batch->entry_count; i++) batch->entries[i].sequence->error = *error;
+}
+
 void an_batch_step(an_batch *batch) {
+    const an_device *device = batch->device;
+    for (an_sequence *sequence = batch->sequences; sequence && !device->exec; sequence = sequence->next)
+        (void)an_choices_fail(&device->choices, &sequence->error);
+    if (!device->exec) return;
     plan(batch);
     if (!batch->entry_count) return;
     an_step step = {.tokens = batch->tokens,
@@ -171,13 +208,18 @@ void an_batch_step(an_batch *batch) {
                     .interrupted = is_unwanted,
                     .user = batch};
     an_error error = {0};
-    an_code code = batch->device->backend->step(batch->device->exec, &step, &error);
-    for (size_t i = 0; i < batch->entry_count && code != ANNEAL_CANCELLED; i++) {
-        if (code == ANNEAL_OK)
-            settle(batch, &batch->entries[i], &batch->spans[i]);
-        else
-            an_error_set(&batch->entries[i].sequence->error, code, "%s", error.message);
+    uint64_t calls = device->info.programs ? device->backend->describe(device->exec).calls : 0;
+    an_code code = device->backend->step(device->exec, &step, &error);
+    if (device->info.programs) calls = device->backend->describe(device->exec).calls - calls;
+    for (size_t i = 0; i < batch->entry_count; i++) {
+        batch->entries[i].sequence->device_calls += calls;
+        if (code == ANNEAL_OK) settle(batch, &batch->entries[i], &batch->spans[i]);
     }
+    if (code == ANNEAL_OK || code == ANNEAL_CANCELLED) return;
+    if (code != ANNEAL_INVALID && an_device_has_fallback(device))
+        fall_back(batch, &error);
+    else
+        fail_step(batch, &error);
 }
 
 void an_batch_sweep(an_batch *batch, an_sequence **done) {
@@ -190,6 +232,7 @@ void an_batch_sweep(an_batch *batch, an_sequence **done) {
             continue;
         }
         an_cache_release(&batch->cache, &sequence->path, sequence->tokens.ids);
+        sequence->backend = batch->device->choices.chosen;
         *link = sequence->next;
         sequence->next = *done;
         *done = sequence;

@@ -14,11 +14,12 @@ typedef struct {
 } an_entry;
 
 typedef struct {
-    const an_device *device;
+    an_device *device;
     an_cache cache;
     an_sequence *sequences; /* oldest first */
     atomic_bool stopping;   /* any thread may set it, to cancel everything */
     an_candidate *scratch;
+    uint64_t cache_bytes;
 
     /* The step being made */
     int32_t *tokens;
@@ -29,7 +30,7 @@ typedef struct {
 } an_batch;
 
 /* `batch` is zeroed; free it even if this fails. `cache_bytes` of 0 keeps nothing between requests. */
-an_code an_batch_init(an_batch *batch, const an_device *device, uint64_t cache_bytes, an_error *error);
+an_code an_batch_init(an_batch *batch, an_device *device, uint64_t cache_bytes, an_error *error);
 /* The batch must hold no sequence. It may be freed twice. */
 void an_batch_free(an_batch *batch);
 
@@ -37,7 +38,8 @@ void an_batch_free(an_batch *batch);
 an_code an_batch_check_memory(const an_batch *batch, size_t tokens, an_error *error);
 /* Takes a list of sequences. */
 void an_batch_add(an_batch *batch, an_sequence *sequences);
-/* Failures are recorded in the sequences that they touch. */
+/* A backend that fails gives way to the next in the list. Other failures are recorded in the sequences that they touch.
+ */
 void an_batch_step(an_batch *batch);
 /* Moves the sequences that have ended, failed or been cancelled to the front of the list `*done`. */
 void an_batch_sweep(an_batch *batch, an_sequence **done);

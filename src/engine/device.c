@@ -19,20 +19,42 @@ static an_code compile(const an_folder *folder, const an_backend *backend, const
     return code;
 }
 
-an_code an_device_open(an_device *device, const an_folder *folder, const an_compile_options *options, an_error *error) {
-    for (size_t i = 0; i < device->choices.count; i++) {
+static an_code open_from(an_device *device, size_t first, const an_compile_options *options, an_error *error) {
+    for (size_t i = first; i < device->choices.count; i++) {
         an_choice *choice = &device->choices.items[i];
         if (!choice->backend) continue;
-        an_code code = compile(folder, choice->backend, options, &device->exec, &choice->failure);
+        an_code code = compile(device->folder, choice->backend, options, &device->exec, &choice->failure);
         if (code == ANNEAL_CANCELLED) return an_fail(error, code, "the load was cancelled");
         if (code != ANNEAL_OK) continue;
         device->choices.chosen = i;
         device->backend = choice->backend;
-        device->options = *options;
-        device->info = choice->backend->describe(device->exec);
+        device->info = choice->info = choice->backend->describe(device->exec);
+        atomic_store(&device->current, i);
         return ANNEAL_OK;
     }
     return an_choices_fail(&device->choices, error);
+}
+
+an_code an_device_open(an_device *device, const an_folder *folder, const an_compile_options *options, an_error *error) {
+    device->folder = folder;
+    device->options = *options;
+    return open_from(device, 0, options, error);
+}
+
+bool an_device_has_fallback(const an_device *device) {
+    for (size_t i = device->choices.chosen + 1; i < device->choices.count; i++)
+        if (device->choices.items[i].backend) return true;
+    return false;
+}
+
+an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn going_on, void *user,
+                            an_error *error) {
+    device->choices.items[device->choices.chosen].failure = *reason;
+    an_device_close(device);
+    an_compile_options options = device->options;
+    options.progress = going_on;
+    options.progress_user = user;
+    return open_from(device, device->choices.chosen + 1, &options, error);
 }
 
 void an_device_close(an_device *device) {

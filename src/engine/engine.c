@@ -15,7 +15,7 @@ struct an_engine {
     an_batch batch;
 };
 
-an_code an_engine_new(const an_device *device, uint64_t cache_bytes, an_engine **out, an_error *error) {
+an_code an_engine_new(an_device *device, uint64_t cache_bytes, an_engine **out, an_error *error) {
     *out = NULL;
     an_engine *engine = malloc(sizeof *engine);
     if (!engine) return an_no_memory(error);

@@ -9,7 +9,7 @@
 typedef struct an_engine an_engine;
 
 /* The device must stay open until the engine has been stopped. `cache_bytes` of 0 keeps nothing between requests. */
-an_code an_engine_new(const an_device *device, uint64_t cache_bytes, an_engine **out, an_error *error);
+an_code an_engine_new(an_device *device, uint64_t cache_bytes, an_engine **out, an_error *error);
 /* Cancels every sequence, waits for the step under way, and frees the pages. Sequences can still be read. */
 void an_engine_stop(an_engine *engine);
 /* Nothing else may be using it, and its sequences must have been withdrawn. */

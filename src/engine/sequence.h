@@ -63,6 +63,8 @@ typedef struct an_sequence {
     an_piece *first, *last;
     size_t piece_count;
     size_t cached, made, drafted, accepted;
+    size_t backend;        /* the choice that it ended on */
+    uint64_t device_calls; /* made by the steps that it was in */
     double first_at, last_at;
     bool ended;
     anneal_finish finish;

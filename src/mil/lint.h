@@ -6,6 +6,9 @@
 typedef struct {
     int chip;  /* 1 to 5 for M1 to M5; 0 means any of them */
     int macos; /* the major version; 0 means any */
+    /* anneal itself makes the calls: it lays out surfaces, merges weights and retries, so rules about those do not
+     * apply. */
+    bool managed;
 } an_target;
 
 /* Faults on any backend: types, shapes, sizes past anneal's limits, and constants that are not finite. Says whether the

@@ -26,6 +26,7 @@ static void check_port(linter *l, const an_value *value, const char *role, an_pl
                   an_type_format(type).text);
         return;
     }
+    if (l->target.managed) return;
     size_t row = (size_t)(type->rank ? type->dims[type->rank - 1] : 1) * an_dtype_bits(type->dtype) / 8;
     if (row % ROW_BYTES)
         an_report(l->list, AN_RULE_ROW_STRIDE, l->func, place, "the %s %.80s has rows of %zu bytes", role, value->name,
@@ -43,6 +44,7 @@ static void check_ports(linter *l, an_value *const *values, size_t count, const 
     for (size_t i = 0; i < count; i++) {
         an_place place = values[i]->op ? values[i]->op->place : l->func->place;
         check_port(l, values[i], role, place);
+        if (l->target.managed) continue;
         if (an_value_from(values[i], AN_OP_IDENTITY))
             an_report(l->list, AN_RULE_OP_REJECTED, l->func, place, "the output %.80s is a final identity",
                       values[i]->name);
@@ -120,7 +122,7 @@ void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list) {
 
 void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list) {
     an_place top = {program->text != NULL, program->text != NULL};
-    if (program->minor_version && an_chip_up_to(target, 2))
+    if (!target.managed && program->minor_version && an_chip_up_to(target, 2))
         an_report(list, AN_RULE_DIALECT, NULL, top, "this is program(1.%d), with short scalar types",
                   program->minor_version);
     if (program->funcs->next && program->funcs->opset < 18)
@@ -129,6 +131,7 @@ void an_lint_ane_program(const an_program *program, an_target target, an_diagnos
     if (constants.failed) an_diagnose_no_memory(list);
     an_weight_totals totals = an_total_weights(&constants);
     free(constants.ops);
+    if (target.managed) totals.files = 1;
     if (totals.files > 1 && an_macos_from(target, 27))
         an_report(list, AN_RULE_MULTI_WEIGHT_FILE, NULL, top, "the program has %zu weight files", totals.files);
     if (totals.blobs > MOST_BLOBS && totals.files > 1)

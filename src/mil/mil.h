@@ -27,8 +27,8 @@ void an_mil_bind_memory(an_program *program, const anneal_weight_file *files, si
 an_code an_mil_print(const an_program *program, an_buffer *out, an_error *error);
 
 /* Builds one weight file of every bound blob, and of every long constant whose type the opset allows there, and points
- * their `blob` at their records in "@model_path/weights/weight.bin". Other constants become literals. `out` stays empty
- * if there is nothing to put in it. */
-an_code an_mil_merge_weights(an_program *program, an_buffer *out, an_error *error);
+ * their `blob` at their records in the file `name`. Other constants become literals. `out` stays empty if there is
+ * nothing to put in it. */
+an_code an_mil_merge_weights(an_program *program, const char *name, an_buffer *out, an_error *error);
 /* Merges the weights, and writes model.mil and weights/weight.bin into the folder, which is made if need be. */
 an_code an_mil_write(an_program *program, const char *folder, an_error *error);

@@ -8,7 +8,7 @@
 /* Longer constants go into the weight file, even if the text spelled them out. */
 enum { LONGEST_LITERAL = 256 };
 
-static an_code add_record(an_op *op, an_buffer *out, an_error *error) {
+static an_code add_record(an_op *op, const char *path, an_buffer *out, an_error *error) {
     static const char zeros[sizeof(an_blob_record)];
     const an_type *type = &op->results->type;
     if (!out->length) an_buffer_add(out, &(an_blob_header){.version = AN_BLOB_VERSION}, sizeof(an_blob_header));
@@ -22,17 +22,17 @@ static an_code add_record(an_op *op, an_buffer *out, an_error *error) {
     AN_TRY(an_data_read(&op->data, 0, out->data + out->length, size, error));
     out->length += size;
     ((an_blob_header *)(void *)out->data)->count++;
-    op->data.blob = (an_blob){AN_MODEL_PATH AN_MERGED_WEIGHTS, at};
+    op->data.blob = (an_blob){path, at};
     return ANNEAL_OK;
 }
 
-static an_code merge(const an_constants *constants, int opset, an_buffer *out, an_error *error) {
+static an_code merge(const an_constants *constants, int opset, const char *path, an_buffer *out, an_error *error) {
     for (size_t i = 0, end; i < constants->count; i = end) {
         for (end = i + 1; end < constants->count && an_constant_repeats(constants, end);) end++;
         an_op *op = constants->ops[i];
         const an_type *type = &op->results->type;
         if (opset >= an_blob_opset(type->dtype) && (op->data.blob.path || an_type_bytes(type) > LONGEST_LITERAL))
-            AN_TRY(add_record(op, out, error));
+            AN_TRY(add_record(op, path, out, error));
         else if (op->data.bytes || op->data.file)
             op->data.blob = (an_blob){0};
         else
@@ -42,12 +42,15 @@ static an_code merge(const an_constants *constants, int opset, an_buffer *out, a
     return ANNEAL_OK;
 }
 
-an_code an_mil_merge_weights(an_program *program, an_buffer *out, an_error *error) {
+an_code an_mil_merge_weights(an_program *program, const char *name, an_buffer *out, an_error *error) {
+    char *path = an_arena_alloc(&program->arena, sizeof AN_MODEL_PATH + strlen(name));
+    if (!path) return an_no_memory(error);
+    strcat(strcpy(path, AN_MODEL_PATH), name);
     int opset = INT32_MAX;
     for (const an_func *func = program->funcs; func; func = func->next)
         if (func->opset < opset) opset = func->opset;
     an_constants constants = an_list_constants(program, NULL);
-    an_code code = constants.failed ? an_no_memory(error) : merge(&constants, opset, out, error);
+    an_code code = constants.failed ? an_no_memory(error) : merge(&constants, opset, path, out, error);
     free(constants.ops);
     return code;
 }
@@ -70,7 +73,7 @@ static an_code check_not_source(const an_program *program, const char *text, con
 static an_code write_both(an_program *program, const char *text_path, const char *weights_path, an_error *error) {
     an_buffer text = {0}, weights = {0};
     an_code code = check_not_source(program, text_path, weights_path, error);
-    if (code == ANNEAL_OK) code = an_mil_merge_weights(program, &weights, error);
+    if (code == ANNEAL_OK) code = an_mil_merge_weights(program, AN_MERGED_WEIGHTS, &weights, error);
     if (code == ANNEAL_OK) code = an_mil_print(program, &text, error);
     if (code == ANNEAL_OK && weights.length) code = an_write_file(weights_path, weights.data, weights.length, error);
     if (code == ANNEAL_OK) code = an_write_file(text_path, text.data, text.length, error);

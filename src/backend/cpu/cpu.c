@@ -22,8 +22,9 @@ an_code an_cpu_kernels(const an_kernels **out, an_error *error) {
                    an_kernels_best(features)->name);
 }
 
-static void destroy(an_exec *exec) {
+void an_cpu_destroy(an_exec *exec) {
     if (!exec) return;
+    if (exec->offload) exec->offload->destroy(exec->offload);
     an_pool_free(exec->pool);
     for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) an_matrix_release(matrix);
     an_pages_free(exec->weights.start, exec->weights.size);
@@ -57,6 +58,12 @@ static void summarise(an_exec *exec) {
     info->free_tokens = (int32_t)an_max(exec->kernels->floats->rows / 2, 2);
     info->weight_bytes = exec->weights.size + exec->plan.arena.bytes;
     info->bytes = info->weight_bytes + exec->work.size + exec->sparse.size;
+    const an_offload *offload = exec->offload;
+    if (!offload) return;
+    info->bytes += offload->bytes;
+    info->programs = offload->programs;
+    if (!offload->fewest_rows) info->free_tokens = 16; /* lanes cost nothing, but the CPU's head and attention do */
+    memcpy(info->placement, offload->placement, sizeof info->placement);
 }
 
 static an_code check_limit(const an_exec *exec, an_error *error) {
@@ -106,48 +113,51 @@ static an_code build(an_exec *exec, const an_func *func, an_error *error) {
         return an_fail(error, ANNEAL_INVALID, "threads is %d, expected 1 to %d", exec->info.threads, AN_MAX_THREADS);
     AN_TRY(an_cpu_kernels(&exec->kernels, error));
     AN_TRY(an_plan_build(&exec->plan, func, options, error));
+    if (exec->offload) AN_TRY(an_load_offload(exec, error));
     an_exec_lay_out(exec);
     summarise(exec);
     AN_TRY(allocate(exec, error));
     return pack_weights(exec, error);
 }
 
-static an_code compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
+an_code an_cpu_compile_with(const an_func *func, const an_compile_options *options, an_offload *offload, an_exec **out,
+                            an_error *error) {
     *out = NULL;
     an_exec *exec = calloc(1, sizeof *exec);
+    if (!exec && offload) offload->destroy(offload);
     if (!exec) return an_no_memory(error);
+    exec->offload = offload;
     exec->options = *options;
     an_code code = build(exec, func, error);
     if (code == ANNEAL_OK)
         *out = exec;
     else
-        destroy(exec);
+        an_cpu_destroy(exec);
     return code;
 }
 
-static an_exec_info describe(const an_exec *exec) { return exec->info; }
+static an_code compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
+    return an_cpu_compile_with(func, options, NULL, out, error);
+}
 
-static an_code page_new(an_exec *exec, an_page **out, an_error *error) {
+an_exec_info an_cpu_describe(const an_exec *exec) { return exec->info; }
+
+an_code an_cpu_page_new(an_exec *exec, an_page **out, an_error *error) {
     *out = an_pages_alloc(exec->plan.page_bytes, true);
     return *out ? ANNEAL_OK : an_no_memory(error);
 }
 
-static void page_copy(an_exec *exec, an_page *to, const an_page *from, int32_t count) {
+void an_cpu_page_copy(an_exec *exec, an_page *to, const an_page *from, int32_t count) {
     for (const an_instruction *in = exec->plan.instructions; in < exec->plan.instructions + exec->plan.count; in++)
         if (in->action == AN_DO_ATTEND) an_copy_positions(in, (uint8_t *)to, (const uint8_t *)from, (size_t)count);
 }
 
-static void page_free(an_exec *exec, an_page *page) { an_pages_free(page, exec->plan.page_bytes); }
+void an_cpu_page_free(an_exec *exec, an_page *page) { an_pages_free(page, exec->plan.page_bytes); }
 
 const an_backend an_cpu_backend = {
     .name = "cpu",
     .runner = &an_cpu_runner,
     .supports = an_plan_supports,
     .compile = compile,
-    .destroy = destroy,
-    .describe = describe,
-    .step = an_run_step,
-    .page_new = page_new,
-    .page_copy = page_copy,
-    .page_free = page_free,
+    AN_CPU_EXEC_FUNCTIONS,
 };

@@ -1,7 +1,7 @@
 /* exec.h: a compiled function, and the parts of the CPU backend that run it. */
 #pragma once
 
-#include "backend/cpu/plan.h"
+#include "backend/cpu/offload.h"
 
 enum {
     AN_QUERY_ROWS = 48,          /* query rows that share one pass over a segment */
@@ -46,6 +46,10 @@ struct an_exec {
     uint8_t *chosen, *adjusted;
     an_scratch scratch[AN_MAX_THREADS];
 
+    an_offload *offload; /* or NULL */
+    float *offloaded;    /* the rows on their way there and back */
+    size_t offloaded_width;
+
     const an_step *step;
     size_t tokens;
     size_t vocabulary_in; /* tokens must be below this */
@@ -85,4 +89,6 @@ void an_copy_positions(const an_instruction *in, uint8_t *to, const uint8_t *fro
 
 void an_run_head(an_exec *exec, const an_instruction *in);
 
-an_code an_run_step(an_exec *exec, const an_step *step, an_error *error);
+/* Offers the products to `offload`, before anything is laid out. */
+an_code an_load_offload(an_exec *exec, an_error *error);
+an_code an_run_offloaded(an_exec *exec, const an_instruction *in, an_error *error);

@@ -23,6 +23,7 @@ typedef struct an_matrix {
     float *bounds;
     /* The copy holds each column times its gain, and takes each activation divided by it; NULL means ones. */
     const float *scan_gains;
+    bool elsewhere; /* another device holds it */
     struct an_matrix *next;
 } an_matrix;
 

@@ -33,6 +33,7 @@ static extents measure(const an_exec *exec) {
     }
     for (size_t i = 0; i < exec->plan.count; i++) {
         const an_instruction *in = &exec->plan.instructions[i];
+        if (in->group) most.width = an_max(most.width, in->products[0].matrix->k);
         if (in->out) most.width = an_max(most.width, in->out->width);
         if (in->action == AN_DO_HEAD) most.head = in->products[0].matrix;
         if (in->action != AN_DO_ATTEND) continue;
@@ -79,6 +80,7 @@ void an_exec_lay_out(an_exec *exec) {
     exec->panels = take(&work, panels, sizeof(uint32_t));
     exec->chosen = take(&work, panels, 1);
     exec->encoded = take(&work, rows, most.encoded_row);
+    exec->offloaded = take(&work, exec->offload ? exec->offload->lanes * exec->offloaded_width : 0, sizeof(float));
     exec->slots = take(&work, exec->plan.slot_floats, sizeof(float));
     exec->work.size = work.used;
 

@@ -57,6 +57,7 @@ typedef struct {
     an_slot *out; /* for all but AN_DO_MATMUL and AN_DO_HEAD */
     an_product products[AN_MAX_PRODUCTS];
     size_t product_count;
+    size_t group; /* from 1, if another device computes the products; otherwise 0 */
     const float *frequencies;
     float scale;
     size_t heads, kv_heads, head_size;

@@ -35,6 +35,10 @@ static an_code run_plan(an_exec *exec, const an_step *step, an_error *error) {
     for (size_t i = 0; i < exec->plan.count; i++) {
         if (step->interrupted && step->interrupted(step->user)) return an_fail(error, ANNEAL_CANCELLED, "cancelled");
         const an_instruction *in = &exec->plan.instructions[i];
+        if (in->group && an_slot_rows(exec, in->x.slot) >= exec->offload->fewest_rows) {
+            AN_TRY(an_run_offloaded(exec, in, error));
+            continue;
+        }
         switch (in->action) {
         case AN_DO_MATMUL:
         case AN_DO_GATED: an_run_matmul(exec, in); break;

@@ -1,0 +1,27 @@
+// swift-tools-version:5.9
+// libanneal from source. It needs `brew install jansson utf8proc pkgconf`; docs/embedding.md has the rest.
+import PackageDescription
+
+let withNeuralEngine = Context.environment["ANNEAL_ANE"] != "OFF"
+
+let package = Package(
+    name: "anneal",
+    platforms: [.macOS(.v13)],
+    products: [.library(name: "Anneal", targets: ["Anneal"])],
+    targets: [
+        .systemLibrary(name: "Jansson", path: "bindings/swift/Jansson", pkgConfig: "jansson", providers: [.brew(["jansson"])]),
+        .systemLibrary(name: "Utf8proc", path: "bindings/swift/Utf8proc", pkgConfig: "libutf8proc", providers: [.brew(["utf8proc"])]),
+        .target(
+            name: "Anneal",
+            dependencies: ["Jansson", "Utf8proc"],
+            path: ".",
+            exclude: ["src/backend/mlx/plugin"] + (withNeuralEngine ? [] : ["src/backend/ane"]),
+            sources: ["src/base", "src/kernels", "src/ir", "src/mil", "src/backend", "src/text", "src/model", "src/engine", "src/api"],
+            publicHeadersPath: "include",
+            // Flags that SwiftPM calls unsafe are allowed in a dependency that is pinned by revision.
+            cSettings: [.headerSearchPath("src"), .unsafeFlags(["-O3", "-ffp-contract=off"])]
+                + (withNeuralEngine ? [] : [.define("ANNEAL_NO_ANE")])
+        ),
+    ],
+    cLanguageStandard: .gnu11
+)

@@ -1,0 +1,283 @@
+/* runner.c: a MIL program on the device, wholly or not at all. */
+#include "backend/ane/runner.h"
+
+#include <stdlib.h>
+
+#include "backend/ane/device.h"
+#include "backend/cpu/cpu.h"
+#include "ir/builder.h"
+#include "ir/expand.h"
+#include "mil/port.h"
+
+/* The device's fp16 and its approximate activations stay within this share of an output's length. */
+static const double TOLERANCE = 0.05;
+
+typedef struct {
+    an_ane_program *program;
+    an_tensor *outputs; /* in the caller's types, which the device's need not be */
+    size_t output_count;
+    an_arena arena;
+} runnable;
+
+static bool refuse(const char *reason, an_error *why_not) {
+    an_error_set(why_not, ANNEAL_UNSUPPORTED, "%s", reason);
+    return false;
+}
+
+/* The gate has applied the known rules. Beyond those, Apple's compiler judges. */
+static bool supports(const an_op *op, an_error *why_not) {
+    if (an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE))
+        return refuse("it keeps no state; anneal mil port makes that an input and an output", why_not);
+    return op->kind == AN_OP_SWIGLU || !an_op_is(op->kind, AN_COMPOSITE) ||
+           refuse("it is no operation of MIL", why_not);
+}
+
+/* ---- Evaluating ---- */
+
+static size_t elements(const an_type *type) { return (size_t)an_type_elements(type, 0); }
+
+/* Between a dense tensor and the device's rows. The types differ if the program was ported to fp16. Gives whether every
+ * element is finite. */
+static bool transfer(const an_ane_port *port, uint8_t *device, an_dtype dtype, uint8_t *dense, int side) {
+    size_t width = port->sizes[AN_PORT_AXES - 1], size = an_dtype_bits(dtype) / 8;
+    bool finite = true;
+    for (size_t row = 0, rows = elements(&port->type) / width; row < rows; row++, dense += width * size) {
+        uint8_t *at = device;
+        for (size_t axis = AN_PORT_AXES - 1, rest = row; axis-- > 0; rest /= port->sizes[axis])
+            at += rest % port->sizes[axis] * port->strides[axis];
+        if (dtype == port->type.dtype) memcpy(side == AN_IN ? at : dense, side == AN_IN ? dense : at, width * size);
+        for (size_t i = 0; dtype != port->type.dtype && i < width; i++) {
+            if (side == AN_IN) an_element_set(port->type.dtype, at, i, an_element_get(dtype, dense, i));
+            if (side == AN_OUT) an_element_set(dtype, dense, i, an_element_get(port->type.dtype, at, i));
+        }
+        for (size_t i = 0; port->type.dtype == AN_FP16 && i < width; i++) finite &= (at[2 * i + 1] & 0x7C) != 0x7C;
+        for (size_t i = 0; port->type.dtype == AN_FP32 && i < width; i++)
+            finite &= isfinite(an_element_get(AN_FP32, at, i));
+    }
+    return finite;
+}
+
+/* NaN does not reliably pass through the device, so it is looked for on the way in too. `odd` is the first such tensor.
+ */
+static an_code exchange(const runnable *r, int side, const an_tensor *tensors, const char **odd, an_error *error) {
+    const an_ane_function *function = r->program->functions;
+    for (size_t i = 0; i < function->counts[side]; i++) {
+        const an_ane_port *port = &function->ports[side][i];
+        uint8_t *memory;
+        AN_TRY(an_ane_map(r->program, side, port->slot, &memory, error));
+        if (!transfer(port, memory, tensors[i].type.dtype, (uint8_t *)tensors[i].data, side) && !*odd)
+            *odd = port->name;
+        an_ane_unmap(r->program, side, port->slot);
+    }
+    return ANNEAL_OK;
+}
+
+static an_code run(const runnable *r, const an_tensor *inputs, const char **overflowed, an_error *error) {
+    const char *odd = *overflowed = NULL;
+    AN_TRY(exchange(r, AN_IN, inputs, &odd, error));
+    if (odd)
+        return an_fail(error, ANNEAL_INVALID,
+                       "the input %s holds a number that is not finite in the Neural Engine's type", odd);
+    AN_TRY(an_ane_evaluate(r->program, 0, error));
+    return exchange(r, AN_OUT, r->outputs, overflowed, error);
+}
+
+static an_code evaluate(an_runnable *handle, const an_evaluation *evaluation, an_error *error) {
+    const runnable *r = (runnable *)handle;
+    if (evaluation->interrupted && evaluation->interrupted(evaluation->user))
+        return an_fail(error, ANNEAL_CANCELLED, "the evaluation was cancelled");
+    const char *overflowed;
+    AN_TRY(run(r, evaluation->inputs, &overflowed, error));
+    if (overflowed)
+        return an_fail(
+            error, ANNEAL_BACKEND,
+            "the output %s is not finite: a sum overflows on the Neural Engine at 32,768, so scale the input down",
+            overflowed);
+    memcpy(evaluation->outputs, r->outputs, r->output_count * sizeof *r->outputs);
+    return evaluation->deliver ? evaluation->deliver(evaluation->user, error) : ANNEAL_OK;
+}
+
+/* ---- The check against the CPU ---- */
+
+static bool invent_inputs(const an_func *func, double size, an_arena *arena, an_tensor *inputs) {
+    for (size_t i = 0; i < func->input_count; i++) {
+        const an_type *type = &func->inputs[i]->type;
+        void *data = an_arena_alloc(arena, an_type_bytes(type));
+        if (!data) return false;
+        for (size_t j = 0; j < elements(type); j++) {
+            double wave = (double)((j + 977 * i) * 2654435761U >> 8 & 1023) / 1024;
+            an_element_set(type->dtype, data, j, an_dtype_is_float(type->dtype) ? size * (wave - 0.25) : wave < 0.5);
+        }
+        inputs[i] = (an_tensor){*type, data};
+    }
+    return true;
+}
+
+static bool agrees(const an_tensor *found, const an_tensor *expected) {
+    double size = 0, miss = 0;
+    for (size_t i = 0; i < elements(&found->type); i++) {
+        double right = an_element_get(expected->type.dtype, expected->data, i);
+        if (!isfinite(right)) continue;
+        size += right * right + 1e-6;
+        miss += pow(an_element_get(found->type.dtype, found->data, i) - right, 2);
+    }
+    return miss <= TOLERANCE * TOLERANCE * size;
+}
+
+/* Made-up inputs may overflow a sound program, so smaller ones are tried before it is blamed. */
+static an_code compare(const runnable *r, const an_func *func, an_runnable *cpu, an_arena *arena, an_error *error) {
+    an_tensor *inputs = an_arena_alloc(arena, (func->input_count + func->output_count) * sizeof *inputs),
+              *expected = inputs + func->input_count;
+    const char *overflowed = "";
+    for (int shift = 0; overflowed && shift <= 8; shift += 4) {
+        if (!inputs || !invent_inputs(func, ldexp(1, -shift), arena, inputs)) return an_no_memory(error);
+        AN_TRY(run(r, inputs, &overflowed, error));
+    }
+    AN_TRY(an_cpu_runner.evaluate(cpu, &(an_evaluation){.inputs = inputs, .outputs = expected}, error));
+    for (size_t i = 0; i < func->output_count; i++)
+        if (!agrees(&r->outputs[i], &expected[i]))
+            return an_fail(error, ANNEAL_BACKEND, "on a test input, the Neural Engine's %s differs from the CPU's",
+                           func->outputs[i]->name);
+    return ANNEAL_OK;
+}
+
+static an_code check_against_cpu(const runnable *r, const an_func *func, const an_runner_options *options,
+                                 an_error *error) {
+    for (const an_op *op = func->ops; op; op = op->next)
+        if (!an_cpu_runner.supports(op, NULL))
+            return an_fail(error, ANNEAL_UNSUPPORTED,
+                           "the CPU cannot check %s against the Neural Engine; --verbatim runs it unchecked",
+                           an_op_name(op));
+    an_runnable *cpu;
+    AN_TRY(an_cpu_runner.compile(func, options, &cpu, error));
+    an_arena arena = {0};
+    an_code code = compare(r, func, cpu, &arena, error);
+    an_arena_free(&arena);
+    an_cpu_runner.destroy(cpu);
+    return code;
+}
+
+/* ---- Compiling ---- */
+
+/* Undoes what the passes made and MIL lacks, or the device refuses. */
+static bool spell_out(an_builder *b, an_op *op, void *user) {
+    (void)user;
+    an_value *x = an_op_arg(op, "x"), *plain = NULL;
+    if (op->kind == AN_OP_SWIGLU)
+        plain = AN_BINARY(b, MUL, AN_EMIT(b, AN_OP_SILU, {"x", an_op_arg(op, "gate")}), an_op_arg(op, "up"));
+    if (op->kind == AN_OP_IDENTITY && an_dtype_is_float(x->type.dtype))
+        plain = AN_BINARY(b, MUL, x, an_scalar(b, x->type.dtype, 1));
+    if (plain) an_define(b, op->results, plain);
+    return plain != NULL;
+}
+
+typedef struct {
+    bool old_dialect, fp16_io;
+} form;
+
+static an_code load_form(runnable *r, const an_func *func, const an_route *route, form f, bool verbatim,
+                         an_error *error) {
+    an_program *source = an_program_new();
+    an_buffer notes = {0};
+    an_func *copy;
+    an_code code = source ? an_func_clone(func, source, &copy, error) : an_no_memory(error);
+    if (code == ANNEAL_OK) {
+        copy->name = "main";
+        source->minor_version = func->program->minor_version;
+        source->build_info = func->program->build_info;
+        source->build_info_count = func->program->build_info_count;
+    }
+    if (code == ANNEAL_OK && !verbatim) code = an_rewrite(copy, spell_out, NULL, error);
+    if (code == ANNEAL_OK && !verbatim)
+        code = an_mil_port(source, &(an_port_options){f.old_dialect ? 16 : 18, NULL, f.fp16_io}, &notes, error);
+    if (code == ANNEAL_OK && !verbatim) code = an_mil_rename_values(copy, error);
+    if (code == ANNEAL_OK) code = an_ane_load(route, source, !verbatim, &r->program, error);
+    an_buffer_free(&notes);
+    an_program_free(source);
+    return code;
+}
+
+static bool has_fp32(an_value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i]->type.dtype == AN_FP32) return true;
+    return false;
+}
+
+/* Forms that the device is known to refuse are passed over. The first refusal is the one reported. */
+static an_code load_any_form(runnable *r, const an_func *func, const an_record *known, an_error *error) {
+    static const form forms[] = {{false, false}, {false, true}, {true, false}, {true, true}};
+    bool wide = has_fp32(func->inputs, func->input_count) || has_fp32(func->outputs, func->output_count);
+    an_error first = {0}, failure;
+    for (const form *f = forms; f < forms + AN_COUNT(forms); f++) {
+        if ((known->old_dialect && !f->old_dialect) || (f->fp16_io ? !wide : wide && known->fp16_io)) continue;
+        an_code code = load_form(r, func, an_ane_route(known->ane_route), *f, false, &failure);
+        if (code == ANNEAL_OK) {
+            an_ane_learn(f->old_dialect, f->fp16_io);
+            return code;
+        }
+        if (code != ANNEAL_UNSUPPORTED) return an_fail(error, code, "%s", failure.message);
+        if (first.code == ANNEAL_OK) first = failure;
+    }
+    return an_fail(error, ANNEAL_UNSUPPORTED, "the Neural Engine refused the program in every form: %s", first.message);
+}
+
+static an_code check_ports(const an_func *func, an_error *error) {
+    if (!func->input_count || !func->output_count)
+        return an_fail(error, ANNEAL_UNSUPPORTED, "the Neural Engine needs an input and an output");
+    for (size_t i = 0; i < func->input_count + func->output_count; i++) {
+        bool is_output = i >= func->input_count;
+        const an_value *port = is_output ? func->outputs[i - func->input_count] : func->inputs[i];
+        bool computed = !is_output || (port->op && !an_value_is_constant(port));
+        for (size_t j = func->input_count; j < i; j++) computed &= func->outputs[j - func->input_count] != port;
+        if (an_type_elements(&port->type, 0) <= 0 || port->type.state || !computed)
+            return an_fail(
+                error, ANNEAL_UNSUPPORTED,
+                "the Neural Engine cannot pass %s: it needs tensors of fixed sizes, and each output computed once",
+                port->name);
+    }
+    return ANNEAL_OK;
+}
+
+static an_code build(runnable *r, const an_func *func, const an_runner_options *options, an_error *error) {
+    AN_TRY(check_ports(func, error));
+    r->outputs = an_arena_alloc(&r->arena, func->output_count * sizeof *r->outputs);
+    for (; r->outputs && r->output_count < func->output_count; r->output_count++) {
+        const an_type *type = &func->outputs[r->output_count]->type;
+        r->outputs[r->output_count] = (an_tensor){*type, an_arena_alloc(&r->arena, an_type_bytes(type))};
+        if (!r->outputs[r->output_count].data) break;
+    }
+    if (r->output_count < func->output_count) return an_no_memory(error);
+    an_record known;
+    AN_TRY(an_ane_enter(&known, error));
+    an_code code = options->verbatim ? load_form(r, func, an_ane_route(known.ane_route), (form){0}, true, error)
+                                     : load_any_form(r, func, &known, error);
+    an_ane_leave();
+    return code != ANNEAL_OK || options->verbatim ? code : check_against_cpu(r, func, options, error);
+}
+
+static void destroy(an_runnable *handle) {
+    runnable *r = (runnable *)handle;
+    if (!r) return;
+    an_ane_unload(r->program);
+    an_arena_free(&r->arena);
+    free(r);
+}
+
+static an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
+    *out = calloc(1, sizeof(runnable));
+    an_code code = *out ? build((runnable *)*out, func, options, error) : an_no_memory(error);
+    if (code == ANNEAL_OK) return code;
+    destroy(*out);
+    *out = NULL;
+    return code;
+}
+
+static void reset(an_runnable *handle) { (void)handle; }
+
+static an_runnable_info describe(const an_runnable *handle) {
+    const runnable *r = (const runnable *)handle;
+    char route = r->program->route->letter;
+    return (an_runnable_info){route == 'A' ? "route A" : route == 'B' ? "route B" : "route C", 1, r->arena.bytes};
+}
+
+const an_runner an_ane_runner = {supports, compile, evaluate, reset, describe, destroy};
