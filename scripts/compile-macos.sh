@@ -25,7 +25,7 @@ borrow cmocka cmocka.h
 flags=(-target aarch64-macos -std=gnu11 -O1 -g0 -Werror -Iinclude -Isrc -Itests -isystem "$out/include")
 while read -r flag; do flags+=("$flag"); done <cmake/flags.txt
 
-sources() { find src tests bench examples -name '*.c' ! -name 'drive_fail*'; }
+sources() { find src tests bench examples -name '*.c' ! -name 'drive_fail*' ! -path 'tests/double/*'; }
 sources | sed "s|/[^/]*$||; s|^|$out/|" | sort -u | xargs mkdir -p
 sources | xargs -P "$(getconf _NPROCESSORS_ONLN)" -I {} "$zig" cc "${flags[@]}" -c {} -o "$out/{}.o"
 echo "$(sources | wc -l) sources compile for arm64 macOS"

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 folders=(include src tests bench examples)
 failed=
 
-format() { find "${folders[@]}" -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror; }
+format() { find "${folders[@]}" -name '*.[ch]' -print0 -o -name '*.[ch]pp' -print0 | xargs -0 clang-format --dry-run --Werror; }
 
 tidy() {
     # One file a process: clang-tidy 14's analyzer carries state from one file into the next.

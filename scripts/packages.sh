@@ -2,7 +2,7 @@
 # Installs the system packages that the given groups need and this machine lacks: with apt, with Homebrew, or else by
 # naming them. A need is met by whatever passes its check, however it was installed.
 #
-# usage: scripts/packages.sh GROUP...     (build, python, lint, test, aarch64, simde, bench)
+# usage: scripts/packages.sh GROUP...     (build, python, lint, test, aarch64, simde, bench, mlx)
 set -euo pipefail
 exec >&2
 
@@ -43,13 +43,14 @@ check_group() {
     test)
         need libcmocka-dev cmocka library cmocka
         need graphviz graphviz program dot
+        need clang - program clang
         ;;
     aarch64)
         need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" - compiles aarch64-linux-gnu-gcc
         need qemu-user - program qemu-aarch64
         ;;
     simde) need libsimde-dev simde header simde/simde-common.h ;;
-    bench)
+    bench | mlx)
         check_group python
         need g++ - program "${CXX:-c++}"
         ;;

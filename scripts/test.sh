@@ -51,7 +51,7 @@ stage_python() {
 
 stage_lint() { scripts/lint.sh; }
 stage_macos() { scripts/compile-macos.sh; }
-stage_release() { compile build all && suites build ""; }
+stage_release() { compile build all && await_python && scripts/build-mlx.sh 2>&1 && suites build ""; }
 stage_asan() { compile build/asan all -DANNEAL_SANITIZE=address,undefined && suites build/asan "not heavy"; }
 stage_tsan() { compile build/tsan all -DANNEAL_SANITIZE=thread && suites build/tsan threads -E '^kernels_'; }
 
@@ -119,7 +119,7 @@ if [ $# = 0 ]; then
     done
 fi
 
-groups=(build python test)
+groups=(build python test mlx)
 for group in lint aarch64 simde; do if chosen $group; then groups+=("$group"); fi; done
 # Not captured like a stage, because sudo may ask for a password.
 scripts/packages.sh "${groups[@]}" || exit

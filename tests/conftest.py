@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.cache import ROOT, cached
+from support.double import Double
 from support.folders import tiny_folder
 
 
@@ -20,6 +21,26 @@ def from_hub(name: str) -> Path:
     if not all(isinstance(path, str) for path in paths):
         paths = [hf_hub_download(name, file) for file in files]
     return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory) -> None:
+    """What anneal has learnt about this machine must not change what `auto` means in a test."""
+    os.environ["ANNEAL_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def double(build: Path, tmp_path: Path) -> Double:
+    if not (build / "tests/anneal-double").is_file():
+        pytest.skip("the test double needs Linux, and a build with the Neural Engine")
+    return Double(build, tmp_path / "machine")
+
+
+@pytest.fixture(scope="session")
+def mlx(build: Path) -> None:
+    if not (build / "libanneal-mlx.so").is_file():
+        pytest.skip("this build has no MLX plug-in")
+    os.environ["ANNEAL_MLX_PLUGIN"] = str(build / "libanneal-mlx.so")  # the drivers lie in other folders
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 #include "ir/rules/rules.h"
 
-const char *const AN_LSTM_WEIGHTS[2][4] = {{"weight_ih", "weight_hh", "bias", "peephole"},
+const char *const an_lstm_weights[2][4] = {{"weight_ih", "weight_hh", "bias", "peephole"},
                                            {"weight_ih_back", "weight_hh_back", "bias_back", "peephole_back"}};
 
 an_code an_numbers_of(const an_op *op, const char *name, int count, int64_t otherwise, int64_t least, int64_t *out,

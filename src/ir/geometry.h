@@ -53,4 +53,4 @@ bool an_pair_of(const an_op *op, an_value *pair[2]);
 an_dtype an_arg_dtype(const an_op *op, const char *name, an_dtype otherwise);
 
 /* lstm: for each direction, the names of the input's weights, the state's, the bias and the peephole. */
-extern const char *const AN_LSTM_WEIGHTS[2][4];
+extern const char *const an_lstm_weights[2][4];

@@ -19,8 +19,19 @@ Code = IntEnum(
 
 
 class Client:
-    def __init__(self, program):
-        self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    def __init__(self, program, env=None):
+        self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        with self.process as process:
+            process.stdin.close()
+            try:
+                assert process.wait(60) == 0  # a sanitizer reports leaks and races here
+            finally:
+                process.kill()
 
     def attempt(self, op, **fields):
         print(json.dumps({"op": op, **fields}, default=str), file=self.process.stdin, flush=True)
@@ -75,14 +86,8 @@ class Client:
 
 @pytest.fixture
 def api(build):
-    client = Client(build / "tests/api/drive_api")
-    with client.process as process:
+    with Client(build / "tests/api/drive_api") as client:
         yield client
-        process.stdin.close()
-        try:
-            assert process.wait(60) == 0  # a sanitizer reports leaks and races here
-        finally:
-            process.kill()
 
 
 def call(op, **fields):

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/process.h"
 
 static anneal_model *model;
 static anneal_stream *streams[256];
@@ -123,6 +124,8 @@ static json_t *write_result(anneal_code code, anneal_result *result, const annea
                                "prompt_tokens", result->prompt_tokens, "cached_tokens", result->cached_tokens,
                                "completion_tokens", result->completion_tokens, "drafted", result->drafted_tokens,
                                "accepted", result->accepted_tokens, "seed", (json_int_t)result->seed);
+    json_object_set_new(answer, "placement", result->placement ? json_string(result->placement) : json_null());
+    json_object_set_new(answer, "device_calls", json_integer(result->device_calls));
     anneal_result_free(result);
     return answer;
 }
@@ -240,6 +243,9 @@ static json_t *dispatch(const char *op, const json_t *call, const anneal_request
     anneal_error error;
     anneal_result *result;
     if (!strcmp(op, "load")) return load(call);
+    if (!strcmp(op, "set_backends")) return outcome(anneal_set_backends(model, text(call, "backend"), &error), &error);
+    if (!strcmp(op, "resident"))
+        return json_pack("{si sI}", "code", ANNEAL_OK, "bytes", (json_int_t)an_resident_bytes());
     if (!strcmp(op, "describe")) return describe();
     if (!strcmp(op, "tokenize")) return tokenize(request);
     if (!strcmp(op, "detokenize")) return detokenize(request);

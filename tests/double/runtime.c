@@ -47,7 +47,6 @@ static struct library {
     {"/usr/lib/libSystem.B.dylib", system_symbols, false},
 };
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 void *__real_dlopen(const char *path, int flags), *__real_dlsym(void *handle, const char *name);
 void *__wrap_dlopen(const char *path, int flags), *__wrap_dlsym(void *handle, const char *name);
 
@@ -72,7 +71,6 @@ void *__wrap_dlsym(void *handle, const char *name) {
     }
     return __real_dlsym(handle, name);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 /* ---- Classes and methods ---- */
 

@@ -120,7 +120,6 @@ bool fails(const char *name, call_kind kind) {
 }
 
 /* The backend's waits between tries are counted, and not waited. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
 int __wrap_nanosleep(const struct timespec *wanted, struct timespec *left);
 int __wrap_nanosleep(const struct timespec *wanted, struct timespec *left) {
     (void)left;

@@ -101,7 +101,7 @@ uintptr_t an_send(const an_objc *objc, an_id receiver, an_message message, const
 #define AN_WORD(number) ((const void *)(uintptr_t)(number))
 #define AN_SEND_WORD(objc, receiver, ...) AN_SEND_LIST(objc, receiver, __VA_ARGS__, NULL)
 #define AN_SEND_LIST(objc, receiver, message, ...)                                                                     \
-    an_send(objc, receiver, AN_MSG_##message, (const void *[]){__VA_ARGS__})
+    an_send(objc, receiver, AN_MSG_##message, (const void *[8]){__VA_ARGS__})
 #define AN_SEND(...) ((an_id)AN_SEND_WORD(__VA_ARGS__))
 #define AN_ASK(...) ((uint8_t)AN_SEND_WORD(__VA_ARGS__) != 0) /* the rest of a BOOL's register is undefined */
 

@@ -139,7 +139,7 @@ AN_RULE(lstm) {
         an_expect(recurrent->rank == 2 && recurrent->dims[1] > 0, op, "weight_hh", "a matrix of a fixed size", error));
     int64_t hidden = recurrent->dims[1];
     int directions = strcmp(an_arg_string(op, "direction", ""), "bidirectional") == 0 ? 2 : 1;
-    for (int i = 0; i < directions; i++) AN_TRY(check_lstm_weights(op, AN_LSTM_WEIGHTS[i], hidden, error));
+    for (int i = 0; i < directions; i++) AN_TRY(check_lstm_weights(op, an_lstm_weights[i], hidden, error));
     result[0] =
         AN_TENSOR(x->dtype, an_arg_number(op, "output_sequence", 0) ? x->dims[0] : 1, x->dims[1], directions * hidden);
     result[1] = result[2] = AN_TENSOR(x->dtype, x->dims[1], directions * hidden);

@@ -61,7 +61,7 @@ static an_code compile(an_graph *g, an_node *node) {
                                              : AN_MAP_COPY;
     }
     for (size_t i = 0; i < 2 * plan->directions; i++) /* packed as a linear packs them */
-        AN_TRY(an_pack_arg(g, node, AN_LSTM_WEIGHTS[i / 2][i % 2], 2, arrange, &plan->packed[i / 2][i % 2]));
+        AN_TRY(an_pack_arg(g, node, an_lstm_weights[i / 2][i % 2], 2, arrange, &plan->packed[i / 2][i % 2]));
     return ANNEAL_OK;
 }
 
@@ -70,7 +70,7 @@ static an_code find_weights(an_graph *g, const an_node *node, size_t way, size_t
     if (packed) *out = *packed;
     if (packed) return ANNEAL_OK;
     size_t count;
-    AN_TRY(arrange(g, node, &an_cell_of(g, node->op, AN_LSTM_WEIGHTS[way][which])->view, out, &count));
+    AN_TRY(arrange(g, node, &an_cell_of(g, node->op, an_lstm_weights[way][which])->view, out, &count));
     return an_pack(g, out, count, false);
 }
 
@@ -114,8 +114,8 @@ static an_code run_direction(an_graph *g, const an_node *node, size_t way, const
     direction d = {g, plan, n, NULL};
     AN_TRY(find_weights(g, node, way, INPUT_WEIGHTS, &inputs.w));
     AN_TRY(find_weights(g, node, way, STATE_WEIGHTS, &recurrence.w));
-    AN_TRY(an_dense_arg(g, node->op, AN_LSTM_WEIGHTS[way][BIAS], &inputs.bias));
-    AN_TRY(an_dense_arg(g, node->op, AN_LSTM_WEIGHTS[way][PEEPHOLE], &d.peephole));
+    AN_TRY(an_dense_arg(g, node->op, an_lstm_weights[way][BIAS], &inputs.bias));
+    AN_TRY(an_dense_arg(g, node->op, an_lstm_weights[way][PEEPHOLE], &d.peephole));
     an_nest_add(&inputs.rows, (int64_t)(steps * batch), sizes->dims[2], 0, (int64_t)(4 * n));
     an_nest_add(&recurrence.rows, (int64_t)batch, (int64_t)width, 0, (int64_t)(4 * n));
     AN_TRY(an_multiply(g, &inputs));

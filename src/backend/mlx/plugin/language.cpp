@@ -52,8 +52,8 @@ array pick_rows(const Graph &g, const an_op *op) {
     array rows = g.arg(op, "indices");
     if (!packed) return mx::take(g.arg(op, "x"), rows, 0);
     Quantized w = quantized(g, packed);
-    return mx::dequantize(mx::take(w.codes, rows, 0), mx::take(w.scales, rows, 0), mx::take(w.biases, rows, 0), w.group,
-                          w.bits);
+    auto wide = [&](const array &x) { return mx::astype(mx::take(x, rows, 0), mx::float32); };
+    return mx::dequantize(mx::take(w.codes, rows, 0), wide(w.scales), wide(w.biases), w.group, w.bits);
 }
 
 array rotate(const Graph &g, const an_op *op) {
@@ -91,7 +91,7 @@ array attend(const Graph &g, const an_op *op, const an_step &step, std::vector<a
             mx::split(remember(op, span, stepped(fresh, 2, (int64_t)first, 1, span.count), written), 2, 0);
         parts.push_back(mx::fast::scaled_dot_product_attention(stepped(queries, 2, (int64_t)first, 1, span.count),
                                                                seen[0], seen[1], (float)an_arg_number(op, "scale", 1),
-                                                               span.count > 1 ? "causal" : ""));
+                                                               /* window */ -1, span.count > 1 ? "causal" : ""));
     }
     return mx::swapaxes(mx::concatenate(parts, 2), 1, 2);
 }

@@ -45,11 +45,10 @@ array convolve_transposed(const array &x, const array &weights, const an_window 
     return y;
 }
 
-/* A maximum or a sum can be taken over one axis after another. `inside` fills the padding, and `filler` lies beyond it.
- */
+/* A maximum or a sum can be taken over one axis after another. `inside` fills the padding. */
 array sweep(array x, const an_window &w, bool maximum, float inside) {
+    for (int i = 0; i < w.axes; i++) x = padded(x, 2 + i, w.before[i], w.after[i], inside);
     for (int i = 0; i < w.axes; i++) {
-        x = padded(x, 2 + i, w.before[i], w.after[i], inside);
         x = padded(x, 2 + i, 0, (w.out[i] - 1) * w.stride[i] + w.kernel[i] - x.shape(2 + i), maximum ? -INFINITY : 0);
         array y = stepped(x, 2 + i, 0, w.stride[i], w.out[i]);
         for (int64_t k = 1; k < w.kernel[i]; k++) {
@@ -129,7 +128,7 @@ void recur(Graph &g, const an_op *op) {
     std::vector<array> h = mx::split(g.wide(op, "initial_h"), ways, 1), c = mx::split(g.wide(op, "initial_c"), ways, 1),
                        sequences;
     for (int way = 0; way < ways; way++) {
-        const char *const *names = AN_LSTM_WEIGHTS[way];
+        const char *const *names = an_lstm_weights[way];
         array inputs = mx::matmul(g.wide(op, "x"), mx::transpose(g.wide(op, names[0]))),
               recurrent = mx::transpose(g.wide(op, names[1]));
         if (an_op_arg(op, names[2])) inputs = inputs + g.wide(op, names[2]);
