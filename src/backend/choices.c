@@ -45,6 +45,7 @@ an_code an_choices_read(an_choices *choices, const char *list, an_error *error) 
         AN_TRY(next_name(&list, &choice, error));
         bool is_auto = strcmp(choice.name, "auto") == 0;
         an_record record = is_auto ? an_record_read() : (an_record){0};
+        if (record.out_of_memory) return an_no_memory(error);
         const char *automatic = !is_auto ? NULL : record.automatic[0] ? record.automatic : "cpu";
         if (!automatic) AN_TRY(add_choice(choices, &choice, error));
         while (automatic) {

@@ -62,7 +62,7 @@ static an_record parse(json_t *root) {
                     "several_functions", &several, "auto", &automatic) != 0 ||
         version != RECORD_VERSION || strcmp(processor, id.processor) != 0 || strcmp(build, id.build) != 0)
         return (an_record){0};
-    an_record record = {(char)(an_is_among(route, "A B C") ? route[0] : 0), old_dialect, fp16_io, several, {0}};
+    an_record record = {(char)(an_is_among(route, "A B C") ? route[0] : 0), old_dialect, fp16_io, several, {0}, false};
     if (strlen(automatic) < sizeof record.automatic) strcpy(record.automatic, automatic);
     return record;
 }
@@ -72,9 +72,10 @@ an_record an_record_read(void) {
     an_buffer text = {0};
     json_t *root = NULL;
     json_error_t fault;
-    if (an_state_path(RECORD, &path, NULL) == ANNEAL_OK && an_read_text(path, LARGEST_RECORD, &text, NULL) == ANNEAL_OK)
-        (void)an_json_parse(text.data, text.length, 0, &root, &fault);
-    an_record record = root ? parse(root) : (an_record){0};
+    an_code code = an_state_path(RECORD, &path, NULL);
+    if (code == ANNEAL_OK) code = an_read_text(path, LARGEST_RECORD, &text, NULL);
+    if (code == ANNEAL_OK) code = an_json_parse(text.data, text.length, 0, &root, &fault);
+    an_record record = root ? parse(root) : (an_record){.out_of_memory = code == ANNEAL_NO_MEMORY};
     json_decref(root);
     an_buffer_free(&text);
     free(path);

@@ -14,6 +14,7 @@ typedef struct {
     char ane_route; /* 'A', 'B' or 'C'; 0 until one has been proved */
     bool old_dialect, fp16_io, several_functions;
     char automatic[128]; /* the list that "auto" stands for; "" until anneal doctor has timed a model */
+    bool out_of_memory;  /* so it could not be read */
 } an_record;
 
 /* Zeros if there is none, or it is of another machine or a later version of the format. */

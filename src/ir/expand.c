@@ -129,6 +129,7 @@ static an_code sparse_to_dense(const an_value *value, operand *in, void *to, an_
 /* `in` has the operands in the order of the table. */
 static an_code decompress(const an_value *value, operand *in, void *to, an_error *error) {
     bool is_mask = value == value->op->results;
+    if (!in->bytes) return an_fail(error, ANNEAL_INVALID, "it has no data");
     if (value->op->result_count == 2) AN_TRY(check_mask(&in[0], elements(&in[0].type), &in[1], error));
     switch (value->op->kind) {
     case AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE: affine(value, in, to); break;

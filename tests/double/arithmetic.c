@@ -67,7 +67,10 @@ void free_compiled(compiled *c) {
 #ifdef __x86_64__
 __attribute__((target("avx2")))
 #endif
-__attribute__((no_sanitize("address", "undefined", "thread"), optimize("O3"))) static void
+#ifndef __clang__
+__attribute__((optimize("O3")))
+#endif
+__attribute__((no_sanitize("address", "undefined", "thread"))) static void
 multiply(const float *w, const lanes *x, size_t depth, lanes *sums, lanes *bounds) {
     typedef int32_t bits __attribute__((vector_size(sizeof(lanes))));
     lanes sum[ROWS] = {0}, bound[ROWS] = {0};

@@ -149,12 +149,12 @@ static int64_t let_go(handle **held, kind its) {
     return 0;
 }
 
-#define RELEASES(R)                                                                                                    \
-    R(e5_compiler_config_options, CONFIG)                                                                              \
-    R(e5_compiler, COMPILER)                                                                                           \
-    R(e5_compiler_options, OPTIONS) R(program_library, LIBRARY) R(program_function, FUNCTION)                          \
-        R(precompiled_compute_op_create_options, SETTINGS) R(execution_stream_operation, OPERATION) R(io_port, PORT)   \
-            R(buffer_object, BUFFER) R(execution_stream, STREAM)
+// clang-format off
+#define RELEASES(R) \
+    R(e5_compiler_config_options, CONFIG) R(e5_compiler, COMPILER) R(e5_compiler_options, OPTIONS) \
+    R(program_library, LIBRARY) R(program_function, FUNCTION) R(precompiled_compute_op_create_options, SETTINGS) \
+    R(execution_stream_operation, OPERATION) R(io_port, PORT) R(buffer_object, BUFFER) R(execution_stream, STREAM)
+// clang-format on
 #define RELEASE(name, its)                                                                                             \
     static int64_t name##_release(handle **held) { return let_go(held, its); }
 RELEASES(RELEASE)

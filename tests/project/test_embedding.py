@@ -58,8 +58,9 @@ def test_the_module_maps_compile(tmp_path):
 
 
 def test_without_the_neural_engine_the_swift_sources_hold_no_private_name(build, tiny, tmp_path):
-    """Built by clang with the package's own flags, less optimisation."""
-    left_out = [ROOT / folder for folder in listed("exclude")]
+    """Built by clang with the package's own flags, less optimisation. The kernels are slow to compile, so are reused."""
+    left_out = [ROOT / folder for folder in [*listed("exclude"), "src/kernels"]]
+    kernels = list(build.glob("CMakeFiles/anneal_kernels.dir/src/kernels/*.o"))
     sources = [
         path
         for folder in listed("sources")
@@ -69,11 +70,18 @@ def test_without_the_neural_engine_the_swift_sources_hold_no_private_name(build,
     (tmp_path / "app.c").write_text(PROGRAM)
     flags = ["-std=gnu11", "-DANNEAL_NO_ANE", "-ffp-contract=off", f"-I{ROOT}/include", f"-I{ROOT}/src"]
     libraries = output("pkg-config", "--cflags", "--libs", "jansson", "libutf8proc").split()
-    output("clang", *flags, "app.c", *sources, *libraries, "-lm", "-pthread", "-o", "app", cwd=tmp_path)
+    output("clang", *flags, "app.c", *sources, *kernels, *libraries, "-lm", "-pthread", "-o", "app", cwd=tmp_path)
     assert PRIVATE.search((build / "libanneal.a").read_bytes())
     assert not PRIVATE.search((tmp_path / "app").read_bytes())
     assert output(tmp_path / "app", tiny, "cpu") == "loaded"
     assert "leaves the Neural Engine out" in output(tmp_path / "app", tiny, "ane")
+
+
+def test_the_docs_give_the_notice_in_both_languages(anneal):
+    quoted = re.findall(r"^> (.*)", (ROOT / "docs/embedding.md").read_text(), re.MULTILINE)
+    said = "".join(output(anneal, "doctor", "--backend=cpu", env={"LANG": language}) for language in ("en", "zh_CN"))
+    assert len(quoted) == 8
+    assert all(sentence in said for sentence in quoted)
 
 
 def test_the_static_bundle_needs_no_other_library(tiny, tmp_path):

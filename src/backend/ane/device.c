@@ -66,6 +66,7 @@ void an_ane_leave(void) {
 /* Failing to remember only means finding out again. */
 static void remember(void) {
     an_record record = an_record_read();
+    if (record.out_of_memory) return;
     memcpy(proved.automatic, record.automatic, sizeof record.automatic);
     (void)an_record_write(&proved, NULL);
 }

@@ -62,13 +62,13 @@ static void describe_device(an_buffer *notes) {
 an_code an_ane_probe(an_record *found, an_buffer *notes, an_error *error) {
     if (notes) describe_device(notes);
     an_error reasons = {0};
-    for (char letter = 'A'; letter <= 'C'; letter++) {
+    for (const char *letter = "ABC"; *letter; letter++) {
         an_error failure;
-        an_code code = try_route(an_ane_route(letter), found, notes, &failure);
+        an_code code = try_route(an_ane_route(*letter), found, notes, &failure);
         if (code == ANNEAL_OK) return code;
         if (code == ANNEAL_NO_MEMORY || an_courier_check(NULL) != ANNEAL_OK)
             return an_fail(error, code, "%s", failure.message);
-        an_error_set(&reasons, code, "%s%sroute %c: %.280s", reasons.message, letter > 'A' ? "; " : "", letter,
+        an_error_set(&reasons, code, "%s%sroute %c: %.280s", reasons.message, *letter > 'A' ? "; " : "", *letter,
                      failure.message);
     }
     return an_fail(error, ANNEAL_UNAVAILABLE, "no route to the Neural Engine works: %s", reasons.message);

@@ -264,8 +264,9 @@ static void destroy(an_runnable *handle) {
 }
 
 static an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
-    *out = calloc(1, sizeof(runnable));
-    an_code code = *out ? build((runnable *)*out, func, options, error) : an_no_memory(error);
+    runnable *r = calloc(1, sizeof *r);
+    *out = (an_runnable *)r;
+    an_code code = r ? build(r, func, options, error) : an_no_memory(error);
     if (code == ANNEAL_OK) return code;
     destroy(*out);
     *out = NULL;

@@ -172,7 +172,7 @@ static an_code examine(const settings *s, bool with_model, char **arguments, boo
         reports = an_json_push(reports, report);
     }
     an_record record = an_record_read();
-    an_code code = reports ? ANNEAL_OK : an_no_memory(error);
+    an_code code = reports && !record.out_of_memory ? ANNEAL_OK : an_no_memory(error);
     if (code == ANNEAL_OK && with_model && !s->load.backend) {
         order_backends(reports, &record);
         code = an_record_write(&record, error);

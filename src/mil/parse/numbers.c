@@ -85,7 +85,7 @@ uint64_t an_parse_integer(an_parser *p, an_dtype dtype) {
     const char *first = p->at + (negative || *p->at == '+'), *at = first;
     uint64_t magnitude = 0;
     for (; *at >= '0' && *at <= '9'; at++)
-        overflows |= __builtin_mul_overflow(magnitude, 10, &magnitude) |
+        overflows |= __builtin_mul_overflow(magnitude, 10, &magnitude) ||
                      __builtin_add_overflow(magnitude, (uint64_t)(*at - '0'), &magnitude);
     bool is_signed = an_dtype_is_signed(dtype);
     uint64_t most = UINT64_MAX >> (64 - an_dtype_bits(dtype) + is_signed);

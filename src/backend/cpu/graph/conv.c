@@ -186,7 +186,7 @@ static void add_overlaps(void *context, size_t pixel, size_t end, int thread) {
     const overlap *o = context;
     size_t width = o->channels * (size_t)o->window->groups;
     for (; pixel < end; pixel++) {
-        int64_t position[AN_MAX_SPATIAL];
+        int64_t position[AN_MAX_SPATIAL] = {0};
         size_t rest = pixel;
         for (int axis = o->window->axes; axis-- > 0; rest /= (size_t)o->window->out[axis])
             position[axis] = (int64_t)(rest % (size_t)o->window->out[axis]);

@@ -92,7 +92,7 @@ static an_code run(an_graph *g, an_node *node) {
     AN_TRY(with_contiguous_rows(g, &x, plan->axes.x_depth));
     an_gemm gemm = {.x = x.at,
                     .runs = 1,
-                    .w = y ? loose(&plan->axes, y) : *plan->packed,
+                    .w = plan->packed ? *plan->packed : loose(&plan->axes, y),
                     .out = out->view.at,
                     .round = an_is_half(out)};
     AN_TRY(an_dense_arg(g, node->op, "bias", &gemm.bias));

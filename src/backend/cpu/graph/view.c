@@ -180,6 +180,6 @@ void an_view_copy(const an_tensor_kernels *kernels, an_pool *pool, const an_view
     for (int i = 0; c.column_strides[FROM] > 1 && i < nest->depth; i++)
         if (nest->strides[i][FROM] == 1) rows = i;
     if (rows >= 0) c.rows = take_loop(nest, rows, c.row_strides);
-    c.bands = an_ceil_div(c.rows, BAND);
+    c.bands = an_max(an_ceil_div(c.rows, BAND), 1);
     an_in_parallel(pool, an_nest_count(nest) * c.bands, an_min(c.rows, BAND) * c.columns, copy_bands, &c);
 }

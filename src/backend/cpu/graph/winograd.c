@@ -88,7 +88,7 @@ static void multiply_planes(const job *j, size_t group, const float *spread, flo
     size_t k = j->w->k, width = j->kernels->width, panel_bytes = k * width * (j->w->half ? 2 : 4), steps = k / 4;
     const uint8_t *panel = j->w->panels + group * PLANES * (GROUP / width) * panel_bytes;
     an_tile_product product = {.runs = 1, .length = k, .offsets = &no_offset, .half = j->w->half, .columns = width};
-    product.ahead_step = an_min(an_ceil_div(panel_bytes, an_ceil_div(tiles, AN_PRODUCT_ROWS) * steps), 64);
+    product.ahead_step = an_min(an_ceil_div(panel_bytes, an_max(an_ceil_div(tiles, AN_PRODUCT_ROWS) * steps, 1)), 64);
     for (size_t plane = 0; plane < PLANES; plane++)
         for (size_t column = 0; column < GROUP; column += width, panel += panel_bytes) {
             product.w = panel;
