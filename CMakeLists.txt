@@ -45,11 +45,13 @@ find_package(Threads REQUIRED)
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
 set(library_dependencies PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
 if(APPLE)
-  set(program_dependencies curl edit) # part of the system
+  set(program_dependencies curl edit z) # part of the system
 else()
-  pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto)
+  pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto zlib)
   set(program_dependencies PkgConfig::CLI)
 endif()
+pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd)
+list(APPEND program_dependencies PkgConfig::HTTP)
 
 # ---- libanneal, static and shared, from one set of objects ----
 
@@ -71,8 +73,10 @@ set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERS
 
 # ---- Programs ----
 
-file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/cli/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/service/*.c src/server/*.c src/cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+include(cmake/Embed.cmake)
+embed(command_sources an_openapi_json src/server/openapi.json)
 add_library(anneal_commands STATIC ${command_sources})
 target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})
 add_executable(anneal src/cli/main.c)

@@ -20,6 +20,8 @@ borrow jansson jansson.h jansson_config.h
 borrow libutf8proc utf8proc.h
 borrow libcurl curl
 borrow libedit histedit.h editline
+borrow libmicrohttpd microhttpd.h
+borrow zlib zlib.h zconf.h
 borrow cmocka cmocka.h
 
 flags=(-target aarch64-macos -std=gnu11 -O1 -g0 -Werror -Iinclude -Isrc -Itests -isystem "$out/include")

@@ -32,6 +32,8 @@ check_group() {
         need libcurl4-openssl-dev - library libcurl
         need libedit-dev - library libedit
         need libssl-dev - library libcrypto
+        need zlib1g-dev - library zlib
+        need libmicrohttpd-dev libmicrohttpd library libmicrohttpd
         if [ -f /etc/debian_version ]; then need ca-certificates - test -s /etc/ssl/certs/ca-certificates.crt; fi
         ;;
     python) need python3-venv python python ;;
@@ -43,6 +45,8 @@ check_group() {
     test)
         need libcmocka-dev cmocka library cmocka
         need graphviz graphviz program dot
+        need curl - program curl
+        need jq jq program jq
         need clang - program clang
         ;;
     aarch64)
@@ -50,7 +54,11 @@ check_group() {
         need qemu-user - program qemu-aarch64
         ;;
     simde) need libsimde-dev simde header simde/simde-common.h ;;
-    bench | mlx)
+    bench)
+        check_group mlx
+        need wrk wrk program wrk
+        ;;
+    mlx)
         check_group python
         need g++ - program "${CXX:-c++}"
         ;;

@@ -3,17 +3,8 @@
 
 #include "api/arguments.h"
 #include "api/program.h"
-#include "backend/choices.h"
 #include "backend/gate.h"
 #include "mil/mil.h"
-
-typedef struct {
-    anneal_program_options options;
-    an_choices choices;
-    an_program *source;
-    an_func *func;
-    an_diagnostics reading, linting; /* the second, for the backend last tried */
-} compilation;
 
 static const char *keep(anneal_program *program, const char *text, bool *fine) {
     const char *copy = an_arena_copy(&program->arena, text, strlen(text));
@@ -21,7 +12,7 @@ static const char *keep(anneal_program *program, const char *text, bool *fine) {
     return copy;
 }
 
-static bool describe_warnings(anneal_program *program, const compilation *c) {
+static bool describe_warnings(anneal_program *program, const an_compilation *c) {
     size_t count = c->reading.count + c->linting.count;
     const anneal_warning **list = an_arena_alloc(&program->arena, count * sizeof(anneal_warning *));
     anneal_warning *warnings = an_arena_alloc(&program->arena, count * sizeof *warnings);
@@ -36,7 +27,7 @@ static bool describe_warnings(anneal_program *program, const compilation *c) {
     return fine;
 }
 
-static bool describe(anneal_program *program, const compilation *c) {
+static bool describe(anneal_program *program, const an_compilation *c) {
     anneal_program_info *info = &program->info;
     const an_choice *choices = c->choices.items;
     anneal_fallback *fallbacks = an_arena_alloc(&program->arena, c->choices.chosen * sizeof *fallbacks);
@@ -55,7 +46,7 @@ static bool describe(anneal_program *program, const compilation *c) {
 }
 
 /* The gate rewrites a function for one backend, so each gets a copy, in a program that borrows the source's text. */
-static an_code try_backend(compilation *c, const an_choice *choice, an_runnable **out, an_error *error) {
+static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnable **out, an_error *error) {
     an_program borrowed = {.path = c->source->path,
                            .text = c->source->text,
                            .text_length = c->source->text_length,
@@ -75,10 +66,10 @@ static an_code try_backend(compilation *c, const an_choice *choice, an_runnable 
 }
 
 /* A fault of the program itself would be the same on the next backend. */
-static an_code compile(compilation *c, anneal_program *program, an_error *error) {
+static an_code compile(an_compilation *c, anneal_program *program, an_error *error) {
     AN_TRY(an_diagnostics_result(&c->reading, c->source, false, error));
-    AN_TRY(an_choose_func(c->source, c->options.function, &c->func, error));
-    for (; c->choices.chosen < c->choices.count; c->choices.chosen++) {
+    if (!c->func) AN_TRY(an_choose_func(c->source, c->options.function, &c->func, error));
+    for (c->choices.chosen = 0; c->choices.chosen < c->choices.count; c->choices.chosen++) {
         an_choice *choice = &c->choices.items[c->choices.chosen];
         an_error failure;
         an_code code = try_backend(c, choice, &program->runnable, &failure);
@@ -92,23 +83,39 @@ static an_code compile(compilation *c, anneal_program *program, an_error *error)
     return an_choices_fail(&c->choices, error);
 }
 
-static an_code begin(compilation *c, const anneal_program_options *options, an_error *error) {
+static an_code begin(an_compilation *c, const anneal_program_options *options, an_error *error) {
     AN_TRY(an_read_program_options(options, &c->options, error));
-    return an_choices_read(&c->choices, c->options.backend, error);
+    return an_choices_read(&c->choices, c->options.backend, NULL, error);
 }
 
-/* `code` says how reading went. */
-static an_code finish(compilation *c, an_code code, anneal_program **out, an_error *error) {
-    anneal_program *program = code == ANNEAL_OK ? calloc(1, sizeof *program) : NULL;
-    if (program) program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (code == ANNEAL_OK) code = program ? compile(c, program, error) : an_no_memory(error);
+an_code an_compilation_parse(an_compilation *c, const char *text, size_t length, const anneal_weight_file *weights,
+                             size_t weight_count, an_error *error) {
+    AN_TRY(an_mil_parse(text, length, NULL, &c->source, &c->reading, error));
+    an_mil_bind_memory(c->source, weights, weight_count, &c->reading);
+    return ANNEAL_OK;
+}
+
+an_code an_compilation_run(an_compilation *c, anneal_program **out, an_error *error) {
+    anneal_program *program = *out = calloc(1, sizeof *program);
+    if (!program) return an_no_memory(error);
+    program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    an_code code = compile(c, program, error);
+    if (code == ANNEAL_OK) return code;
+    anneal_program_free(program);
+    *out = NULL;
+    return code;
+}
+
+void an_compilation_free(an_compilation *c) {
     an_diagnostics_free(&c->reading);
     an_diagnostics_free(&c->linting);
     an_program_free(c->source);
-    if (code == ANNEAL_OK)
-        *out = program;
-    else
-        anneal_program_free(program);
+}
+
+/* `code` says how reading went. */
+static an_code finish(an_compilation *c, an_code code, anneal_program **out, an_error *error) {
+    if (code == ANNEAL_OK) code = an_compilation_run(c, out, error);
+    an_compilation_free(c);
     return code;
 }
 
@@ -117,7 +124,7 @@ anneal_code anneal_program_compile(const char *path, const anneal_program_option
     AN_REQUIRE(out, error);
     *out = NULL;
     AN_REQUIRE(path, error);
-    compilation c = {0};
+    an_compilation c = {0};
     AN_TRY(begin(&c, options, error));
     return finish(&c, an_mil_read(path, &c.source, &c.reading, error), out, error);
 }
@@ -132,9 +139,7 @@ anneal_code anneal_program_compile_text(const char *text, size_t length, const a
     for (size_t i = 0; i < weight_count; i++)
         if (!weights[i].name || !weights[i].data)
             return an_fail(error, ANNEAL_INVALID, "weights[%zu] lacks its name or its data", i);
-    compilation c = {0};
+    an_compilation c = {0};
     AN_TRY(begin(&c, options, error));
-    an_code code = an_mil_parse(text, length, NULL, &c.source, NULL, error);
-    if (code == ANNEAL_OK) an_mil_bind_memory(c.source, weights, weight_count, &c.reading);
-    return finish(&c, code, out, error);
+    return finish(&c, an_compilation_parse(&c, text, length, weights, weight_count, error), out, error);
 }

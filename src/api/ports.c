@@ -1,5 +1,6 @@
 /* ports.c: a function's inputs and outputs as callers see them, and callers' tensors checked against them. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "api/program.h"
 
@@ -79,36 +80,51 @@ bool an_describe_ports(anneal_program *program, const an_func *func) {
 
 /* ---- Checking ---- */
 
-static an_type type_of_port(const anneal_port *port) {
+an_type an_type_of_port(const anneal_port *port) {
     an_type type = {.dtype = DTYPES[port->dtype], .rank = port->rank};
     for (int i = 0; i < port->rank; i++) type.dims[i] = port->shape[i] < 0 ? AN_UNKNOWN : port->shape[i];
     return type;
 }
 
-static an_code read_type(const anneal_tensor *tensor, an_type *out, an_error *error) {
+bool an_usual_type(const anneal_port *port, an_type *out) {
+    *out = an_type_of_port(port);
+    if (port->usual) memcpy(out->dims, port->usual, (size_t)port->rank * sizeof *out->dims);
+    return an_type_fits(out) && an_type_is_fixed(out);
+}
+
+void an_invent_elements(const an_type *type, void *data) {
+    for (size_t i = 0, count = (size_t)an_type_elements(type, 0); i < count; i++)
+        an_element_set(type->dtype, data, i, an_dtype_is_float(type->dtype) ? sin((double)i) : 1);
+}
+
+static an_code read_type(const anneal_tensor *tensor, bool planned, an_type *out, an_error *error) {
     if (!is_listed(tensor->dtype)) return an_fail(error, ANNEAL_INVALID, "%d is not a dtype", (int)tensor->dtype);
     if (tensor->rank < 0 || tensor->rank > AN_MAX_RANK || (tensor->rank && !tensor->shape))
         return an_fail(error, ANNEAL_INVALID, "it needs a rank from 0 to %d, and a shape", AN_MAX_RANK);
     *out = (an_type){.dtype = DTYPES[tensor->dtype], .rank = tensor->rank};
-    for (int i = 0; i < tensor->rank; i++)
-        if ((out->dims[i] = tensor->shape[i]) < 0)
+    for (int i = 0; i < tensor->rank; i++) {
+        if (tensor->shape[i] < 0 && !planned)
             return an_fail(error, ANNEAL_INVALID, "its size on axis %d is negative", i);
+        out->dims[i] = tensor->shape[i] < 0 ? AN_UNKNOWN : tensor->shape[i];
+    }
     if (!an_type_fits(out)) return an_fail(error, ANNEAL_LIMIT, "%s is too large", an_type_format(out).text);
+    if (planned) return ANNEAL_OK;
     if (tensor->byte_length != an_type_bytes(out))
         return an_fail(error, ANNEAL_INVALID, "it has %zu bytes, but %s takes %zu", tensor->byte_length,
                        an_type_format(out).text, an_type_bytes(out));
     return tensor->data || !tensor->byte_length ? ANNEAL_OK : an_fail(error, ANNEAL_INVALID, "its data is NULL");
 }
 
-static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor, an_tensor *out, an_error *error) {
-    AN_TRY(read_type(tensor, &out->type, error));
-    an_type wanted = type_of_port(port);
+static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor, bool planned, an_tensor *out,
+                            an_error *error) {
+    AN_TRY(read_type(tensor, planned, &out->type, error));
+    an_type wanted = an_type_of_port(port);
     if (!an_type_compatible(&out->type, &wanted))
         return an_fail(error, ANNEAL_INVALID, "it is %s, expected %s", an_type_format(&out->type).text,
                        an_type_format(&wanted).text);
     for (int i = 0; port->least && !port->choices && i < port->rank; i++) {
         int64_t size = tensor->shape[i];
-        bool small = size < port->least[i];
+        bool small = size >= 0 && size < port->least[i];
         if (small || (port->greatest[i] >= 0 && size > port->greatest[i]))
             return an_fail(error, ANNEAL_INVALID, "its size on axis %d is %" PRId64 ", expected at %s %" PRId64, i,
                            size, small ? "least" : "most", small ? port->least[i] : port->greatest[i]);
@@ -117,16 +133,16 @@ static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor
     return ANNEAL_OK;
 }
 
-static an_code check_choices(const anneal_program *program, an_error *error) {
+static an_code check_choices(const anneal_program *program, const an_tensor *bound, an_error *error) {
     const anneal_program_info *info = &program->info;
     size_t furthest = 0; /* the input that no choice got past */
     for (size_t choice = 0, more = 1; more; choice++) {
         size_t i = 0;
         for (more = 0; i < info->input_count; i++) {
             const anneal_port *port = info->inputs[i];
-            if (!port->choices) continue;
+            if (!port->choices || !an_type_is_fixed(&bound[program->slots[i]].type)) continue;
             more = choice + 1 < port->choice_count;
-            if (memcmp(port->choices[choice], program->inputs[program->slots[i]].type.dims,
+            if (memcmp(port->choices[choice], bound[program->slots[i]].type.dims,
                        (size_t)port->rank * sizeof(int64_t)) != 0)
                 break;
         }
@@ -134,7 +150,7 @@ static an_code check_choices(const anneal_program *program, an_error *error) {
         furthest = an_max(furthest, i);
     }
     return an_fail(error, ANNEAL_INVALID, "input %s: %s is not one of its enumerated shapes%s",
-                   info->inputs[furthest]->name, an_type_format(&program->inputs[program->slots[furthest]].type).text,
+                   info->inputs[furthest]->name, an_type_format(&bound[program->slots[furthest]].type).text,
                    furthest ? " that go with the other inputs'" : "");
 }
 
@@ -150,19 +166,31 @@ static an_code find_port(const anneal_program_info *info, const anneal_tensor *g
     return an_fail(error, ANNEAL_INVALID, "the function %s takes only %zu inputs", info->function, info->input_count);
 }
 
-an_code an_bind_inputs(anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
+static an_code bind(const anneal_program *program, const anneal_tensor *given, size_t count, bool planned,
+                    an_tensor *bound, an_error *error) {
     const anneal_program_info *info = &program->info;
-    for (size_t i = 0; i < info->input_count; i++) program->inputs[program->slots[i]].data = NULL;
+    for (size_t i = 0; i < info->input_count; i++) bound[program->slots[i]].data = NULL;
     for (size_t i = 0, port; i < count; i++) {
         AN_TRY(find_port(info, given, i, &port, error));
-        an_tensor *slot = &program->inputs[program->slots[port]];
+        an_tensor *slot = &bound[program->slots[port]];
         an_code code = slot->data ? an_fail(error, ANNEAL_INVALID, "it is given twice")
-                                  : check_tensor(info->inputs[port], &given[i], slot, error);
+                                  : check_tensor(info->inputs[port], &given[i], planned, slot, error);
         if (code != ANNEAL_OK) an_error_prefix(error, "input %s", info->inputs[port]->name);
         AN_TRY(code);
     }
     for (size_t i = 0; i < info->input_count; i++)
-        if (!program->inputs[program->slots[i]].data)
+        if (!bound[program->slots[i]].data)
             return an_fail(error, ANNEAL_INVALID, "the input %s is missing", info->inputs[i]->name);
-    return check_choices(program, error);
+    return check_choices(program, bound, error);
+}
+
+an_code an_bind_inputs(anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
+    return bind(program, given, count, false, program->inputs, error);
+}
+
+an_code an_check_inputs(const anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
+    an_tensor *bound = calloc(program->info.input_count + program->info.state_count + 1, sizeof *bound);
+    an_code code = bound ? bind(program, given, count, true, bound, error) : an_no_memory(error);
+    free(bound);
+    return code;
 }

@@ -55,6 +55,33 @@ static an_code deliver(void *user, an_error *error) {
     return *c->out ? ANNEAL_OK : an_no_memory(error);
 }
 
+an_code an_program_run(anneal_program *program, const anneal_tensor *inputs, size_t count, an_evaluation evaluation,
+                       an_error *error) {
+    evaluation.inputs = program->inputs;
+    evaluation.outputs = program->outputs;
+    pthread_mutex_lock(&program->lock);
+    an_code code = an_bind_inputs(program, inputs, count, error);
+    if (code == ANNEAL_OK) code = program->runner->evaluate(program->runnable, &evaluation, error);
+    pthread_mutex_unlock(&program->lock);
+    return code;
+}
+
+void an_program_forget(anneal_program *program, an_state **state) {
+    if (!program->info.state_count) return;
+    pthread_mutex_lock(&program->lock);
+    if (*state) program->runner->free_state(program->runnable, *state);
+    *state = NULL;
+    pthread_mutex_unlock(&program->lock);
+}
+
+uint64_t an_program_bytes(anneal_program *program, bool trim) {
+    pthread_mutex_lock(&program->lock);
+    if (trim && program->runner->trim) program->runner->trim(program->runnable);
+    uint64_t bytes = program->runner->describe(program->runnable).bytes;
+    pthread_mutex_unlock(&program->lock);
+    return bytes;
+}
+
 anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count,
                                     anneal_outputs **out, anneal_error *error) {
     AN_REQUIRE(out, error);
@@ -62,12 +89,8 @@ anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor
     AN_REQUIRE(program, error);
     if (input_count) AN_REQUIRE(inputs, error);
     call c = {program, atomic_load(&program->cancellations), out};
-    an_evaluation evaluation = {program->inputs, program->outputs, is_cancelled, deliver, &c};
-    pthread_mutex_lock(&program->lock);
-    an_code code = an_bind_inputs(program, inputs, input_count, error);
-    if (code == ANNEAL_OK) code = program->runner->evaluate(program->runnable, &evaluation, error);
-    pthread_mutex_unlock(&program->lock);
-    return code;
+    an_evaluation evaluation = {.interrupted = is_cancelled, .deliver = deliver, .user = &c, .state = &program->state};
+    return an_program_run(program, inputs, input_count, evaluation, error);
 }
 
 void anneal_outputs_free(anneal_outputs *outputs) { free(outputs); }
@@ -77,10 +100,7 @@ const anneal_program_info *anneal_program_describe(const anneal_program *program
 }
 
 void anneal_program_reset(anneal_program *program) {
-    if (!program) return;
-    pthread_mutex_lock(&program->lock);
-    program->runner->reset(program->runnable);
-    pthread_mutex_unlock(&program->lock);
+    if (program) an_program_forget(program, &program->state);
 }
 
 void anneal_program_cancel(anneal_program *program) {
@@ -89,6 +109,7 @@ void anneal_program_cancel(anneal_program *program) {
 
 void anneal_program_free(anneal_program *program) {
     if (!program) return;
+    anneal_program_reset(program);
     if (program->runner) program->runner->destroy(program->runnable);
     pthread_mutex_destroy(&program->lock);
     an_arena_free(&program->arena);

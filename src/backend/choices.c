@@ -17,12 +17,21 @@ static an_code next_name(const char **list, an_choice *choice, an_error *error) 
     return ANNEAL_OK;
 }
 
-static an_code add_choice(an_choices *choices, an_choice *choice, an_error *error) {
+static an_code find(an_choice *choice, const an_registry *registry) {
+    for (size_t i = 0; registry && i < registry->known.count; i++) {
+        if (strcmp(registry->known.items[i].name, choice->name) != 0) continue;
+        *choice = registry->known.items[i];
+        return choice->backend ? ANNEAL_OK : ANNEAL_UNAVAILABLE;
+    }
+    return an_backend_find(choice->name, &choice->backend, &choice->failure);
+}
+
+static an_code add_choice(an_choices *choices, an_choice *choice, const an_registry *registry, an_error *error) {
     for (size_t i = 0; i < choices->count; i++)
         if (strcmp(choices->items[i].name, choice->name) == 0) return ANNEAL_OK;
     if (choices->count == AN_MAX_BACKENDS)
         return an_fail(error, ANNEAL_LIMIT, "the backend list has more than %d names", AN_MAX_BACKENDS);
-    an_code code = an_backend_find(choice->name, &choice->backend, &choice->failure);
+    an_code code = find(choice, registry);
     if (code != ANNEAL_OK && code != ANNEAL_UNAVAILABLE) return an_fail(error, code, "%s", choice->failure.message);
     if (code != ANNEAL_OK) choice->backend = NULL;
     choices->items[choices->count++] = *choice;
@@ -39,18 +48,33 @@ an_code an_choices_fail(const an_choices *choices, an_error *error) {
     return an_fail(error, all.code, "%s", all.message);
 }
 
-an_code an_choices_read(an_choices *choices, const char *list, an_error *error) {
+static an_record read_record(void) {
+    an_record record = an_record_read();
+    if (!record.automatic[0]) strcpy(record.automatic, "cpu");
+    return record;
+}
+
+an_code an_registry_build(an_registry *registry, an_error *error) {
+    an_record record = read_record();
+    *registry = (an_registry){0};
+    if (record.out_of_memory) return an_no_memory(error);
+    _Static_assert(sizeof registry->automatic == sizeof record.automatic, "one is a copy of the other");
+    memcpy(registry->automatic, record.automatic, sizeof record.automatic);
+    return an_choices_read(&registry->known, "cpu,mlx,ane,ane-prefill", NULL, error);
+}
+
+an_code an_choices_read(an_choices *choices, const char *list, const an_registry *registry, an_error *error) {
     for (list = list ? list : "auto"; list;) {
         an_choice choice;
         AN_TRY(next_name(&list, &choice, error));
         bool is_auto = strcmp(choice.name, "auto") == 0;
-        an_record record = is_auto ? an_record_read() : (an_record){0};
+        an_record record = is_auto && !registry ? read_record() : (an_record){0};
         if (record.out_of_memory) return an_no_memory(error);
-        const char *automatic = !is_auto ? NULL : record.automatic[0] ? record.automatic : "cpu";
-        if (!automatic) AN_TRY(add_choice(choices, &choice, error));
+        const char *automatic = !is_auto ? NULL : registry ? registry->automatic : record.automatic;
+        if (!automatic) AN_TRY(add_choice(choices, &choice, registry, error));
         while (automatic) {
             AN_TRY(next_name(&automatic, &choice, error));
-            AN_TRY(add_choice(choices, &choice, error));
+            AN_TRY(add_choice(choices, &choice, registry, error));
         }
     }
     return ANNEAL_OK;

@@ -18,7 +18,16 @@ typedef struct {
     size_t chosen; /* those before it were passed over */
 } an_choices;
 
-/* Reads a list such as "ane,cpu" into zeroed choices; NULL means "auto". Fails if a name is unknown. */
-an_code an_choices_read(an_choices *choices, const char *list, an_error *error);
+/* Every backend of this machine, and what "auto" means, as they were found at one time. */
+typedef struct {
+    an_choices known;
+    char automatic[128];
+} an_registry;
+
+an_code an_registry_build(an_registry *registry, an_error *error);
+
+/* Reads a list such as "ane,cpu" into zeroed choices; NULL means "auto". Fails if a name is unknown. Without a registry
+ * the backends are looked for now. */
+an_code an_choices_read(an_choices *choices, const char *list, const an_registry *registry, an_error *error);
 /* Fails with every reason, under the code of the last backend that could be tried. */
 an_code an_choices_fail(const an_choices *choices, an_error *error);

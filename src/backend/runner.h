@@ -10,8 +10,10 @@ typedef struct {
     const void *data;
 } an_tensor;
 
-/* A compiled function with its state. It keeps no reference to the program or its files. */
+/* A compiled function. It keeps no reference to the program or its files. */
 typedef struct an_runnable an_runnable;
+/* What its states hold for one user, so that several can share a runnable. NULL stands for zeros. */
+typedef struct an_state an_state;
 
 typedef struct {
     int32_t threads;       /* 0 means the machine's fast cores */
@@ -37,6 +39,7 @@ typedef struct {
      */
     an_code (*deliver)(void *user, an_error *error);
     void *user;
+    an_state **state; /* read, and on success replaced; with NULL the states begin as zeros and are forgotten */
 } an_evaluation;
 
 typedef struct {
@@ -45,7 +48,9 @@ typedef struct {
     an_code (*compile)(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error);
     /* If it fails or is interrupted, the state is as it was. */
     an_code (*evaluate)(an_runnable *runnable, const an_evaluation *evaluation, an_error *error);
-    void (*reset)(an_runnable *runnable); /* zeroes the state */
+    /* Every state must be freed before its runnable. NULL if the backend takes no function that has one. */
+    void (*free_state)(an_runnable *runnable, an_state *state);
+    void (*trim)(an_runnable *runnable); /* frees the memory kept for the next evaluation; may be NULL */
     an_runnable_info (*describe)(const an_runnable *runnable);
     void (*destroy)(an_runnable *runnable); /* accepts NULL */
 } an_runner;

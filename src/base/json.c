@@ -69,3 +69,32 @@ an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **ou
     /* Bad text is read again alone, for a message with its own lines and columns. */
     return *out ? ANNEAL_OK : parse((feed){text, length, 0, 0, false}, flags, out, fault);
 }
+
+json_t *an_json_push(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *an_json_put(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *an_json_sizes(const int64_t *sizes, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++) list = an_json_push(list, json_integer(sizes[i]));
+    return list;
+}
+
+static int add_text(const char *text, size_t length, void *out) {
+    an_buffer_add(out, text, length);
+    return 0;
+}
+
+void an_json_write(an_buffer *out, json_t *value) {
+    if (json_dump_callback(value, add_text, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) != 0)
+        out->failed = true;
+    json_decref(value);
+}

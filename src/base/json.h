@@ -1,9 +1,19 @@
-/* json.h: jansson's parser, made safe when memory runs out. */
+/* json.h: jansson's parser, made safe when memory runs out, and ways to build values that need one check, at the end.
+ */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/memory.h"
 
 /* As json_loadb. Gives ANNEAL_NO_MEMORY, or ANNEAL_INVALID with the place and the reason in `fault`. */
 an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault);
+
+/* These add a value and return the container. If either is NULL, or memory runs out, they release both and return NULL.
+ */
+json_t *an_json_push(json_t *array, json_t *item);
+json_t *an_json_put(json_t *object, const char *key, json_t *value);
+json_t *an_json_sizes(const int64_t *sizes, int count);
+
+/* Adds compact text, and releases the value. A NULL value fails the buffer. */
+void an_json_write(an_buffer *out, json_t *value);

@@ -11,6 +11,7 @@ int an_tokenize_main(char **arguments);
 int an_bench_main(char **arguments);
 int an_doctor_main(char **arguments);
 int an_mil_main(char **arguments);
+int an_serve_main(char **arguments);
 
 typedef struct {
     const char *name; /* NULL ends a table */

@@ -53,12 +53,6 @@ an_code an_print_json(json_t *value, an_error *error) {
     return ANNEAL_OK;
 }
 
-json_t *an_json_push(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0) return array;
-    json_decref(array);
-    return NULL;
-}
-
 json_t *an_json_ids(const int32_t *ids, size_t count) {
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++) array = an_json_push(array, json_integer(ids[i]));

@@ -1,10 +1,10 @@
 /* console.h: the standard streams. Results go to standard output; progress and errors go to standard error. */
 #pragma once
 
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 
 /* One line on standard error, after "anneal: ". */
@@ -18,8 +18,6 @@ void an_write_text(FILE *to, const char *text, size_t length);
 
 /* Prints `value` on one line and releases it. NULL stands for a value that could not be built. */
 an_code an_print_json(json_t *value, an_error *error);
-/* Appends `item` and returns the array. If either is NULL, or memory runs out, it releases both and returns NULL. */
-json_t *an_json_push(json_t *array, json_t *item);
 json_t *an_json_ids(const int32_t *ids, size_t count);
 
 /* "270.5 MB". */

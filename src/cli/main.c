@@ -12,6 +12,7 @@ static const an_command commands[] = {
     {"tokenize", an_tokenize_main, "print the token ids of standard input"},
     {"bench", an_bench_main, "measure prefill and decode speed"},
     {"mil", an_mil_main, "check, port and run MIL programs"},
+    {"serve", an_serve_main, "share this machine over HTTP"},
     {"doctor", an_doctor_main, "find out what this machine can run, and why not"},
     {0},
 };

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -134,6 +135,27 @@ static an_code take_option(const an_syntax *syntax, char ***cursor, an_error *er
     return code;
 }
 
+/* An empty value is read like any other: a key that a script failed to fill in must not pass for no key. */
+static an_code take_variable(const an_option *option, void *field, an_error *error) {
+    char name[64];
+    (void)snprintf(name, sizeof name, "ANNEAL_%s", option->name);
+    for (char *c = name; *c; c++) *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    const char *text = getenv(name);
+    if (!text || (!option->value && (!*text || an_is_among(text, "0 false no")))) return ANNEAL_OK;
+    an_code code = option->value || an_is_among(text, "1 true yes")
+                       ? option->read(option, option->value ? text : NULL, field, error)
+                       : an_fail(error, ANNEAL_INVALID, "expected 1 or 0");
+    if (code != ANNEAL_OK) an_error_prefix(error, "%s '%.100s'", name, text);
+    return code;
+}
+
+static an_code take_environment(const an_syntax *syntax, an_error *error) {
+    for (size_t i = 0; syntax->from_environment && i < AN_MAX_GROUPS && syntax->groups[i].title; i++)
+        for (const an_option *option = syntax->groups[i].options; option->name; option++)
+            AN_TRY(take_variable(option, (char *)syntax->groups[i].fields + option->offset, error));
+    return ANNEAL_OK;
+}
+
 /* No option's name holds a space, so a prompt such as "- milk\n- eggs" or "-1 + 2" needs no "--" before it. */
 static bool is_option(const char *word) {
     char after_name = word[strcspn(word, "= \n")];
@@ -143,6 +165,7 @@ static bool is_option(const char *word) {
 static an_code parse(const an_syntax *syntax, char **arguments, const char **operands, bool *help, an_error *error) {
     size_t count = 0;
     bool options_ended = false;
+    AN_TRY(take_environment(syntax, error));
     for (char **cursor = arguments; *cursor && !*help; cursor++) {
         const char *word = *cursor;
         if (options_ended || !is_option(word)) {

@@ -38,6 +38,7 @@ typedef struct {
     const char *operands[AN_MAX_OPERANDS]; /* their names */
     size_t required;                       /* how many of them must be given */
     an_option_group groups[AN_MAX_GROUPS];
+    bool from_environment; /* --some-name defaults to $ANNEAL_SOME_NAME */
 } an_syntax;
 
 /* Fills the groups' fields, and `operands` with as many as were given. Returns false if the command should end with

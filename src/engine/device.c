@@ -3,7 +3,7 @@
 #include "backend/gate.h"
 
 an_code an_device_choose(an_device *device, const char *list, an_error *error) {
-    AN_TRY(an_choices_read(&device->choices, list, error));
+    AN_TRY(an_choices_read(&device->choices, list, NULL, error));
     for (size_t i = 0; i < device->choices.count; i++)
         if (device->choices.items[i].backend) return ANNEAL_OK;
     return an_choices_fail(&device->choices, error);

@@ -71,14 +71,35 @@ static an_code hash_file(const an_file *file, bool git, unsigned char *digest, a
     return code;
 }
 
+static an_sha256 spell(const unsigned char *digest) {
+    an_sha256 hex;
+    for (size_t i = 0; i < AN_HUB_SHA256 / 2; i++) (void)snprintf(hex.text + 2 * i, 3, "%02x", digest[i]);
+    return hex;
+}
+
+an_code an_hash_parts(const an_part *parts, size_t count, an_sha256 *out, an_error *error) {
+    enum { BLOCK = 1 << 20 }; /* CommonCrypto counts in 32 bits */
+    hasher hash;
+    if (!hasher_start(&hash, false))
+        return an_fail(error, ANNEAL_UNAVAILABLE, "the system's hash library did not start");
+    bool hashed = true;
+    for (const an_part *part = parts; part < parts + count; part++) {
+        hashed &= hasher_add(&hash, &part->size, sizeof part->size);
+        for (size_t at = 0; at < part->size; at += BLOCK)
+            hashed &= hasher_add(&hash, (const char *)part->bytes + at, an_min(BLOCK, part->size - at));
+    }
+    unsigned char digest[AN_HUB_SHA256 / 2];
+    if (!hasher_finish(&hash, digest) || !hashed) return an_fail(error, ANNEAL_UNAVAILABLE, "hashing failed");
+    *out = spell(digest);
+    return ANNEAL_OK;
+}
+
 an_code an_hub_check_digest(const char *path, const char *tag, bool *matches, an_error *error) {
     an_file *file;
     AN_TRY(an_file_open(path, &file, error));
     unsigned char digest[AN_HUB_SHA256 / 2] = {0};
     an_code code = hash_file(file, strlen(tag) == AN_HUB_COMMIT, digest, error);
     an_file_close(file);
-    char hex[AN_HUB_SHA256 + 1];
-    for (size_t i = 0; i < sizeof digest; i++) (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    *matches = code == ANNEAL_OK && strncmp(hex, tag, strlen(tag)) == 0;
+    *matches = code == ANNEAL_OK && strncmp(spell(digest).text, tag, strlen(tag)) == 0;
     return code;
 }

@@ -5,3 +5,15 @@
 
 /* Whether the file has the hash `tag`, whose length says which kind it is. */
 an_code an_hub_check_digest(const char *path, const char *tag, bool *matches, an_error *error);
+
+typedef struct {
+    const void *bytes;
+    size_t size;
+} an_part;
+
+typedef struct {
+    char text[AN_HUB_SHA256 + 1];
+} an_sha256;
+
+/* Of each part's size and bytes, so that moving a boundary changes it. */
+an_code an_hash_parts(const an_part *parts, size_t count, an_sha256 *out, an_error *error);

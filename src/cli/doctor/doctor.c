@@ -161,7 +161,7 @@ static an_code examine(const settings *s, bool with_model, char **arguments, boo
                            s->load.backend ? s->load.backend
                            : with_model    ? "cpu,mlx,ane,ane-prefill"
                                            : "cpu,mlx,ane",
-                           error));
+                           NULL, error));
     an_identity id = an_identify();
     if (!s->json) printf("anneal %s on %s, %s (%s)\n", anneal_version(), id.processor, id.system, id.build);
     json_t *reports = json_array();

@@ -51,15 +51,11 @@ static an_code read_file(an_job *job, const char *item, an_error *error) {
 
 /* At its default shape. Floats are a wave within -1 and 1, and the rest are ones, which suit both ids and masks. */
 static an_code invent_input(const anneal_port *port, an_array *out, an_error *error) {
-    const int64_t *shape = port->usual ? port->usual : port->byte_length >= 0 ? port->shape : NULL;
-    if (!shape)
+    if (!an_usual_type(port, &out->type))
         return an_fail(error, ANNEAL_INVALID, "the input %s has no default shape, so give it with --input", port->name);
-    out->type = (an_type){.dtype = an_dtype_from_public(port->dtype), .rank = port->rank};
-    memcpy(out->type.dims, shape, (size_t)port->rank * sizeof *shape);
-    out->data = an_type_fits(&out->type) ? malloc(an_type_bytes(&out->type) + 1) : NULL;
+    out->data = malloc(an_type_bytes(&out->type) + 1);
     if (!out->data) return an_no_memory(error);
-    for (size_t i = 0, count = (size_t)an_type_elements(&out->type, 0); i < count; i++)
-        an_element_set(out->type.dtype, out->data, i, an_dtype_is_float(out->type.dtype) ? sin((double)i) : 1);
+    an_invent_elements(&out->type, out->data);
     return ANNEAL_OK;
 }
 
@@ -98,18 +94,9 @@ an_code an_job_evaluate(const an_job *job, anneal_outputs **out, an_error *error
 
 an_code an_job_print_json(const an_job *job, json_t *more, an_error *error) {
     const anneal_program_info *info = job->info;
-    json_t *fallbacks = json_array(), *warnings = json_array();
-    for (size_t i = 0; i < info->fallback_count; i++)
-        fallbacks = an_json_push(
-            fallbacks, json_pack("{s:s, s:s}", "from", info->fallbacks[i].from, "reason", info->fallbacks[i].reason));
-    for (size_t i = 0; i < info->warning_count; i++) {
-        const anneal_warning *w = info->warnings[i];
-        warnings = an_json_push(warnings, json_pack("{s:s, s:s, s:I, s:I}", "rule", w->rule, "message", w->message,
-                                                    "line", (json_int_t)w->line, "column", (json_int_t)w->column));
-    }
     json_t *all = json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend,
-                            "fallbacks", fallbacks, "kernels", info->kernels, "threads", info->threads, "warnings",
-                            warnings, "compile_s", job->compile_s);
+                            "fallbacks", an_fallbacks_json(info), "kernels", info->kernels, "threads", info->threads,
+                            "warnings", an_warnings_json(info), "compile_s", job->compile_s);
     if (json_object_update_new(all, more) == 0) return an_print_json(all, error);
     json_decref(all);
     return an_no_memory(error);

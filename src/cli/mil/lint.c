@@ -6,20 +6,11 @@ static const an_option options[] = {
     {0},
 };
 
-static json_t *diagnostic_json(const an_diagnostic *d) {
-    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:s?, s:s?, s:s?, s:b}", "severity", d->code ? "error" : "warning",
-                     "rule", d->rule, "message", d->message, "line", (json_int_t)d->place.line, "column",
-                     (json_int_t)d->place.column, "function", d->function, "consequence", d->consequence, "cure",
-                     d->cure, "ane_only", d->ane_only);
-}
-
 static json_t *report_json(const an_diagnostics *list) {
-    json_t *items = json_array();
-    for (size_t i = 0; i < list->count; i++) items = an_json_push(items, diagnostic_json(&list->items[i]));
     size_t errors = list->errors + list->ane_errors;
     return json_pack("{s:b, s:b, s:I, s:I, s:I, s:o}", "valid", !list->errors, "suits_ane", !errors, "errors",
                      (json_int_t)errors, "warnings", (json_int_t)(list->count + list->omitted - errors), "omitted",
-                     (json_int_t)list->omitted, "diagnostics", items);
+                     (json_int_t)list->omitted, "diagnostics", an_diagnostics_json(list));
 }
 
 static void print_report(const an_diagnostics *list, const an_program *program) {

@@ -16,15 +16,6 @@ const an_option an_target_options[] = {
     {0},
 };
 
-json_t *an_tensor_json(const char *name, const an_type *type) {
-    json_t *shape = json_array();
-    for (int i = 0; i < type->rank; i++)
-        shape = an_json_push(shape, type->dims[i] < 0 ? json_null() : json_integer(type->dims[i]));
-    return json_pack("{s:s, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape", shape,
-                     "byte_length",
-                     an_type_is_fixed(type) ? json_integer((json_int_t)an_type_bytes(type)) : json_null());
-}
-
 json_t *an_values_json(an_value *const *values, size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) list = an_json_push(list, an_tensor_json(values[i]->name, &values[i]->type));

@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "mil/lint.h"
 #include "mil/mil.h"
+#include "service/reports.h"
 
 #define AN_ABOUT_PROGRAM "PROGRAM is a .mil file, an .mlmodelc folder or an .mlpackage folder."
 
@@ -26,9 +27,7 @@ void an_print_diagnostics(FILE *to, const an_diagnostics *list, const an_program
  * With it, everything wrong with the weights goes to standard error, and any error among it is a failure. */
 an_code an_open_program(const char *path, bool need_weights, an_program **out, an_error *error);
 
-/* {"name", "dtype", "shape", "byte_length"}, with null for what is known only at run time. */
-json_t *an_tensor_json(const char *name, const an_type *type);
-/* The same for each of the values. */
+/* an_tensor_json for each of the values. */
 json_t *an_values_json(an_value *const *values, size_t count);
 
 /* dot.c: the function as a Graphviz digraph. */

@@ -90,9 +90,8 @@ static an_code add_cells(an_graph *g) {
         nodes += !is_constant_op(op);
     }
     g->inferred = an_graph_alloc(g, most_results, sizeof *g->inferred);
-    g->states = an_graph_alloc(g, func->input_count, sizeof *g->states);
     g->nodes = an_graph_alloc(g, nodes, sizeof *g->nodes);
-    return g->inferred && g->states && g->nodes ? ANNEAL_OK : ANNEAL_NO_MEMORY;
+    return g->inferred && g->nodes ? ANNEAL_OK : ANNEAL_NO_MEMORY;
 }
 
 static an_code load(an_graph *g, an_cell *cell) {

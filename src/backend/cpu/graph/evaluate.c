@@ -1,4 +1,6 @@
 /* evaluate.c: one pass over the nodes. Types are inferred again only from where a size has changed. */
+#include <stdlib.h>
+
 #include "backend/cpu/graph/graph.h"
 #include "base/float_mode.h"
 
@@ -62,9 +64,9 @@ static an_code run_nodes(an_graph *g, const an_evaluation *evaluation) {
 
 /* ---- The boundary ---- */
 
-static an_code take_state(an_graph *g, an_cell *cell, an_held *held) {
+static an_code take_state(an_graph *g, an_cell *cell, const an_state *held) {
     cell->view = an_view_of(&cell->declared);
-    if (!held->at) {
+    if (!held || !held->at) {
         AN_TRY(an_allocate(g, cell));
         memset(cell->view.at, 0, an_view_count(&cell->view) * sizeof(float));
         return ANNEAL_OK;
@@ -74,11 +76,13 @@ static an_code take_state(an_graph *g, an_cell *cell, an_held *held) {
     return ANNEAL_OK;
 }
 
-static an_code take_inputs(an_graph *g, const an_tensor *inputs) {
+static an_code take_inputs(an_graph *g, const an_tensor *inputs, an_state **state) {
     for (size_t i = 0; i < g->func->input_count; i++) {
         an_cell *cell = g->cells[g->func->inputs[i]->id];
         if (cell->declared.state) {
-            AN_TRY(take_state(g, cell, &g->states[i]));
+            if (state && !*state && !(*state = calloc(g->func->input_count, sizeof **state)))
+                return an_no_memory(g->error);
+            AN_TRY(take_state(g, cell, state ? *state + i : NULL));
             continue;
         }
         g->reshaped |= !an_type_equal(&cell->value->type, &inputs[i].type);
@@ -106,12 +110,12 @@ static an_code give_outputs(an_graph *g, an_tensor *outputs) {
     return ANNEAL_OK;
 }
 
-static void commit_states(an_graph *g) {
-    for (size_t i = 0; i < g->func->input_count; i++) {
+static void commit_states(an_graph *g, an_state *state) {
+    for (size_t i = 0; state && i < g->func->input_count; i++) {
         an_cell *cell = g->cells[g->func->inputs[i]->id];
         if (!cell->declared.state) continue;
-        an_heap_give(&g->heap, g->states[i].chunk);
-        g->states[i] = (an_held){an_chunk_share(cell->chunk), cell->view.at};
+        an_heap_give(&g->heap, state[i].chunk);
+        state[i] = (an_state){an_chunk_share(cell->chunk), cell->view.at};
     }
 }
 
@@ -132,13 +136,13 @@ an_code an_graph_evaluate(an_graph *g, const an_evaluation *evaluation, an_error
     g->error = error;
     fenv_t callers = an_default_float_mode();
     release_boundary(g);
-    an_code code = take_inputs(g, evaluation->inputs);
+    an_code code = take_inputs(g, evaluation->inputs, evaluation->state);
     if (code == ANNEAL_OK) code = run_nodes(g, evaluation);
     if (code == ANNEAL_OK) code = give_outputs(g, evaluation->outputs);
     fesetenv(&callers);
     if (code == ANNEAL_OK && evaluation->deliver) code = evaluation->deliver(evaluation->user, error);
     if (code == ANNEAL_OK)
-        commit_states(g);
+        commit_states(g, evaluation->state ? *evaluation->state : NULL);
     else
         an_graph_clear(g);
     if (g->reshaped) an_heap_trim(&g->heap);

@@ -49,11 +49,11 @@ struct an_node {
     bool sized_at_run_time, empty;
 };
 
-/* What a state holds between evaluations. */
-typedef struct {
+/* A pointer to a state is to an array of these, one for each input of the function. */
+struct an_state {
     an_chunk *chunk;
     float *at;
-} an_held;
+};
 
 struct an_runnable {
     an_program *program;
@@ -65,7 +65,6 @@ struct an_runnable {
     an_node *nodes;
     size_t node_count;
     an_type *inferred; /* room for any operation's results */
-    an_held *states;   /* by input */
     an_chunk *scratch; /* a list */
     bool reshaped;     /* every node from here on must be prepared */
     an_error *error;

@@ -20,16 +20,19 @@ static bool supports(const an_op *op, an_error *why_not) {
     return op->kind != AN_OP_LSTM || an_lstm_supported(op, why_not);
 }
 
-static void reset(an_graph *graph) {
-    for (size_t i = 0; graph->states && i < graph->func->input_count; i++) {
-        an_heap_give(&graph->heap, graph->states[i].chunk);
-        graph->states[i] = (an_held){0};
-    }
+static void free_state(an_graph *graph, an_state *state) {
+    for (size_t i = 0; i < graph->func->input_count; i++) an_heap_give(&graph->heap, state[i].chunk);
+    free(state);
+}
+
+static void trim(an_graph *graph) {
+    an_graph_clear(graph);
+    an_heap_trim(&graph->heap);
+    an_heap_trim(&graph->heap); /* the first spares what was in demand */
 }
 
 static void destroy(an_graph *graph) {
     if (!graph) return;
-    reset(graph);
     an_graph_clear(graph);
     an_heap_free(&graph->heap);
     an_pool_free(graph->pool);
@@ -65,4 +68,4 @@ static an_runnable_info describe(const an_graph *graph) {
                               graph->heap.bytes + graph->program->arena.bytes};
 }
 
-const an_runner an_cpu_runner = {supports, compile, an_graph_evaluate, reset, describe, destroy};
+const an_runner an_cpu_runner = {supports, compile, an_graph_evaluate, free_state, trim, describe, destroy};

@@ -1,0 +1,99 @@
+#include "server/fields.h"
+
+#include <inttypes.h>
+
+json_t *an_given(const json_t *object, const char *name) {
+    json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+typedef struct {
+    char text[32];
+} word;
+
+static bool next_word(const char **words, word *out) {
+    size_t length = strcspn(*words, " ");
+    (void)snprintf(out->text, sizeof out->text, "%.*s", (int)length, *words);
+    *words += length + ((*words)[length] != '\0');
+    return length > 0;
+}
+
+an_code an_expect_fields(an_exchange *x, const json_t *object, const char *required, const char *optional) {
+    if (!json_is_object(object)) return an_refuse(&x->call, AN_MALFORMED, "expected an object");
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)object, name, value) {
+        if (an_is_among(name, required) || an_is_among(name, optional)) continue;
+        if (!*required && !*optional) return an_malformed(&x->call, name, "expected no fields");
+        return an_malformed(&x->call, name, "there is no such field; expected any of: %s%s%s", required,
+                            *required && *optional ? " " : "", optional);
+    }
+    for (word w; next_word(&required, &w);)
+        if (!an_given(object, w.text)) return an_malformed(&x->call, w.text, "it is missing");
+    return ANNEAL_OK;
+}
+
+an_code an_expect_one(an_exchange *x, const json_t *object, const char *names) {
+    size_t count = 0;
+    const char *rest = names;
+    for (word w; next_word(&rest, &w);) count += an_given(object, w.text) != NULL;
+    return count == 1 ? ANNEAL_OK : an_refuse(&x->call, AN_MALFORMED, "expected exactly one of: %s", names);
+}
+
+an_code an_as_text(an_exchange *x, const json_t *value, const char **out) {
+    if (!json_is_string(value)) return an_refuse(&x->call, AN_MALFORMED, "expected a string");
+    *out = an_request_text(x, value).bytes;
+    return ANNEAL_OK;
+}
+
+an_code an_as_whole(an_exchange *x, const json_t *value, int64_t low, int64_t high, int64_t *out) {
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number != floor(number) || number < (double)low || number > (double)high)
+        return an_refuse(&x->call, AN_MALFORMED, "expected a whole number from %" PRId64 " to %" PRId64, low, high);
+    *out = (int64_t)number;
+    return ANNEAL_OK;
+}
+
+an_code an_get_text(an_exchange *x, const json_t *object, const char *name, const char **out) {
+    const json_t *value = an_given(object, name);
+    return value ? an_in_field(&x->call, an_as_text(x, value, out), name) : ANNEAL_OK;
+}
+
+an_code an_get_whole(an_exchange *x, const json_t *object, const char *name, int64_t low, int64_t high, int64_t *out) {
+    const json_t *value = an_given(object, name);
+    return value ? an_in_field(&x->call, an_as_whole(x, value, low, high, out), name) : ANNEAL_OK;
+}
+
+an_code an_get_number(an_exchange *x, const json_t *object, const char *name, double low, double *out) {
+    const json_t *value = an_given(object, name);
+    if (!value) return ANNEAL_OK;
+    *out = json_number_value(value);
+    return json_is_number(value) && *out >= low ? ANNEAL_OK
+                                                : an_malformed(&x->call, name, "expected a number from %g up", low);
+}
+
+an_code an_get_flag(an_exchange *x, const json_t *object, const char *name, bool *out) {
+    const json_t *value = an_given(object, name);
+    if (!value) return ANNEAL_OK;
+    *out = json_is_true(value);
+    return json_is_boolean(value) ? ANNEAL_OK : an_malformed(&x->call, name, "expected true or false");
+}
+
+an_code an_get_each(an_exchange *x, const json_t *object, const char *name, an_item_reader *read, void *user) {
+    const json_t *list = an_given(object, name);
+    if (list && !json_is_array(list)) return an_malformed(&x->call, name, "expected an array");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        AN_TRY(an_in_item(&x->call, read(x, json_array_get(list, i), i, user), name, i));
+    return ANNEAL_OK;
+}
+
+static an_code read_text(an_exchange *x, const json_t *item, size_t index, void *texts) {
+    return an_as_text(x, item, (const char **)texts + index);
+}
+
+an_code an_get_texts(an_exchange *x, const json_t *object, const char *name, const char ***out, size_t *count) {
+    if (!an_given(object, name)) return ANNEAL_OK;
+    *count = json_array_size(an_given(object, name));
+    *out = an_arena_alloc(&x->arena, *count * sizeof **out);
+    return *out ? an_get_each(x, object, name, read_text, *out) : an_exhausted(x);
+}

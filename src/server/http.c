@@ -1,0 +1,176 @@
+/* http.c: the only file that knows libmicrohttpd. Each connection has a thread, so a route may wait for its turn. */
+#include <errno.h>
+#include <microhttpd.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "server/routes.h"
+
+/* A stranger's body is read and dropped only up to this size. */
+enum { SMALL_BODY = 1 << 20 };
+
+const char *an_header(const an_exchange *x, const char *name) {
+    return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
+}
+
+an_code an_number_header(an_exchange *x, const char *name, bool whole, double *out) {
+    const char *text = an_header(x, name);
+    if (!text) return ANNEAL_OK;
+    char *end;
+    *out = strtod(text, &end);
+    if (end > text && end <= text + strspn(text, whole ? "0123456789" : "0123456789.eE+-") &&
+        !end[strspn(end, " \t")] && *out >= 0)
+        return ANNEAL_OK;
+    return an_malformed(&x->call, name, "it is \"%.40s\", expected a %snumber from 0 up", text, whole ? "whole " : "");
+}
+
+/* A blocked connection is not watched by the library. */
+static bool has_left(void *client) {
+    const union MHD_ConnectionInfo *info = MHD_get_connection_info(client, MHD_CONNECTION_INFO_CONNECTION_FD);
+    ssize_t got = recv(info->connect_fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
+    return got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+/* ---- The stages of an exchange ---- */
+
+static bool has_failed(const an_exchange *x) { return x->call.failure.error.code != ANNEAL_OK; }
+
+static enum MHD_Result on_parameter(void *user, enum MHD_ValueKind kind, const char *name, const char *value) {
+    (void)kind;
+    return an_read_parameter(user, name, value) == ANNEAL_OK ? MHD_YES : MHD_NO;
+}
+
+static an_code read_head(an_exchange *x, const char *method, const char *path, uint64_t length) {
+    AN_TRY(an_check_site(x));
+    AN_TRY(an_find_route(x, method, path));
+    if (!(x->route->traits & AN_PUBLIC)) AN_TRY(an_check_key(x));
+    AN_TRY(an_check_body_size(x, length));
+    double milliseconds = INFINITY;
+    AN_TRY(an_number_header(x, "X-Deadline-Ms", false, &milliseconds));
+    x->call.deadline = an_now() + milliseconds / 1000;
+    (void)MHD_get_connection_values(x->connection, MHD_GET_ARGUMENT_KIND, on_parameter, x);
+    AN_TRY(x->call.failure.error.code);
+    return an_call_begin(&x->call, x->route->traits & AN_WORKS);
+}
+
+static an_code answer(an_exchange *x) {
+    AN_TRY(an_call_check(&x->call));
+    if (x->route->traits & AN_BULKY) AN_TRY(an_check_budget(x));
+    AN_TRY(an_inflate_body(x));
+    if (x->route->request && !(x->route->traits & AN_BINARY_IN)) AN_TRY(an_parse_body(x, x->body.length));
+    x->status = x->route->traits & AN_ACCEPTS ? MHD_HTTP_ACCEPTED : MHD_HTTP_OK;
+    AN_TRY(x->route->answer(x));
+    return x->reply.failed ? an_exhausted(x) : ANNEAL_OK;
+}
+
+/* From here on the exchange holds only its reply. */
+static void drop_request(an_exchange *x) {
+    an_buffer_free(&x->body);
+    json_decref(x->json);
+    x->json = NULL;
+    an_items_free(&x->inputs);
+    an_items_free(&x->outputs);
+    atomic_fetch_add(&x->server->body_bytes, x->reply.length - x->charged);
+    x->charged = x->reply.length;
+}
+
+static enum MHD_Result send_reply(an_exchange *x, an_code code) {
+    if (code != ANNEAL_OK) an_write_failure(x);
+    drop_request(x);
+    if (x->reply.failed) return MHD_NO;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(x->reply.length, x->reply.data, MHD_RESPMEM_MUST_FREE);
+    if (!response) return MHD_NO;
+    x->reply = (an_buffer){0};
+    bool whole = MHD_add_response_header(response, "Content-Type", x->content_type) &&
+                 MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    for (size_t i = 0; whole && i < x->header_count; i++)
+        whole = MHD_add_response_header(response, x->headers[i].name, x->headers[i].value);
+    enum MHD_Result result = whole ? MHD_queue_response(x->connection, x->status, response) : MHD_NO;
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* An early reply closes the connection, and a client that is still sending may never see it. So a refused request's
+ * body is read and dropped, unless the client waits for permission or the body is too large for that. */
+static enum MHD_Result begin(an_exchange *x, const char *method, const char *path) {
+    x->awaited = !atomic_load(&x->server->draining);
+    atomic_fetch_add(&x->server->unfinished, x->awaited);
+    x->content_type = "application/json";
+    x->kserve = strncmp(path, "/v2", 3) == 0 && (!path[3] || path[3] == '/');
+    const char *declared = an_header(x, "Content-Length");
+    uint64_t length = declared ? strtoull(declared, NULL, 10) : 0;
+    an_code code = read_head(x, method, path, length);
+    if (code == ANNEAL_OK) return MHD_YES;
+    an_reason reason = an_reason_of(&x->call.failure);
+    bool stranger = reason == AN_UNAUTHORISED || reason == AN_FORBIDDEN;
+    uint64_t most = stranger ? SMALL_BODY : an_max(x->server->settings.max_body, SMALL_BODY);
+    return length > most || an_header(x, "Expect") ? send_reply(x, code) : MHD_YES;
+}
+
+static enum MHD_Result receive(an_exchange *x, const char *bytes, size_t length) {
+    x->received += length;
+    if (!has_failed(x) && (an_call_check(&x->call) != ANNEAL_OK || an_add_to_body(x, bytes, length) != ANNEAL_OK))
+        drop_request(x);
+    return x->received / 2 <= an_max(x->server->settings.max_body, SMALL_BODY) ? MHD_YES : MHD_NO;
+}
+
+/* Called after the head, for each piece of the body, and at the end. */
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *version, const char *piece, size_t *size, void **context) {
+    (void)version;
+    an_exchange *x = *context;
+    if (!x) {
+        if (!(x = *context = calloc(1, sizeof *x))) return MHD_NO;
+        x->server = server;
+        x->call.service = x->server->service;
+        x->call.client = x->connection = connection;
+        x->call.has_left = has_left;
+        return begin(x, method, path);
+    }
+    size_t length = *size;
+    *size = 0;
+    if (length) return receive(x, piece, length);
+    return send_reply(x, has_failed(x) ? x->call.failure.error.code : answer(x));
+}
+
+static void on_end(void *server, struct MHD_Connection *connection, void **context,
+                   enum MHD_RequestTerminationCode why) {
+    (void)server, (void)connection, (void)why;
+    an_exchange *x = *context;
+    if (!x) return;
+    an_call_end(&x->call);
+    an_buffer_free(&x->reply);
+    drop_request(x);
+    json_decref(x->query);
+    free(x->lifted);
+    an_arena_free(&x->arena);
+    atomic_fetch_sub(&x->server->unfinished, x->awaited);
+    free(x);
+    *context = NULL;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the library's signature */
+static size_t keep_escapes(void *user, struct MHD_Connection *connection, char *text) {
+    (void)user, (void)connection;
+    return strlen(text);
+}
+
+an_code an_http_start(an_server *server, int socket, an_error *error) {
+    const an_server_settings *settings = &server->settings;
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, socket, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, settings->max_connections, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, settings->idle_timeout, NULL},
+        {MHD_OPTION_THREAD_STACK_SIZE, AN_STACK_BYTES, NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    server->daemon =
+        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+                         on_request, server, MHD_OPTION_ARRAY, options, MHD_OPTION_NOTIFY_COMPLETED, on_end, server,
+                         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_END);
+    return server->daemon ? ANNEAL_OK : an_fail(error, ANNEAL_IO, "the HTTP server cannot start: %s", strerror(errno));
+}
+
+void an_http_stop(an_server *server) { MHD_stop_daemon(server->daemon); }

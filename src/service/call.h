@@ -1,0 +1,76 @@
+/* call.h: one caller's request to the service: how long it may take, and why it failed. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "ir/diagnostics.h"
+#include "service/service.h"
+
+typedef enum {
+    AN_BY_CODE, /* whichever fits the error's code */
+    AN_MALFORMED,
+    AN_UNKNOWN_NAME,
+    AN_TOO_LARGE,
+    AN_REFUSED, /* by the gate or a compiler */
+    AN_BUSY,
+    AN_DEVICE_FAILED,
+    AN_ABSENT, /* the backend is, or the service is ending */
+    AN_LATE,
+    AN_ABANDONED,
+    /* For a front to the service */
+    AN_UNAUTHORISED,
+    AN_FORBIDDEN,
+    AN_WRONG_METHOD,
+} an_reason;
+
+typedef struct {
+    an_reason reason;
+    an_error error;
+    char field[160]; /* the part of the request that is at fault, or "" */
+} an_failure;
+
+an_reason an_reason_of(const an_failure *failure);
+
+typedef struct {
+    an_service *service;
+    double deadline;                /* on an_now's clock, or INFINITY */
+    bool (*has_left)(void *client); /* may be NULL */
+    void *client;
+
+    an_failure failure;
+    an_diagnostics diagnostics; /* of a program that was refused */
+    double evaluation_s;        /* of the last one, without its wait */
+
+    /* The service's */
+    bool counted;
+    double next_look;
+    uint64_t held_bytes;
+    atomic_int fate;
+} an_call;
+
+/* A submission is either cancelled or allowed to change its kernel's state, whichever comes first. */
+enum { AN_OPEN, AN_CANCELLED, AN_COMMITTED };
+
+/* Counts the call, so that draining waits for it. One that brings new work is refused while draining. */
+an_code an_call_begin(an_call *call, bool brings_work);
+/* After any an_call_begin, or none. */
+void an_call_end(an_call *call);
+/* Fails if the work should stop. It is cheap enough to ask between operations. */
+an_code an_call_check(an_call *call);
+/* Fails as an evaluation would now, if the queue is full, for a call that would first do costly work. */
+an_code an_check_room(an_call *call);
+
+#define AN_ERROR(call) (&(call)->failure.error)
+#define an_refuse(call, why, ...) ((call)->failure.reason = (why), an_fail(AN_ERROR(call), ANNEAL_INVALID, __VA_ARGS__))
+
+/* Says that the failure, if `code` is one, lies within this part of the request, and gives `code` back. */
+void an_enclose(an_failure *failure, const char *format, ...) AN_PRINTF(2);
+static inline an_code an_in_field(an_call *call, an_code code, const char *name) {
+    if (code != ANNEAL_OK) an_enclose(&call->failure, "%s", name);
+    return code;
+}
+static inline an_code an_in_item(an_call *call, an_code code, const char *name, size_t index) {
+    if (code != ANNEAL_OK) an_enclose(&call->failure, "%s[%zu]", name, index);
+    return code;
+}
+#define an_malformed(call, name, ...) an_in_field(call, an_refuse(call, AN_MALFORMED, __VA_ARGS__), name)

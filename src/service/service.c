@@ -1,0 +1,104 @@
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/machine.h"
+#include "service/state.h"
+
+an_service_settings an_service_defaults(void) {
+    return (an_service_settings){.backend = "auto",
+                                 .max_pending = 64,
+                                 .max_kernels = 256,
+                                 .kernel_memory = an_machine_memory() / 4,
+                                 .max_output = 512 << 20,
+                                 .keep_submissions = 100,
+                                 .submission_ttl = 300,
+                                 .store_memory = 1 << 30,
+                                 .store_ttl = 3600};
+}
+
+static an_code find_backends(an_service *service, an_error *error) {
+    AN_TRY(an_registry_build(&service->registry, error));
+    an_choices usual = {0};
+    AN_TRY(an_choices_read(&usual, service->settings.backend, &service->registry, error));
+    const an_choices *known = &service->registry.known;
+    for (size_t i = 0; i < known->count; i++)
+        if (known->items[i].backend) service->lanes[i].runner = known->items[i].backend->runner;
+    for (size_t i = 0; i < usual.count; i++)
+        if (usual.items[i].backend) return ANNEAL_OK;
+    return an_choices_fail(&usual, error);
+}
+
+an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error) {
+    an_service *service = *out = calloc(1, sizeof *service);
+    if (!service) return an_no_memory(error);
+    service->settings = *settings;
+    if (!settings->threads) service->settings.threads = an_machine_threads();
+    service->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    service->ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    json_object_seed(0); /* before there are threads */
+    an_code code = find_backends(service, error);
+    if (code == ANNEAL_OK) return code;
+    an_service_free(service);
+    *out = NULL;
+    return code;
+}
+
+void an_service_free(an_service *service) {
+    if (!service) return;
+    an_service_stop(service);
+    pthread_mutex_lock(&service->lock);
+    while (service->usage.calls) an_wait(service, &service->ended, 0.05);
+    an_prune_submissions(service, INFINITY);
+    an_prune_store(service, INFINITY);
+    pthread_mutex_unlock(&service->lock);
+    for (an_table *catalog = service->catalogs; catalog < service->catalogs + AN_COUNT(service->catalogs); catalog++) {
+        for (void *at = an_table_first(catalog); at; at = an_table_next(catalog, at))
+            an_kernel_release(an_table_value(at));
+        an_table_free(catalog);
+    }
+    an_table_free(&service->shared);
+    an_table_free(&service->submissions);
+    an_table_free(&service->store);
+    pthread_cond_destroy(&service->ended);
+    pthread_mutex_destroy(&service->lock);
+    free(service);
+}
+
+const an_service_settings *an_service_settings_of(const an_service *service) { return &service->settings; }
+
+void an_service_drain(an_service *service) {
+    pthread_mutex_lock(&service->lock);
+    service->usage.draining = true;
+    pthread_mutex_unlock(&service->lock);
+}
+
+void an_service_stop(an_service *service) {
+    an_service_drain(service);
+    atomic_store(&service->stopping, true);
+}
+
+void an_service_tidy(an_service *service) {
+    pthread_mutex_lock(&service->lock);
+    an_prune_submissions(service, an_now());
+    an_prune_store(service, an_now());
+    pthread_mutex_unlock(&service->lock);
+}
+
+an_usage an_service_usage(an_service *service) {
+    pthread_mutex_lock(&service->lock);
+    an_usage usage = service->usage;
+    usage.kernels = an_table_count(&service->catalogs[AN_KERNELS]);
+    usage.models = an_table_count(&service->catalogs[AN_MODELS]);
+    usage.submissions = an_table_count(&service->submissions);
+    usage.tensors = an_table_count(&service->store);
+    pthread_mutex_unlock(&service->lock);
+    return usage;
+}
+
+an_backend_status an_service_backend(const an_service *service, size_t index) {
+    if (index >= service->registry.known.count) return (an_backend_status){0};
+    const an_choice *choice = &service->registry.known.items[index];
+    return (an_backend_status){choice->name, choice->backend ? NULL : choice->failure.message};
+}
+
+const char *an_service_automatic(const an_service *service) { return service->registry.automatic; }

@@ -1,0 +1,63 @@
+/* service.h: a machine shared between callers. The service owns every rule, and knows no HTTP. Any thread may call it.
+ */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct an_service an_service;
+
+/* For a thread that calls it. macOS gives a thread too little for the parsers. */
+enum { AN_STACK_BYTES = 4 << 20 };
+
+typedef struct {
+    const char *backend; /* the list for a request that names none */
+    int32_t threads;     /* 0 means the fast cores */
+    int32_t max_pending; /* evaluations queued or executing */
+    int32_t max_kernels; /* leases of every kind */
+    uint64_t kernel_memory;
+    uint64_t max_output; /* bytes: of one call's outputs, of all submissions' inputs, and of all their outputs */
+    int32_t keep_submissions;
+    int32_t submission_ttl; /* seconds */
+    uint64_t store_memory;
+    int32_t store_ttl;
+} an_service_settings;
+
+an_service_settings an_service_defaults(void);
+
+/* Looks for the backends, once. The settings' strings must outlive the service. */
+an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error);
+/* Stops it, waits for its calls to end, and frees everything. Accepts NULL. */
+void an_service_free(an_service *service);
+/* With the defaults worked out. */
+const an_service_settings *an_service_settings_of(const an_service *service);
+
+/* Refuses new work from now on. */
+void an_service_drain(an_service *service);
+/* Also ends the work under way, between two operations. */
+void an_service_stop(an_service *service);
+/* Frees what has expired. Call it now and then, so that an idle service gives its memory back. */
+void an_service_tidy(an_service *service);
+
+typedef struct {
+    bool draining;
+    size_t calls; /* under way, submissions included */
+    size_t pending, executing;
+    uint64_t admitted, turned_away; /* since the start */
+    size_t kernels, models, leases;
+    size_t programs;   /* compiled and alive; equal kernels share one */
+    uint64_t compiles; /* since the start */
+    uint64_t kernel_bytes, working_bytes;
+    size_t submissions, tensors;
+    uint64_t store_bytes;
+} an_usage;
+
+an_usage an_service_usage(an_service *service);
+
+typedef struct {
+    const char *name;   /* NULL past the last */
+    const char *reason; /* for its absence, or NULL */
+} an_backend_status;
+
+an_backend_status an_service_backend(const an_service *service, size_t index);
+/* The list that "auto" stands for. */
+const char *an_service_automatic(const an_service *service);
