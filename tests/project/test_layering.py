@@ -39,3 +39,18 @@ def test_a_misplaced_include_is_found(tmp_path, included):
 def test_the_public_header_and_the_examples_need_no_internal_header():
     for path in [ROOT / "include/anneal.h", *(ROOT / "examples").glob("*.c")]:
         assert set(INCLUDE.findall(path.read_text())) <= {"anneal.h"}, path
+
+
+def reachable(path, seen):
+    for included in set(INCLUDE.findall(path.read_text())) - seen - {"anneal.h"}:
+        seen.add(included)
+        reachable(ROOT / "src" / included, seen)
+    return seen
+
+
+def test_a_route_cannot_reach_a_backend_but_through_the_service():
+    for path in (ROOT / "src/server").glob("*.[ch]"):
+        inner = {name for name in reachable(path, set()) if name.startswith(("backend/", "api/", "service/state"))}
+        assert not inner and not re.search(r"\banneal_program_\w+\(", path.read_text()), path
+    for function, owner in [("an_compilation_run", "leases.c"), ("an_program_run", "evaluate.c")]:
+        assert [path.name for path in (ROOT / "src/service").glob("*.c") if function in path.read_text()] == [owner]
