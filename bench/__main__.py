@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import divergence, drafting, latency, programs, throughput
+from bench import divergence, drafting, latency, programs, serving, throughput
 from bench.chart import chart, is_charted
 from bench.engines import LLAMA_BIN, Anneal, IkLlama, Llama, Peer, Work
 from bench.models import MODELS, QWEN3, SMOLLM_135M, SMOLLM_360M, Model
@@ -33,7 +33,11 @@ ROWS: dict[str, tuple[Callable[[Bench, Model], Iterator[Row]], tuple[Model, ...]
     "start": (latency.start, BOTH),
     "memory": (latency.memory, BOTH),
 }
-PROGRAM_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {"mil": programs.evaluation, "parse": programs.parsing}
+PROGRAM_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "mil": programs.evaluation,
+    "parse": programs.parsing,
+    "serve": serving.serving,
+}
 ALL_ROWS = [*ROWS, *PROGRAM_ROWS]
 
 
