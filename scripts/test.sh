@@ -30,9 +30,11 @@ compile() {
 suites() {
     local folder=$1 marks=$2 status=0
     shift 2
-    (cd "$folder" && ctest --output-on-failure --no-tests=error --timeout 600 "$@") |
+    (cd "$folder" && ctest -j 2 --output-on-failure --no-tests=error --timeout 600 "$@") |
         sed '/^ *Start  *[0-9]*:/d; /^$/d' || status=1
-    await_python && ANNEAL_BUILD=$PWD/$folder build/venv/bin/python -m pytest -m "$marks" || status=1
+    # Each worker takes whole files, so that a module's fixtures are made once.
+    await_python && ANNEAL_BUILD=$PWD/$folder build/venv/bin/python -m pytest -n 2 --dist loadfile -m "$marks" ||
+        status=1
     return $status
 }
 
