@@ -36,11 +36,11 @@ def double(build: Path, tmp_path: Path) -> Double:
     return Double(build, tmp_path / "machine")
 
 
-@pytest.fixture(scope="session")
-def mlx(build: Path) -> None:
+@pytest.fixture
+def mlx(build: Path, monkeypatch) -> None:
     if not (build / "libanneal-mlx.so").is_file():
         pytest.skip("this build has no MLX plug-in")
-    os.environ["ANNEAL_MLX_PLUGIN"] = str(build / "libanneal-mlx.so")  # the drivers lie in other folders
+    monkeypatch.setenv("ANNEAL_MLX_PLUGIN", str(build / "libanneal-mlx.so"))  # the drivers lie in other folders
 
 
 @pytest.fixture(scope="session")
