@@ -48,6 +48,12 @@ an_code an_choices_fail(const an_choices *choices, an_error *error) {
     return an_fail(error, all.code, "%s", all.message);
 }
 
+an_code an_choices_check(const an_choices *choices, an_error *error) {
+    for (size_t i = 0; i < choices->count; i++)
+        if (choices->items[i].backend) return ANNEAL_OK;
+    return an_choices_fail(choices, error);
+}
+
 static an_record read_record(void) {
     an_record record = an_record_read();
     if (!record.automatic[0]) strcpy(record.automatic, "cpu");

@@ -31,3 +31,5 @@ an_code an_registry_build(an_registry *registry, an_error *error);
 an_code an_choices_read(an_choices *choices, const char *list, const an_registry *registry, an_error *error);
 /* Fails with every reason, under the code of the last backend that could be tried. */
 an_code an_choices_fail(const an_choices *choices, an_error *error);
+/* The same, unless one of them is on this machine. */
+an_code an_choices_check(const an_choices *choices, an_error *error);

@@ -84,7 +84,7 @@ json_t *an_json_put(json_t *object, const char *key, json_t *value) {
 
 json_t *an_json_sizes(const int64_t *sizes, int count) {
     json_t *list = json_array();
-    for (int i = 0; i < count; i++) list = an_json_push(list, json_integer(sizes[i]));
+    for (int i = 0; i < count; i++) list = an_json_push(list, sizes[i] < 0 ? json_null() : json_integer(sizes[i]));
     return list;
 }
 

@@ -13,6 +13,7 @@ an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **ou
  */
 json_t *an_json_push(json_t *array, json_t *item);
 json_t *an_json_put(json_t *object, const char *key, json_t *value);
+/* A negative size, which is one that varies, becomes null. */
 json_t *an_json_sizes(const int64_t *sizes, int count);
 
 /* Adds compact text, and releases the value. A NULL value fails the buffer. */

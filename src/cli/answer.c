@@ -4,6 +4,7 @@
 
 #include "cli/console.h"
 #include "cli/interrupt.h"
+#include "service/reports.h"
 
 /* ---- As it comes: the answer on standard output, the reasoning on standard error ---- */
 
@@ -67,14 +68,6 @@ static json_t *logprobs_json(const anneal_result *result) {
     return all;
 }
 
-static json_t *fallbacks_json(const anneal_result *result) {
-    json_t *all = json_array();
-    for (size_t i = 0; i < result->fallback_count; i++)
-        all = an_json_push(
-            all, json_pack("{s:s, s:s}", "from", result->fallbacks[i].from, "reason", result->fallbacks[i].reason));
-    return all;
-}
-
 static json_t *result_json(const anneal_result *result, bool with_logprobs, double load_s) {
     json_t *logprobs = with_logprobs ? logprobs_json(result) : NULL;
     if (with_logprobs && !logprobs) return NULL;
@@ -90,7 +83,8 @@ static json_t *result_json(const anneal_result *result, bool with_logprobs, doub
                      result->text_length, "reasoning", result->reasoning, result->reasoning_length, "token_ids",
                      an_json_ids(result->tokens, result->token_count), "finish_reason",
                      anneal_finish_name(result->finish), "logprobs", logprobs, "backend", result->backend, "fallbacks",
-                     fallbacks_json(result), "device", device, "usage", usage, "timings", timings);
+                     an_fallbacks_json(result->fallbacks, result->fallback_count), "device", device, "usage", usage,
+                     "timings", timings);
 }
 
 an_code an_answer(anneal_model *model, const anneal_request *request, const an_answer_options *options,

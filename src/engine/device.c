@@ -4,9 +4,7 @@
 
 an_code an_device_choose(an_device *device, const char *list, an_error *error) {
     AN_TRY(an_choices_read(&device->choices, list, NULL, error));
-    for (size_t i = 0; i < device->choices.count; i++)
-        if (device->choices.items[i].backend) return ANNEAL_OK;
-    return an_choices_fail(&device->choices, error);
+    return an_choices_check(&device->choices, error);
 }
 
 /* The gate rewrites a program for one backend, so each gets its own. */

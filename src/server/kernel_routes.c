@@ -19,24 +19,18 @@ an_code an_with_kernel(an_exchange *x, an_catalog catalog, an_kernel_answer_fn *
 
 /* ---- Describing ---- */
 
-static json_t *sizes_json(const int64_t *sizes, int rank) {
-    json_t *list = json_array();
-    for (int i = 0; i < rank; i++) list = an_json_push(list, sizes[i] < 0 ? json_null() : json_integer(sizes[i]));
-    return list;
-}
-
 static json_t *port_json(const anneal_port *port) {
     an_type type = an_port_type(port);
     json_t *all = an_tensor_json(port->name, &type);
     if (port->choices) {
         json_t *shapes = json_array();
         for (size_t i = 0; i < port->choice_count; i++)
-            shapes = an_json_push(shapes, sizes_json(port->choices[i], port->rank));
+            shapes = an_json_push(shapes, an_json_sizes(port->choices[i], port->rank));
         return an_json_put(all, "shapes", shapes);
     }
     if (!port->least) return all;
-    return an_json_put(an_json_put(all, "min_shape", sizes_json(port->least, port->rank)), "max_shape",
-                       sizes_json(port->greatest, port->rank));
+    return an_json_put(an_json_put(all, "min_shape", an_json_sizes(port->least, port->rank)), "max_shape",
+                       an_json_sizes(port->greatest, port->rank));
 }
 
 static json_t *ports_json(const anneal_port *const *ports, size_t count) {
@@ -52,8 +46,8 @@ static json_t *kernel_json(const an_exchange *x, const an_kernel *kernel) {
     for (size_t i = 0; i < view.outputs->count; i++)
         outputs = an_json_push(outputs, an_tensor_json(view.outputs->at[i].name, &view.outputs->at[i].type));
     return json_pack("{s:s, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:I}", key_of(x), view.name, "backend", info->backend,
-                     "fallbacks", an_fallbacks_json(info), "function", info->function, "inputs",
-                     ports_json(info->inputs, info->input_count), "outputs", outputs, "states",
+                     "fallbacks", an_fallbacks_json(info->fallbacks, info->fallback_count), "function", info->function,
+                     "inputs", ports_json(info->inputs, info->input_count), "outputs", outputs, "states",
                      ports_json(info->states, info->state_count), "warnings", an_warnings_json(info), "memory_bytes",
                      (json_int_t)view.bytes);
 }
@@ -136,14 +130,14 @@ static an_code with_inputs(an_exchange *x, const char *required, an_kernel_answe
 
 an_code an_post_eval(an_exchange *x) { return with_inputs(x, "inputs", evaluate); }
 
-static void write_item(const an_items *outputs, const an_failure *failure, void *user) {
+static void write_item(const an_items *outputs, void *user) {
     an_exchange *x = user;
     an_write_comma(x);
     size_t start = x->reply.length;
     an_write_plain(x, "{");
     if (outputs && an_write_outputs(x, outputs) == ANNEAL_OK) return;
     x->reply.length = start;
-    an_write(x, json_pack("{s:o}", "error", an_failure_json(outputs ? &x->call.failure : failure)));
+    an_write(x, json_pack("{s:o}", "error", an_failure_json(&x->call.failure)));
 }
 
 static an_code evaluate_batch(an_exchange *x, an_kernel *kernel) {

@@ -17,12 +17,6 @@ typedef struct {
     size_t wish_count;
 } inference;
 
-/* NULL if the object has none. */
-static an_code get_parameters(an_exchange *x, const json_t *object, const char *names, const json_t **out) {
-    *out = an_given(object, "parameters");
-    return *out ? an_in_field(&x->call, an_expect_fields(x, *out, "", names), "parameters") : ANNEAL_OK;
-}
-
 static an_code get_datatype(an_exchange *x, const json_t *object, an_type *type) {
     const char *name = "";
     AN_TRY(an_get_text(x, object, "datatype", &name));
@@ -43,7 +37,7 @@ static an_code read_input(an_exchange *x, const json_t *item, size_t index, void
     AN_TRY(an_get_text(x, item, "name", &name));
     AN_TRY(get_datatype(x, item, &type));
     AN_TRY(an_get_shape(x, item, &type));
-    AN_TRY(get_parameters(x, item, "binary_data_size", &parameters));
+    AN_TRY(an_v2_parameters(x, item, "binary_data_size", &parameters));
     AN_TRY(an_in_field(&x->call, an_get_whole(x, parameters, "binary_data_size", 0, (int64_t)rest->length, &size),
                        "parameters"));
     if (!data == (size < 0))
@@ -62,7 +56,7 @@ static an_code read_wish(an_exchange *x, const json_t *item, size_t index, void 
     wish w = {.binary = i->binary};
     AN_TRY(an_expect_fields(x, item, "name", "parameters"));
     AN_TRY(an_get_text(x, item, "name", &name));
-    AN_TRY(get_parameters(x, item, "binary_data", &parameters));
+    AN_TRY(an_v2_parameters(x, item, "binary_data", &parameters));
     AN_TRY(an_in_field(&x->call, an_get_flag(x, parameters, "binary_data", &w.binary), "parameters"));
     while (w.output < i->offered->count && strcmp(i->offered->at[w.output].name, name) != 0) w.output++;
     if (w.output == i->offered->count)
@@ -88,7 +82,7 @@ static an_code read_request(an_exchange *x, inference *i) {
     AN_TRY(an_parse_body(x, (size_t)length));
     AN_TRY(an_expect_fields(x, x->json, "inputs", "id parameters outputs"));
     const json_t *parameters;
-    AN_TRY(get_parameters(x, x->json, "binary_data_output timeout", &parameters));
+    AN_TRY(an_v2_parameters(x, x->json, "binary_data_output timeout", &parameters));
     AN_TRY(an_in_field(&x->call, read_parameters(x, parameters, i), "parameters"));
     i->rest = (an_span){x->body.data + (size_t)length, x->body.length - (size_t)length};
     AN_TRY(an_get_each(x, x->json, "inputs", read_input, i));

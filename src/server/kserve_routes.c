@@ -19,6 +19,11 @@ json_t *an_v2_tensor_json(const char *name, const an_type *type) {
                      shape_json(type));
 }
 
+an_code an_v2_parameters(an_exchange *x, const json_t *object, const char *names, const json_t **out) {
+    *out = an_given(object, "parameters");
+    return *out ? an_in_field(&x->call, an_expect_fields(x, *out, "", names), "parameters") : ANNEAL_OK;
+}
+
 an_code an_v2_with_model(an_exchange *x, an_kernel_answer_fn *answer) {
     if (x->version && strcmp(x->version, "1") != 0)
         return an_refuse(&x->call, AN_UNKNOWN_NAME, "there is no version \"%.40s\": a model has only version 1",
@@ -130,14 +135,10 @@ an_code an_v2_index(an_exchange *x) {
     return an_write_plain(x, "]");
 }
 
-static an_code expect_parameters(an_exchange *x, const char *names) {
-    AN_TRY(an_expect_fields(x, x->json, "", "parameters"));
-    const json_t *parameters = an_given(x->json, "parameters");
-    return parameters ? an_in_field(&x->call, an_expect_fields(x, parameters, "", names), "parameters") : ANNEAL_OK;
-}
-
 an_code an_v2_load(an_exchange *x) {
-    AN_TRY(expect_parameters(x, ""));
+    const json_t *parameters;
+    AN_TRY(an_expect_fields(x, x->json, "", "parameters"));
+    AN_TRY(an_v2_parameters(x, x->json, "", &parameters));
     an_code code = an_v2_with_model(x, write_ready);
     if (code != ANNEAL_OK)
         an_error_prefix(AN_ERROR(&x->call), "models come from POST /models, not from the server's disk");
@@ -145,9 +146,10 @@ an_code an_v2_load(an_exchange *x) {
 }
 
 an_code an_v2_unload(an_exchange *x) {
-    AN_TRY(expect_parameters(x, "unload_dependents")); /* no model has any */
-    AN_TRY(an_in_field(&x->call, an_get_flag(x, an_given(x->json, "parameters"), "unload_dependents", &(bool){0}),
-                       "parameters"));
+    const json_t *parameters;
+    AN_TRY(an_expect_fields(x, x->json, "", "parameters"));
+    AN_TRY(an_v2_parameters(x, x->json, "unload_dependents", &parameters)); /* no model has any */
+    AN_TRY(an_in_field(&x->call, an_get_flag(x, parameters, "unload_dependents", &(bool){0}), "parameters"));
     AN_TRY(an_remove_kernel(&x->call, AN_MODELS, x->name));
     return an_write_plain(x, "{}");
 }

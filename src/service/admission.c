@@ -10,14 +10,6 @@ an_lanes *an_lanes_of(an_service *service, const an_runner *runner) {
     return lanes;
 }
 
-void an_wait(an_service *service, pthread_cond_t *condition, double seconds) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    long nanoseconds = until.tv_nsec + (long)(fmax(seconds, 0) * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    (void)pthread_cond_timedwait(condition, &service->lock, &until);
-}
-
 static an_code check_room(an_call *call) {
     an_service *service = call->service;
     if (service->usage.pending < (size_t)service->settings.max_pending) return ANNEAL_OK;
@@ -64,7 +56,7 @@ an_code an_await_turn(an_ticket *ticket) {
         if (running)
             service->usage.executing += ticket->counted;
         else if (atomic_load(&ticket->call->fate) != AN_CANCELLED)
-            an_wait(service, &ticket->wake, fmin(LONGEST_SLEEP, ticket->call->deadline - an_now()));
+            an_wait(&ticket->wake, &service->lock, fmin(LONGEST_SLEEP, ticket->call->deadline - an_now()));
         pthread_mutex_unlock(&service->lock);
     }
     return ANNEAL_OK;

@@ -98,11 +98,6 @@ typedef struct {
     double compile_s, first_s, *times;
 } side;
 
-static int ascending(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static an_code time_side(an_call *call, const an_comparison *c, side *s) {
     s->times = calloc((size_t)c->iterations, sizeof *s->times);
     if (!s->times) return an_no_memory(AN_ERROR(call));
@@ -114,7 +109,7 @@ static an_code time_side(an_call *call, const an_comparison *c, side *s) {
         an_discard(call, &outputs);
         s->times[i] = call->evaluation_s;
     }
-    qsort(s->times, (size_t)c->iterations, sizeof *s->times, ascending);
+    an_sort_times(s->times, (size_t)c->iterations);
     return ANNEAL_OK;
 }
 

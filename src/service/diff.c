@@ -80,6 +80,16 @@ static an_code probe(search *s, size_t begin, size_t end) {
     return code;
 }
 
+static an_code note_failure(search *s, const an_value *result, an_reason reason) {
+    json_t *item = an_json_put(describe(result), "reason", json_string(AN_ERROR(s->call)->message));
+    forget_failure(s->call);
+    if (reason == AN_DEVICE_FAILED)
+        s->first = an_json_put(item, "agree", json_false());
+    else
+        s->skipped = an_json_push(s->skipped, item);
+    return (reason == AN_DEVICE_FAILED ? s->first : s->skipped) ? ANNEAL_OK : an_no_memory(AN_ERROR(s->call));
+}
+
 static an_code search_between(search *s, size_t begin, size_t end) {
     an_call *call = s->call;
     if (s->first || begin == end) return ANNEAL_OK;
@@ -91,19 +101,10 @@ static an_code search_between(search *s, size_t begin, size_t end) {
     an_reason reason = an_reason_of(&call->failure);
     if (code == ANNEAL_OK || (reason != AN_REFUSED && reason != AN_TOO_LARGE && reason != AN_DEVICE_FAILED))
         return code;
-    json_t *item = end - begin > 1
-                       ? NULL
-                       : an_json_put(describe(s->results[begin]), "reason", json_string(AN_ERROR(call)->message));
+    if (end - begin == 1) return note_failure(s, s->results[begin], reason);
     forget_failure(call);
-    if (end - begin > 1) {
-        AN_TRY(search_between(s, begin, (begin + end) / 2));
-        return search_between(s, (begin + end) / 2, end);
-    }
-    if (reason == AN_DEVICE_FAILED)
-        s->first = an_json_put(item, "agree", json_false());
-    else
-        s->skipped = an_json_push(s->skipped, item);
-    return (reason == AN_DEVICE_FAILED ? s->first : s->skipped) ? ANNEAL_OK : an_no_memory(AN_ERROR(call));
+    AN_TRY(search_between(s, begin, (begin + end) / 2));
+    return search_between(s, (begin + end) / 2, end);
 }
 
 /* The program itself must pass the gate on both. Wrong numbers from a device are what the search is for. */

@@ -148,7 +148,7 @@ an_code an_evaluate_batch(an_call *call, an_kernel *kernel, const an_items *inpu
         an_reason reason = code == ANNEAL_OK ? AN_BY_CODE : an_reason_of(&call->failure);
         if (reason == AN_ABANDONED || (!first && (reason == AN_BUSY || reason == AN_LATE || reason == AN_ABSENT)))
             return code;
-        on_item(code == ANNEAL_OK ? &outputs : NULL, &call->failure, user);
+        on_item(code == ANNEAL_OK ? &outputs : NULL, user);
         an_items_free(&outputs); /* they still count, since the answer holds them */
         call->failure = (an_failure){0};
     }

@@ -65,8 +65,8 @@ void an_discard(an_call *call, an_items *outputs);
 an_code an_reset(an_call *call, an_kernel *kernel);
 
 enum { AN_LARGEST_BATCH = 4096 };
-/* Gets one item's outputs, or else its failure. */
-typedef void an_item_fn(const an_items *outputs, const an_failure *failure, void *user);
+/* Gets one item's outputs, or NULL with its failure in the call. */
+typedef void an_item_fn(const an_items *outputs, void *user);
 /* Evaluates the items one after another, each admitted alone. It fails as a whole only if none could begin. */
 an_code an_evaluate_batch(an_call *call, an_kernel *kernel, const an_items *inputs, size_t inputs_per_item,
                           an_item_fn *on_item, void *user);

@@ -1,11 +1,8 @@
 #include "service/reports.h"
 
 json_t *an_tensor_json(const char *name, const an_type *type) {
-    json_t *shape = json_array();
-    for (int i = 0; i < type->rank; i++)
-        shape = an_json_push(shape, type->dims[i] < 0 ? json_null() : json_integer(type->dims[i]));
-    return json_pack("{s:s?, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape", shape,
-                     "byte_length",
+    return json_pack("{s:s?, s:s, s:o, s:o}", "name", name, "dtype", an_dtype_name(type->dtype), "shape",
+                     an_json_sizes(type->dims, type->rank), "byte_length",
                      an_type_is_fixed(type) ? json_integer((json_int_t)an_type_bytes(type)) : json_null());
 }
 
@@ -22,11 +19,10 @@ json_t *an_diagnostics_json(const an_diagnostics *list) {
     return items;
 }
 
-json_t *an_fallbacks_json(const anneal_program_info *info) {
+json_t *an_fallbacks_json(const anneal_fallback *fallbacks, size_t count) {
     json_t *items = json_array();
-    for (size_t i = 0; i < info->fallback_count; i++)
-        items = an_json_push(
-            items, json_pack("{s:s, s:s}", "from", info->fallbacks[i].from, "reason", info->fallbacks[i].reason));
+    for (size_t i = 0; i < count; i++)
+        items = an_json_push(items, json_pack("{s:s, s:s}", "from", fallbacks[i].from, "reason", fallbacks[i].reason));
     return items;
 }
 

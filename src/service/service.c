@@ -23,9 +23,7 @@ static an_code find_backends(an_service *service, an_error *error) {
     const an_choices *known = &service->registry.known;
     for (size_t i = 0; i < known->count; i++)
         if (known->items[i].backend) service->lanes[i].runner = known->items[i].backend->runner;
-    for (size_t i = 0; i < usual.count; i++)
-        if (usual.items[i].backend) return ANNEAL_OK;
-    return an_choices_fail(&usual, error);
+    return an_choices_check(&usual, error);
 }
 
 an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error) {
@@ -47,7 +45,7 @@ void an_service_free(an_service *service) {
     if (!service) return;
     an_service_stop(service);
     pthread_mutex_lock(&service->lock);
-    while (service->usage.calls) an_wait(service, &service->ended, 0.05);
+    while (service->usage.calls) an_wait(&service->ended, &service->lock, 0.05);
     an_prune_submissions(service, INFINITY);
     an_prune_store(service, INFINITY);
     pthread_mutex_unlock(&service->lock);

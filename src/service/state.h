@@ -28,8 +28,6 @@ an_code an_admit(an_call *call, an_ticket **lane, an_ticket *ticket);
 void an_line_up(an_call *call, an_ticket **lane, an_ticket *ticket);
 an_code an_await_turn(an_ticket *ticket);
 void an_leave(an_ticket *ticket);
-/* With the service's lock held. */
-void an_wait(an_service *service, pthread_cond_t *condition, double seconds);
 
 /* ---- leases.c ---- */
 

@@ -156,7 +156,7 @@ an_code an_cancel_submission(an_call *call, const char *id, an_submission_view *
         pthread_cond_signal(&s->ticket.wake);
     an_code code = copy_view(call, id, s, out);
     for (double until = an_now() + PATIENCE; code == ANNEAL_OK && s && !s->finished && an_now() < until;) {
-        an_wait(service, &service->ended, until - an_now());
+        an_wait(&service->ended, &service->lock, until - an_now());
         s = an_table_get(&service->submissions, id); /* it may have been pruned already */
         if (s) code = copy_view(call, id, s, out);
     }

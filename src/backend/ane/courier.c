@@ -17,14 +17,7 @@ static struct {
 } courier = {
     .lock = PTHREAD_MUTEX_INITIALIZER, .queued = PTHREAD_COND_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER};
 
-/* macOS has no monotonic condition variables, so waits are short, and an_now judges the time. */
-static void wait_briefly(pthread_cond_t *condition) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += until.tv_nsec >= 900000000;
-    until.tv_nsec = (until.tv_nsec + 100000000) % 1000000000;
-    (void)pthread_cond_timedwait(condition, &courier.lock, &until);
-}
+static void wait_briefly(pthread_cond_t *condition) { an_wait(condition, &courier.lock, 0.1); }
 
 static void *serve(void *unused) {
     pthread_mutex_lock(&courier.lock);

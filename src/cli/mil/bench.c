@@ -24,10 +24,6 @@ static an_code time_one(const an_job *job, double *seconds, an_error *error) {
     return ANNEAL_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static an_code measure(const an_job *job, const settings *s, double *times, an_error *error) {
     double first;
     AN_TRY(time_one(job, &first, error));
@@ -35,7 +31,7 @@ static an_code measure(const an_job *job, const settings *s, double *times, an_e
     double end = an_now() + s->seconds;
     do AN_TRY(time_one(job, &times[runs++], error));
     while (s->repeat ? runs < (size_t)s->repeat : runs < MOST_RUNS && an_now() < end);
-    qsort(times, runs, sizeof *times, ascending);
+    an_sort_times(times, runs);
     double median = times[runs / 2], slow = times[runs * 9 / 10];
     if (job->json)
         return an_job_print_json(job,

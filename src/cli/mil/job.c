@@ -94,9 +94,10 @@ an_code an_job_evaluate(const an_job *job, anneal_outputs **out, an_error *error
 
 an_code an_job_print_json(const an_job *job, json_t *more, an_error *error) {
     const anneal_program_info *info = job->info;
-    json_t *all = json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend,
-                            "fallbacks", an_fallbacks_json(info), "kernels", info->kernels, "threads", info->threads,
-                            "warnings", an_warnings_json(info), "compile_s", job->compile_s);
+    json_t *all =
+        json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend,
+                  "fallbacks", an_fallbacks_json(info->fallbacks, info->fallback_count), "kernels", info->kernels,
+                  "threads", info->threads, "warnings", an_warnings_json(info), "compile_s", job->compile_s);
     if (json_object_update_new(all, more) == 0) return an_print_json(all, error);
     json_decref(all);
     return an_no_memory(error);

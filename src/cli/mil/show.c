@@ -46,18 +46,12 @@ static void count_op(an_op *op, void *user) {
     count(c, json_object_get(c->refused, name), why_not.message);
 }
 
-static json_t *sizes_json(const int64_t *sizes, int rank) {
-    json_t *list = json_array();
-    for (int i = 0; i < rank; i++) list = an_json_push(list, sizes[i] < 0 ? json_null() : json_integer(sizes[i]));
-    return list;
-}
-
 static json_t *flexible_json(const an_flexible *sizes, int rank) {
     json_t *choices = json_array();
     for (size_t i = 0; i < sizes->choice_count; i++)
-        choices = an_json_push(choices, sizes_json(sizes->choices[i], rank));
-    return json_pack("{s:o, s:o, s:o, s:o}", "usual", sizes_json(sizes->usual, rank), "least",
-                     sizes_json(sizes->low, rank), "greatest", sizes_json(sizes->high, rank), "choices", choices);
+        choices = an_json_push(choices, an_json_sizes(sizes->choices[i], rank));
+    return json_pack("{s:o, s:o, s:o, s:o}", "usual", an_json_sizes(sizes->usual, rank), "least",
+                     an_json_sizes(sizes->low, rank), "greatest", an_json_sizes(sizes->high, rank), "choices", choices);
 }
 
 static json_t *inputs_json(const an_func *func, bool states) {
