@@ -8,7 +8,7 @@ set -euo pipefail
 
 version=0.3.38
 sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
-programs=(llama-quantize llama-bench llama-batched-bench llama-perplexity llama-completion llama-lookup)
+programs=(llama-quantize llama-bench llama-batched-bench llama-perplexity llama-completion llama-lookup llama-server)
 
 build=${1:?usage: bench/build-llama.sh BUILD}
 folder=$build/bench
@@ -28,6 +28,6 @@ rm -rf "$source" "$folder/llama"
 tar -xzf "$source.tar.gz" -C "$folder"
 cmake -S "$source/vendor/llama.cpp" -B "$folder/llama" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
     -DGGML_NATIVE=ON -DGGML_METAL=OFF -DBUILD_SHARED_LIBS=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF \
-    -DLLAMA_BUILD_SERVER=OFF -DLLAMA_BUILD_APP=OFF -DLLAMA_USE_PREBUILT_UI=OFF
+    -DLLAMA_BUILD_SERVER=ON -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_APP=OFF -DLLAMA_USE_PREBUILT_UI=OFF
 cmake --build "$folder/llama" --target "${programs[@]}"
 echo "$wanted" >"$stamp"

@@ -69,6 +69,7 @@ typedef struct {
     const anneal_problem *const *problems;
     const char *architecture; /* config.json's model_type, or "" if it could not be read */
     uint64_t parameters;
+    uint64_t weight_bytes; /* as stored */
 } anneal_report;
 
 /* Checks a folder without reading its weights or touching a device. Returns the first error's code, if there is one;
@@ -149,6 +150,9 @@ typedef struct {
     uint64_t step_bytes;   /* weights read by a one-token greedy step */
     uint64_t token_ops;    /* arithmetic for one prompt token */
     uint64_t position_ops; /* and for each position that it attends to */
+    uint64_t held_bytes;   /* all that counts against `memory_limit` now: weights, buffers, sequences and the cache */
+    bool can_think;        /* its template has a switch for thinking, or always thinks */
+    bool can_call_tools;
 } anneal_info;
 
 ANNEAL_API anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error);
@@ -173,7 +177,7 @@ typedef struct {
 
     const anneal_message *messages; /* written through the model's chat template; marker text in them stays text */
     size_t message_count;
-    const char *chat_json; /* the same, as {"messages": [...], "tools": [...], "enable_thinking": false} */
+    const char *chat_json; /* the same, as OpenAI spells it: {"messages": [...], "tools": [...], "tool_choice": ...} */
     const char *prompt;    /* raw text with no template: markers in it do become control tokens */
     const int32_t *tokens;
     size_t token_count;
@@ -195,6 +199,11 @@ typedef struct {
     size_t logit_bias_count;
     int32_t logprobs; /* -1 for none; otherwise each token's, with this many alternatives (at most 20) */
     int64_t seed;     /* -1 draws a fresh one */
+
+    /* A JSON Schema that the answer will meet, unless it ends by length. {"type": "object"} asks for any JSON object.
+     */
+    const char *json_schema;
+    int64_t max_reasoning_tokens; /* after so many the think block is closed; 0 means no bound */
 } anneal_request;
 
 static inline anneal_request anneal_request_defaults(void) {
@@ -229,18 +238,28 @@ ANNEAL_API void anneal_free(void *memory);
 /* ---- Generation ---- */
 
 typedef enum {
-    ANNEAL_FINISH_STOP = 0,   /* an end token or a stop string */
+    ANNEAL_FINISH_STOP = 0,   /* an end token, a stop string, or the end of the JSON */
     ANNEAL_FINISH_LENGTH = 1, /* the token budget or the context ran out */
     ANNEAL_FINISH_CANCELLED = 2,
+    ANNEAL_FINISH_TOOL_CALLS = 3,
 } anneal_finish;
 
-/* "stop", "length" or "cancelled". */
+/* "stop", "length", "cancelled" or "tool_calls". */
 ANNEAL_API const char *anneal_finish_name(anneal_finish finish);
 
 typedef struct {
     int32_t id;
     float logprob; /* the model's own, before any sampling setting */
 } anneal_logprob;
+
+/* A call of one of the request's tools; in a piece, what has been added to it. */
+typedef struct {
+    size_t index;          /* among the reply's calls */
+    const char *name;      /* NULL in the pieces after the call's first */
+    const char *arguments; /* JSON text, which ends with a zero */
+    size_t arguments_length;
+    bool complete; /* the arguments are a whole object, which meets the tool's schema */
+} anneal_tool_call;
 
 /* A part of the reply. Both texts are whole UTF-8, end with a zero and may be empty. Special tokens add no text, and
  * the end token has no piece. */
@@ -252,6 +271,8 @@ typedef struct {
     int32_t token;                  /* the token just made, or -1 for text that was held back until the end */
     const anneal_logprob *logprobs; /* if asked for: the token itself, then the alternatives, likeliest first */
     size_t logprob_count;
+    const anneal_tool_call *tool_calls;
+    size_t tool_call_count;
 } anneal_piece;
 
 typedef struct {
@@ -284,6 +305,10 @@ typedef struct {
     const char *placement;
     int32_t device_programs;
     int64_t device_calls; /* made by the steps that this request was in */
+    const anneal_tool_call *tool_calls;
+    size_t tool_call_count;
+    const char *stop;         /* the stop string that ended it, or NULL */
+    int32_t reasoning_tokens; /* the part of `completion_tokens` that was in the think block */
 } anneal_result;
 
 ANNEAL_API void anneal_result_free(anneal_result *result);
@@ -309,6 +334,7 @@ typedef struct anneal_stream anneal_stream;
 
 ANNEAL_API anneal_code anneal_stream_open(anneal_model *model, const anneal_request *request, anneal_stream **out,
                                           anneal_error *error);
+ANNEAL_API int32_t anneal_stream_prompt_tokens(const anneal_stream *stream);
 /* Waits for the next piece, which lives until the next call on the stream. Gives NULL once the reply has ended. */
 ANNEAL_API const anneal_piece *anneal_stream_next(anneal_stream *stream);
 /* Ends this request alone. Any thread may call it until the stream is closed. */

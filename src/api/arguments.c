@@ -18,7 +18,7 @@
 #define FIRST_PROGRAM_SIZE END_OF(anneal_program_options, memory_limit)
 /* A field added in padding would leave the size as it was. These name each struct's last field. */
 _Static_assert(sizeof(anneal_load_options) == END_OF(anneal_load_options, progress_user), "padding at the end");
-_Static_assert(sizeof(anneal_request) == END_OF(anneal_request, seed), "padding at the end");
+_Static_assert(sizeof(anneal_request) == END_OF(anneal_request, max_reasoning_tokens), "padding at the end");
 _Static_assert(sizeof(anneal_program_options) == END_OF(anneal_program_options, memory_limit), "padding at the end");
 
 enum { MAX_STRUCT_SIZE = 4096, MAX_PREFILL_CHUNK = 8192 };
@@ -95,5 +95,9 @@ an_code an_read_request(const anneal_request *from, anneal_request *out, an_erro
     for (size_t i = 0; i < request->stop_count; i++)
         if (!request->stop[i]) return an_fail(error, ANNEAL_INVALID, "stop[%zu] is NULL", i);
     AN_TRY(check_integer("max_tokens", request->max_tokens, 0, INT32_MAX, error));
+    AN_TRY(check_integer("max_reasoning_tokens", request->max_reasoning_tokens, 0, INT32_MAX, error));
+    if (request->json_schema && request->stop_count)
+        return an_fail(error, ANNEAL_UNSUPPORTED,
+                       "stop strings could cut the JSON short, so they cannot go with a JSON Schema");
     return check_sampling(request, error);
 }

@@ -40,29 +40,54 @@ static an_sampling sampling_of(const anneal_request *request, const an_sampling_
                          .seed = request->seed < 0 ? fresh_seed(request) : request->seed};
 }
 
+/* Leaves the job as it is if the reply may be anything. */
+static an_code constrain(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt, an_job *job,
+                         an_request_grammar *grammar, an_error *error) {
+    an_grammar *g = &grammar->grammar;
+    AN_TRY(an_grammar_read(grammar, request->json_schema, prompt->chat, loaded->abilities.tools, error));
+    if (g->may_be_text && !g->format && !(request->max_reasoning_tokens && prompt->reasoning)) return ANNEAL_OK;
+    if (request->ignore_eos)
+        return an_fail(error, ANNEAL_UNSUPPORTED,
+                       "ignore_eos cannot go with a JSON Schema, tools or a bound on reasoning");
+    g->in_reasoning = prompt->in_reasoning;
+    g->may_think = prompt->reasoning && (prompt->think || g->may_be_text);
+    job->reply.tools = g->format;
+    job->grammar = grammar;
+    job->most_thinking = (size_t)request->max_reasoning_tokens;
+    return an_loaded_tree(loaded, &job->tree, error);
+}
+
+static an_code make_sequence(anneal_stream *stream, const anneal_request *request, const an_encoded *prompt,
+                             an_watch watch, an_error *error) {
+    an_loaded *loaded = stream->loaded;
+    size_t room = an_answer_room(request);
+    an_job job = {.folder = loaded->folder,
+                  .prompt = prompt->tokens.ids,
+                  .prompt_count = prompt->tokens.count,
+                  .budget = request->max_tokens ? room : (size_t)loaded->context - prompt->tokens.count,
+                  .room = room,
+                  .ignore_eos = request->ignore_eos,
+                  .no_draft = loaded->no_draft,
+                  .sampling = sampling_of(request, &loaded->folder->sampling),
+                  .biases = request->logit_bias,
+                  .bias_count = request->logit_bias_count,
+                  .reply = {request->stop, request->stop_count, prompt->reasoning, prompt->in_reasoning, NULL},
+                  .watch = watch};
+    an_request_grammar grammar = {0};
+    an_code code = constrain(loaded, request, prompt, &job, &grammar, error);
+    if (code == ANNEAL_OK) code = an_sequence_new(&job, &stream->sequence, error);
+    an_request_grammar_free(&grammar);
+    return code;
+}
+
 static an_code submit(anneal_stream *stream, const anneal_request *request, json_t *conversation, an_watch watch,
                       an_error *error) {
     const an_loaded *loaded = stream->loaded;
     if (!loaded->engine) return an_fail(error, ANNEAL_NOT_LOADED, "the model was loaded as text only, without weights");
     an_encoded prompt;
     an_code code = an_encode(loaded, request, conversation, true, &prompt, error);
-    if (code == ANNEAL_OK) {
-        size_t room = an_answer_room(request);
-        an_job job = {.folder = loaded->folder,
-                      .prompt = prompt.tokens.ids,
-                      .prompt_count = prompt.tokens.count,
-                      .budget = request->max_tokens ? room : (size_t)loaded->context - prompt.tokens.count,
-                      .room = room,
-                      .ignore_eos = request->ignore_eos,
-                      .no_draft = loaded->no_draft,
-                      .sampling = sampling_of(request, &loaded->folder->sampling),
-                      .biases = request->logit_bias,
-                      .bias_count = request->logit_bias_count,
-                      .reply = {request->stop, request->stop_count, prompt.reasoning, prompt.in_reasoning},
-                      .watch = watch};
-        code = an_sequence_new(&job, &stream->sequence, error);
-    }
-    free(prompt.tokens.ids);
+    if (code == ANNEAL_OK) code = make_sequence(stream, request, &prompt, watch, error);
+    an_encoded_free(&prompt);
     return code == ANNEAL_OK ? an_engine_submit(loaded->engine, stream->sequence, error) : code;
 }
 
@@ -110,6 +135,10 @@ anneal_code anneal_stream_open(anneal_model *model, const anneal_request *reques
     else
         free(stream);
     return code;
+}
+
+int32_t anneal_stream_prompt_tokens(const anneal_stream *stream) {
+    return stream ? (int32_t)stream->sequence->prompt_count : 0;
 }
 
 const anneal_piece *anneal_stream_next(anneal_stream *stream) {

@@ -46,6 +46,7 @@ static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_op
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "the folder's weights are already quantised, and quantising them again would only lose "
                        "accuracy: load them with exact weights");
+    if (loaded->folder->chat) AN_TRY(an_chat_probe(loaded->folder->chat, &loaded->abilities, error));
     loaded->context = options->context ? options->context : (int32_t)an_min((size_t)most, DEFAULT_CONTEXT);
     loaded->no_draft = options->no_draft;
     loaded->options = *options;

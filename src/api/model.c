@@ -61,12 +61,22 @@ void an_loaded_release(an_loaded *loaded) {
     if (!loaded || atomic_fetch_sub(&loaded->references, 1) != 1) return;
     an_engine_free(loaded->engine);
     an_device_close(&loaded->device);
+    an_token_tree_free(atomic_load(&loaded->tree));
     an_folder_free(loaded->folder);
     free(loaded->path);
     free(loaded);
 #ifdef __GLIBC__
     malloc_trim(0); /* glibc would keep the tokenizer's many megabytes */
 #endif
+}
+
+/* Threads that come at once each make one, and the first to finish wins. */
+an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error) {
+    an_token_tree *known = atomic_load(&loaded->tree), *made = NULL;
+    if (!known) AN_TRY(an_token_tree_new(loaded->folder->tokenizer, &made, error));
+    if (made && !atomic_compare_exchange_strong(&loaded->tree, &known, made)) an_token_tree_free(made);
+    *out = atomic_load(&loaded->tree);
+    return ANNEAL_OK;
 }
 
 /* With the lock held. */
@@ -131,7 +141,9 @@ static void describe(const an_loaded *loaded, description *out) {
                               .vocabulary = an_tokenizer_size(loaded->folder->tokenizer),
                               .has_chat_template = loaded->folder->chat != NULL,
                               .parameters = loaded->folder->parameters,
-                              .load_s = loaded->load_s};
+                              .load_s = loaded->load_s,
+                              .can_think = loaded->abilities.thinks,
+                              .can_call_tools = loaded->abilities.tools != NULL};
     memcpy(out->architecture, loaded->folder->architecture, sizeof out->architecture);
     if (!loaded->engine) return;
     const an_choice *now = an_device_now(device);
@@ -142,6 +154,7 @@ static void describe(const an_loaded *loaded, description *out) {
     out->info.threads = now->info.threads;
     out->info.weight_bytes = now->info.weight_bytes;
     out->info.cache_bytes_per_token = now->info.page_bytes / (uint64_t)now->info.page_tokens;
+    out->info.held_bytes = now->info.bytes + an_engine_pages(loaded->engine) * now->info.page_bytes;
     out->info.step_bytes = now->info.step_bytes;
     out->info.token_ops = now->info.token_ops;
     out->info.position_ops = now->info.position_ops;

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
+#include "text/token_tree.h"
 
 /* Fixed once loaded, except that unloading stops the engine and closes the device. */
 typedef struct {
@@ -20,6 +21,8 @@ typedef struct {
     int32_t context;
     bool no_draft;
     double load_s;
+    an_chat_abilities abilities;
+    _Atomic(an_token_tree *) tree; /* made for the first constraint */
 } an_loaded;
 
 /* Something that one thread at a time does to a model, and that may take long. */
@@ -43,6 +46,7 @@ an_watch an_model_watch(anneal_model *model);
 /* A reference to what is loaded, to be given back with an_loaded_release. */
 an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
 void an_loaded_release(an_loaded *loaded);
+an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error);
 /* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. For the loader only. */
 void an_model_replace(anneal_model *model, an_loaded *loaded);
 

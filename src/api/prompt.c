@@ -1,5 +1,6 @@
 #include "api/prompt.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -13,6 +14,11 @@ typedef struct {
     bool must_fit;
     an_encoded *out;
 } encoding;
+
+void an_encoded_free(an_encoded *encoded) {
+    free(encoded->tokens.ids);
+    json_decref(encoded->chat);
+}
 
 size_t an_answer_room(const anneal_request *request) {
     return request->max_tokens ? (size_t)request->max_tokens : DEFAULT_ROOM;
@@ -59,7 +65,8 @@ an_code an_append_messages(json_t *array, const anneal_message *messages, size_t
 static an_code chat_object(const anneal_request *request, json_t *conversation, json_t **out, an_error *error) {
     if (request->chat_json) {
         json_error_t problem;
-        an_code code = an_json_parse(request->chat_json, strlen(request->chat_json), JSON_ALLOW_NUL, out, &problem);
+        an_code code =
+            an_json_parse_loosely(request->chat_json, strlen(request->chat_json), JSON_ALLOW_NUL, out, &problem);
         if (code == ANNEAL_NO_MEMORY) return an_no_memory(error);
         if (*out) return ANNEAL_OK;
         return an_fail(error, ANNEAL_INVALID, "the chat request is not JSON: line %d, column %d: %s", problem.line,
@@ -75,11 +82,9 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     const an_folder *folder = work->loaded->folder;
     if (!folder->chat)
         return an_fail(error, ANNEAL_UNSUPPORTED, "the model has no chat template, so it takes only a raw prompt");
-    json_t *chat = NULL;
     an_prompt prompt = {0};
-    an_code code = chat_object(work->request, conversation, &chat, error);
-    if (code == ANNEAL_OK) code = an_chat_render(folder->chat, chat, work->request->think, &prompt, error);
-    json_decref(chat);
+    an_code code = chat_object(work->request, conversation, &work->out->chat, error);
+    if (code == ANNEAL_OK) code = an_chat_render(folder->chat, work->out->chat, work->request->think, &prompt, error);
     if (code == ANNEAL_OK && work->must_fit && prompt.tools_left_out)
         code = an_fail(error, ANNEAL_UNSUPPORTED,
                        "the model's chat template leaves out the request's tools or tool calls");
@@ -87,6 +92,7 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     if (code == ANNEAL_OK)
         code = an_tokenizer_encode(folder->tokenizer, prompt.text, prompt.length, prompt.quoted, &work->out->tokens,
                                    error);
+    work->out->think = prompt.think && work->loaded->abilities.thinks;
     work->out->in_reasoning = prompt.in_reasoning;
     work->out->reasoning |= prompt.in_reasoning || an_tokenizer_added(folder->tokenizer, "<think>") >= 0;
     an_prompt_free(&prompt);
@@ -121,7 +127,7 @@ an_code an_check_ids(const an_loaded *loaded, const int32_t *ids, size_t count, 
 
 an_code an_encode(const an_loaded *loaded, const anneal_request *request, json_t *conversation, bool must_fit,
                   an_encoded *out, an_error *error) {
-    *out = (an_encoded){.reasoning = request->think};
+    *out = (an_encoded){.reasoning = request->think, .think = request->think};
     encoding work = {loaded, request, must_fit, out};
     if (request->tokens)
         AN_TRY(copy_tokens(&work, error));

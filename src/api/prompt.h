@@ -4,10 +4,15 @@
 #include "api/model.h"
 
 typedef struct {
-    an_tokens tokens;  /* free `ids`, even after a failure */
+    an_tokens tokens;
     bool reasoning;    /* the reply may begin with a think block */
     bool in_reasoning; /* or the prompt has opened one */
+    bool think;        /* it was asked to */
+    json_t *chat;      /* the request that was rendered, or NULL */
 } an_encoded;
+
+/* Call it even after a failure. */
+void an_encoded_free(an_encoded *encoded);
 
 /* The tokens that a request must have room to answer with. */
 size_t an_answer_room(const anneal_request *request);

@@ -6,12 +6,14 @@
 
 const char *anneal_finish_name(anneal_finish finish) {
     if (finish == ANNEAL_FINISH_STOP) return "stop";
+    if (finish == ANNEAL_FINISH_TOOL_CALLS) return "tool_calls";
     return finish == ANNEAL_FINISH_LENGTH ? "length" : "cancelled";
 }
 
 void anneal_result_free(anneal_result *result) { free(result); }
 
-static anneal_result measure(const an_sequence *sequence, size_t pieces) {
+/* Adds to `*call_bytes` what the calls need. */
+static anneal_result measure(const an_sequence *sequence, size_t pieces, size_t *call_bytes) {
     anneal_result result = {.finish = sequence->finish,
                             .prompt_tokens = (int32_t)sequence->prompt_count,
                             .cached_tokens = (int32_t)sequence->cached,
@@ -26,6 +28,12 @@ static anneal_result measure(const an_sequence *sequence, size_t pieces) {
         result.reasoning_length += node->piece.reasoning_length;
         result.token_count += node->piece.token >= 0;
         result.logprobs_per_token = an_max(result.logprobs_per_token, node->piece.logprob_count);
+        result.reasoning_tokens += node->thought;
+        for (size_t i = 0; i < node->piece.tool_call_count; i++) {
+            const anneal_tool_call *part = &node->piece.tool_calls[i];
+            result.tool_call_count += part->name != NULL;
+            *call_bytes += part->arguments_length + (part->name ? sizeof *part + strlen(part->name) + 2 : 0);
+        }
     }
     return result;
 }
@@ -63,12 +71,30 @@ static void join_pieces(anneal_result *result, const an_piece *node, size_t piec
     }
 }
 
+/* The parts of one call follow one another, so its arguments grow in place. */
+static void join_calls(anneal_tool_call *calls, const an_piece *node, size_t pieces, char **cursor) {
+    for (; pieces--; node = node->next)
+        for (size_t i = 0; i < node->piece.tool_call_count; i++) {
+            const anneal_tool_call *part = &node->piece.tool_calls[i];
+            anneal_tool_call *call = &calls[part->index];
+            if (part->name) {
+                *call = (anneal_tool_call){.index = part->index, .name = put_text(cursor, part->name)};
+                call->arguments = carve(cursor, 1);
+            }
+            memcpy((char *)carve(cursor, part->arguments_length) - 1, part->arguments, part->arguments_length);
+            call->arguments_length += part->arguments_length;
+            call->complete = part->complete;
+        }
+}
+
 an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device *device, anneal_result **out,
                       an_error *error) {
     size_t pieces = an_min(seen, sequence->piece_count);
-    anneal_result sized = measure(sequence, pieces);
-    size_t size = sizeof sized + sized.text_length + sized.reasoning_length + 2 +
-                  sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
+    const char *stop = seen == SIZE_MAX ? an_reply_read(sequence->reply).stopped : NULL;
+    size_t size = stop ? strlen(stop) + 1 : 0;
+    anneal_result sized = measure(sequence, pieces, &size);
+    size += sizeof sized + sized.text_length + sized.reasoning_length + 2 +
+            sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
     const an_choice *choices = device->choices.items, *chosen = &choices[sequence->backend];
     size += sizeof chosen->name + sizeof chosen->info.placement;
     for (size_t i = 0; i < sequence->backend; i++)
@@ -79,8 +105,12 @@ an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device 
     /* The most strictly aligned parts come first. */
     anneal_result *result = carve(&cursor, sizeof *result);
     anneal_fallback *fallbacks = carve(&cursor, sequence->backend * sizeof *fallbacks);
+    anneal_tool_call *calls = carve(&cursor, sized.tool_call_count * sizeof *calls);
     *result = sized;
     join_pieces(result, sequence->first, pieces, &cursor);
+    join_calls(calls, sequence->first, pieces, &cursor);
+    result->tool_calls = calls;
+    result->stop = stop ? put_text(&cursor, stop) : NULL;
     for (size_t i = 0; i < sequence->backend; i++) {
         fallbacks[i].from = put_text(&cursor, choices[i].name);
         fallbacks[i].reason = put_text(&cursor, choices[i].failure.message);

@@ -37,6 +37,7 @@ anneal_code anneal_tokenize(anneal_model *model, const anneal_request *request, 
     an_encoded encoded;
     an_code code = an_encode(loaded, &known, NULL, false, &encoded, error);
     an_loaded_release(loaded);
+    json_decref(encoded.chat);
     return hand_over(code, &encoded.tokens, out, out_count, error);
 }
 

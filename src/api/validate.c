@@ -20,7 +20,8 @@ static anneal_report *make_report(const an_folder *folder, an_problems *problems
                                    .problem_count = problems->count,
                                    .problems = full->list,
                                    .architecture = full->architecture,
-                                   .parameters = folder->parameters};
+                                   .parameters = folder->parameters,
+                                   .weight_bytes = folder->weight_bytes};
     memcpy(full->architecture, folder->architecture, sizeof full->architecture);
     for (size_t i = 0; i < problems->count; i++) full->list[i] = &problems->items[i];
     full->problems = *problems;

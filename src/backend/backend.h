@@ -64,6 +64,8 @@ typedef struct {
     int32_t keep;        /* 0 for all. Otherwise: the `keep` largest outside `also`, and any that tie with them */
     const int32_t *also; /* distinct ids below `limit` that must be given too: those the caller will adjust */
     size_t also_count;
+    const uint32_t
+        *allowed; /* a set of ids, or NULL. Those outside it may be left out, and do not count towards `keep` */
     /* Answered; the caller may overwrite the values, which last until the next step */
     size_t count;
     const int32_t *ids; /* ascending; NULL means 0 to count - 1 */

@@ -100,6 +100,8 @@ static int write_new(const char *path, const char *bytes, size_t size) {
         if (put >= 0) done += (size_t)put;
         if (put < 0 && errno != EINTR) failure = errno;
     }
+    /* Or a power cut could leave the new name on no data. */
+    if (!failure && fsync(descriptor) != 0 && errno != EINVAL) failure = errno;
     return close(descriptor) != 0 && !failure ? errno : failure;
 }
 

@@ -70,6 +70,13 @@ an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **ou
     return *out ? ANNEAL_OK : parse((feed){text, length, 0, 0, false}, flags, out, fault);
 }
 
+an_code an_json_parse_loosely(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault) {
+    if (length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3, length -= 3;
+    an_code code = an_json_parse(text, length, flags, out, fault);
+    if (code != ANNEAL_INVALID || json_error_code(fault) != json_error_numeric_overflow) return code;
+    return an_json_parse(text, length, flags | JSON_DECODE_INT_AS_REAL, out, fault);
+}
+
 json_t *an_json_push(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0) return array;
     json_decref(array);

@@ -8,6 +8,21 @@
 
 /* As json_loadb. Gives ANNEAL_NO_MEMORY, or ANNEAL_INVALID with the place and the reason in `fault`. */
 an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault);
+/* The same for text that people wrote: it may begin with a byte order mark, and if an integer is past 64 bits, all are
+ * read as reals. */
+an_code an_json_parse_loosely(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault);
+
+/* NULL if the field is absent or null: clients send null for what they do not mean to send. */
+static inline json_t *an_json_given(const json_t *object, const char *name) {
+    json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* Whether it is this string. */
+static inline bool an_json_is(const json_t *value, const char *text) {
+    return json_is_string(value) && json_string_length(value) == strlen(text) &&
+           !strcmp(json_string_value(value), text);
+}
 
 /* These add a value and return the container. If either is NULL, or memory runs out, they release both and return NULL.
  */

@@ -4,12 +4,14 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/editor.h"
 #include "cli/interrupt.h"
 #include "cli/loading.h"
+#include "text/grammar_request.h"
 
 /* The values of an option that may be repeated. */
 typedef struct {
@@ -21,7 +23,7 @@ typedef struct {
     anneal_load_options load;
     anneal_request request;
     an_answer_options answer;
-    const char *system;
+    const char *system, *schema_file;
     bool raw;
     list stops, biases;
 } settings;
@@ -58,6 +60,7 @@ static const an_option run_options[] = {
     {"max-tokens", "N", "most tokens in a reply (default: until the context is full)", an_read_int32,
      FIELD(request.max_tokens), 1, INT32_MAX},
     {"stop", "TEXT", "end the reply before this text; may be repeated", read_stop, FIELD(stops)},
+    {"json-schema", "FILE", "answer in JSON that meets this schema", an_read_string, FIELD(schema_file)},
     {"ignore-eos", NULL, "go on past the end token", an_read_switch, FIELD(request.ignore_eos)},
     {"json", NULL, "print the result as one JSON object", an_read_switch, FIELD(answer.json)},
     {"logprobs", "N", "add log-probabilities, with N alternatives, to the JSON", an_read_int32, FIELD(request.logprobs),
@@ -87,6 +90,9 @@ static const an_option sampling_options[] = {
 static const char *find_conflict(const settings *run) {
     if (run->raw && run->system) return "--system needs the chat template, which --raw leaves out";
     if (run->raw && run->request.think) return "--think needs the chat template, which --raw leaves out";
+    if (run->schema_file && run->stops.count) return "--stop could cut short the JSON that --json-schema asks for";
+    if (run->schema_file && run->request.ignore_eos)
+        return "--json-schema ends the reply with the JSON, so --ignore-eos cannot apply";
     if (run->request.logprobs >= 0 && !run->answer.json) return "--logprobs needs --json";
     return NULL;
 }
@@ -157,19 +163,27 @@ static an_code load_and_run(const char *name, const char *prompt, settings *run,
     return code;
 }
 
+static an_code read_schema(const char *path, an_buffer *out, an_error *error) {
+    AN_TRY(an_read_text(path, AN_LONGEST_SCHEMA, out, error));
+    if (out->length && strlen(out->data) == out->length) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_INVALID, "%s: %s", path, out->length ? "it is not UTF-8 text" : "it is empty");
+}
+
 static int start(const char *name, const char *prompt, settings *run) {
     const char *conflict = find_conflict(run);
     if (conflict) return an_usage_error("run", "%s", conflict);
     an_error error;
-    an_code code = ANNEAL_OK;
-    an_buffer input = {0};
-    if (!prompt && !isatty(STDIN_FILENO)) {
+    an_buffer input = {0}, schema = {0};
+    an_code code = run->schema_file ? read_schema(run->schema_file, &schema, &error) : ANNEAL_OK;
+    run->request.json_schema = schema.data;
+    if (code == ANNEAL_OK && !prompt && !isatty(STDIN_FILENO)) {
         code = an_read_input_string(&input, &error);
         prompt = input.data;
     }
     bool once = prompt != NULL, empty = code == ANNEAL_OK && once && !*prompt;
     if (code == ANNEAL_OK && !empty) code = load_and_run(name, prompt, run, &error);
     an_buffer_free(&input);
+    an_buffer_free(&schema);
     if (empty) return an_usage_error("run", "the prompt is empty: give PROMPT, pipe text in, or chat on a terminal");
     /* Ending by the signal lets a calling script stop too. */
     if (once && an_interrupt_seen()) (void)raise(SIGINT);

@@ -95,8 +95,8 @@ static an_code add_span(an_batch *batch, an_sequence *sequence, size_t count, si
     batch->spans[batch->entry_count] = (an_span){path->pages, (int32_t)path->length, (int32_t)count};
     batch->entries[batch->entry_count++] = (an_entry){sequence, batch->token_count, batch->row_count, rows};
     batch->token_count += count;
-    for (size_t row = batch->token_count - rows; row < batch->token_count; row++)
-        batch->logits[batch->row_count++] = an_sampler_ask(&sequence->sampler, (int32_t)row);
+    for (size_t i = 0; i < rows; i++)
+        batch->logits[batch->row_count++] = an_sequence_ask(sequence, (int32_t)(batch->token_count - rows + i), i);
     return ANNEAL_OK;
 }
 
@@ -118,7 +118,9 @@ static an_code add_chunk(an_batch *batch, an_sequence *sequence, size_t room) {
     }
     size_t count = an_min(pending(sequence), room);
     memcpy(batch->tokens + batch->token_count, sequence->tokens.ids + path->length, count * sizeof(int32_t));
-    return add_span(batch, sequence, count, count == pending(sequence));
+    bool last = count == pending(sequence);
+    if (last) AN_TRY(an_sequence_draft(sequence, 0, 0, NULL, &(size_t){0}));
+    return add_span(batch, sequence, count, last);
 }
 
 static void plan(an_batch *batch) {

@@ -12,6 +12,7 @@ struct an_engine {
     bool driving;                    /* the batch belongs to the thread that set this */
     an_sequence *arrivals, **newest; /* waiting to join the batch, and the link at their end */
     uint64_t forgets_asked, forgets_done;
+    atomic_size_t pages;
     an_batch batch;
 };
 
@@ -69,6 +70,7 @@ static void drive_or_wait(an_engine *engine, bool step) {
         done->retired = true;
     }
     engine->forgets_done = forgets;
+    atomic_store(&engine->pages, batch->cache.count + batch->cache.spare_count);
     engine->driving = false;
     pthread_cond_broadcast(&engine->driven);
 }
@@ -108,6 +110,8 @@ void an_engine_withdraw(an_engine *engine, an_sequence *sequence) {
     atomic_store(&sequence->cancelled, true);
     (void)an_engine_await(engine, sequence, SIZE_MAX);
 }
+
+size_t an_engine_pages(const an_engine *engine) { return atomic_load(&engine->pages); }
 
 void an_engine_forget(an_engine *engine) {
     pthread_mutex_lock(&engine->lock);

@@ -21,5 +21,7 @@ an_code an_engine_submit(an_engine *engine, an_sequence *sequence, an_error *err
 bool an_engine_await(an_engine *engine, an_sequence *sequence, size_t read);
 /* Cancels the sequence unless it has ended, and waits until the engine has let go of it. */
 void an_engine_withdraw(an_engine *engine, an_sequence *sequence);
+/* The pages that it held after the last step. */
+size_t an_engine_pages(const an_engine *engine);
 /* Empties the prefix cache. */
 void an_engine_forget(an_engine *engine);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bits.h"
 #include "base/memory.h"
 
 #define FULL_WEIGHT 0x1p38F    /* of the likeliest token; 2^25 of them still sum within 63 bits */
@@ -87,10 +88,10 @@ an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count
     return ANNEAL_OK;
 }
 
-an_logits an_sampler_ask(const an_sampler *sampler, int32_t row) {
+an_logits an_sampler_ask(const an_sampler *sampler, int32_t row, const uint32_t *allowed) {
     const an_sampling *settings = &sampler->settings;
     int32_t keep = settings->temperature == 0 ? 1 : settings->top_k;
-    an_logits ask = {.row = row, .limit = sampler->vocabulary};
+    an_logits ask = {.row = row, .limit = sampler->vocabulary, .allowed = settings->logprobs < 0 ? allowed : NULL};
     if (settings->logprobs < 0 && keep > 0 && (size_t)keep + sampler->count < (size_t)sampler->vocabulary) {
         ask.keep = keep;
         ask.also = sampler->ids;
@@ -177,11 +178,16 @@ static uint64_t total_weight(const an_candidate *candidates, size_t count) {
 
 /* ---- Choosing ---- */
 
-static size_t largest(const an_logits *logits) {
-    size_t best = 0;
-    float most = logits->values[0];
-    for (size_t i = 1; i < logits->count; i++) {
-        if (logits->values[i] <= most) continue;
+static bool is_allowed(const an_logits *logits, const uint32_t *allowed, size_t index) {
+    return !allowed || an_set_has(allowed, logits->ids ? logits->ids[index] : (int32_t)index);
+}
+
+/* SIZE_MAX if every id is forbidden. */
+static size_t largest(const an_logits *logits, const uint32_t *allowed) {
+    size_t best = SIZE_MAX;
+    float most = -INFINITY;
+    for (size_t i = 0; i < logits->count; i++) {
+        if (logits->values[i] <= most || !is_allowed(logits, allowed, i)) continue;
         most = logits->values[i];
         best = i;
     }
@@ -199,13 +205,14 @@ static double uniform(int64_t seed, int32_t position) {
     return (double)(bits >> 11) * 0x1p-53;
 }
 
-static size_t draw(const an_sampling *settings, const an_logits *logits, int32_t position, an_candidate *candidates) {
+static size_t draw(const an_sampling *settings, const an_logits *logits, const uint32_t *allowed, double most,
+                   int32_t position, an_candidate *candidates) {
     const float *values = logits->values;
-    double most = values[largest(logits)], sharpness = 1 / (double)settings->temperature;
+    double sharpness = 1 / (double)settings->temperature;
     size_t count = 0;
     for (size_t i = 0; i < logits->count; i++) {
         candidates[count] = (an_candidate){.weight = 1, .rank = rank_of(values[i]), .index = (int32_t)i};
-        count += (values[i] - most) * sharpness > LEAST_EXPONENT;
+        count += (values[i] - most) * sharpness > LEAST_EXPONENT && is_allowed(logits, allowed, i);
     }
     if (settings->top_k > 0 && (size_t)settings->top_k < count)
         count = keep_likeliest(candidates, count, (uint64_t)settings->top_k);
@@ -226,26 +233,31 @@ static size_t draw(const an_sampling *settings, const an_logits *logits, int32_t
 }
 
 static bool all_finite(const an_logits *logits) {
-    int finite = logits->count > 0;
+    int finite = 1;
     for (size_t i = 0; i < logits->count; i++) finite &= fabsf(logits->values[i]) <= FLT_MAX;
     return finite;
 }
 
-an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, int32_t position, an_candidate *scratch,
-                          int32_t *token, an_error *error) {
+an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, const uint32_t *allowed, int32_t position,
+                          an_candidate *scratch, int32_t *token, an_error *error) {
     if (!all_finite(logits))
         return an_fail(error, ANNEAL_BACKEND, "the model's logits for position %d are not finite", position);
     adjust(sampler, logits);
     const an_sampling *settings = &sampler->settings;
-    size_t index = settings->temperature == 0 ? largest(logits) : draw(settings, logits, position, scratch);
+    size_t index = largest(logits, allowed);
+    if (index != SIZE_MAX && settings->temperature != 0)
+        index = draw(settings, logits, allowed, logits->values[index], position, scratch);
     restore(sampler);
+    if (index == SIZE_MAX)
+        return an_fail(error, ANNEAL_INVALID,
+                       "logit_bias, or the vocabulary, leaves no token that the constraint allows");
     *token = logits->ids ? logits->ids[index] : (int32_t)index;
     return ANNEAL_OK;
 }
 
 void an_logprobs(const an_logits *logits, int32_t token, size_t alternatives, anneal_logprob *out) {
     const float *values = logits->values;
-    float most = values[largest(logits)];
+    float most = values[largest(logits, NULL)];
     double sum = 0;
     size_t held = 0;
     out[0] = (anneal_logprob){token, values[token]};

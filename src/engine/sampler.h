@@ -1,4 +1,5 @@
-/* sampler.h: chooses a token from logits, in transformers' order: bias, penalties, temperature, top-k, top-p, min-p.
+/* sampler.h: chooses a token from logits, in transformers' order: constraint, bias, penalties, temperature, top-k,
+ * top-p, min-p.
  *
  * The choice depends only on the logits, the tokens so far, the seed and the position. So it is the same whether a
  * position is reached by a draft or alone, and whether the backend gives all logits or only those asked for. */
@@ -42,11 +43,11 @@ typedef enum { AN_IN_DRAFT, AN_IN_PROMPT, AN_IN_ANSWER } an_token_place;
  * token for the first time invalidates the `also` of earlier an_sampler_ask calls. */
 an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_token_place place,
                         an_error *error);
-/* The least that the backend must give. */
-an_logits an_sampler_ask(const an_sampler *sampler, int32_t row);
+/* The least that the backend must give. `allowed` is the set of ids to choose among, or NULL for all. */
+an_logits an_sampler_ask(const an_sampler *sampler, int32_t row, const uint32_t *allowed);
 /* Logits that are not finite are ANNEAL_BACKEND. The values are left as they were. */
-an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, int32_t position, an_candidate *scratch,
-                          int32_t *token, an_error *error);
+an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, const uint32_t *allowed, int32_t position,
+                          an_candidate *scratch, int32_t *token, an_error *error);
 
 /* Writes the log-probability of `token`, then of the likeliest `alternatives` ids. The logits must be complete. */
 void an_logprobs(const an_logits *logits, int32_t token, size_t alternatives, anneal_logprob *out);

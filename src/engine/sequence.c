@@ -18,6 +18,13 @@ static an_code append(an_sequence *sequence, const int32_t *ids, size_t count, a
     return an_sampler_note(&sequence->sampler, ids, count, place, error);
 }
 
+static an_code start_constraint(an_sequence *sequence, const an_job *job, an_error *error) {
+    const an_folder *folder = job->folder;
+    an_constraint_options options = {folder->tokenizer, job->tree, folder->end_tokens, folder->end_token_count,
+                                     job->most_thinking};
+    return job->grammar ? an_constraint_new(job->grammar, &options, &sequence->constraint, error) : ANNEAL_OK;
+}
+
 an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error) {
     *out = NULL;
     an_sequence *sequence = malloc(sizeof *sequence);
@@ -33,6 +40,7 @@ an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error) {
     int32_t vocabulary = an_tokenizer_size(job->folder->tokenizer);
     an_code code = an_sampler_init(&sequence->sampler, &job->sampling, vocabulary, job->biases, job->bias_count, error);
     if (code == ANNEAL_OK) code = an_reply_new(&job->reply, &sequence->reply, error);
+    if (code == ANNEAL_OK) code = start_constraint(sequence, job, error);
     if (code == ANNEAL_OK) code = append(sequence, job->prompt, job->prompt_count, AN_IN_PROMPT, error);
     if (code == ANNEAL_OK)
         *out = sequence;
@@ -46,6 +54,7 @@ void an_sequence_free(an_sequence *sequence) {
     free(sequence->tokens.ids);
     an_sampler_free(&sequence->sampler);
     an_drafter_free(&sequence->drafter);
+    an_constraint_free(sequence->constraint);
     an_reply_free(sequence->reply);
     an_arena_free(&sequence->arena);
     free(sequence);
@@ -62,20 +71,56 @@ static bool is_end(const an_sequence *sequence, int32_t token) {
 }
 
 an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count) {
-    room = an_min(room, sequence->budget - sequence->made - 1);
-    size_t proposed = an_drafter_propose(&sequence->drafter, cheap, room, out);
+    an_constraint *constraint = sequence->constraint;
+    room = sequence->no_draft ? 0 : an_min(room, sequence->budget - sequence->made - 1);
+    size_t proposed = 0;
+    if (constraint)
+        AN_TRY(an_constraint_forced(constraint, an_min(room, AN_MAX_DRAFT), out, &proposed, &sequence->error));
+    if (!proposed && room) proposed = an_drafter_propose(&sequence->drafter, cheap, room, out);
     *count = 0;
     while (*count < proposed && !is_end(sequence, out[*count])) ++*count;
+    if (constraint) AN_TRY(an_constraint_prepare(constraint, out, count, &sequence->error));
     return an_sampler_note(&sequence->sampler, out, *count, AN_IN_DRAFT, &sequence->error);
 }
 
+static const uint32_t *allowed_after(const an_sequence *sequence, size_t drafted) {
+    return sequence->constraint ? an_constraint_allowed(sequence->constraint, drafted) : NULL;
+}
+
+an_logits an_sequence_ask(const an_sequence *sequence, int32_t row, size_t drafted) {
+    return an_sampler_ask(&sequence->sampler, row, allowed_after(sequence, drafted));
+}
+
+/* Gives the piece what the reply's calls have gained. */
+static bool add_calls(an_sequence *sequence, const an_reply_view *view, anneal_piece *piece) {
+    size_t first = sequence->calls_ended;
+    if (first == view->call_count) return true;
+    anneal_tool_call *parts = an_arena_alloc(&sequence->arena, (view->call_count - first) * sizeof *parts);
+    piece->tool_calls = parts;
+    for (size_t i = first; parts && i < view->call_count; i++) {
+        const an_tool_call *call = &view->calls[i];
+        size_t given = sequence->arguments_given, length = call->arguments.length - given;
+        bool is_new = i == sequence->calls_named;
+        if (!is_new && !length) continue;
+        const char *name = is_new ? an_arena_copy(&sequence->arena, call->name.data, call->name.length) : NULL;
+        const char *text = an_arena_copy(&sequence->arena, length ? call->arguments.data + given : "", length);
+        if ((is_new && !name) || !text) return false;
+        parts[piece->tool_call_count++] = (anneal_tool_call){i, name, text, length, call->complete};
+        sequence->calls_named = i + 1;
+        sequence->calls_ended += call->complete;
+        sequence->arguments_given = call->complete ? 0 : call->arguments.length;
+    }
+    return parts != NULL;
+}
+
 /* Makes a piece of whatever the reply has gained. `logits` is NULL for the text held back until the end. */
-static an_code add_piece(an_sequence *sequence, int32_t token, const an_logits *logits) {
+static an_code add_piece(an_sequence *sequence, int32_t token, const an_logits *logits, bool was_thinking) {
     an_reply_view view = an_reply_read(sequence->reply);
     anneal_piece piece = {.text_length = view.text_length - sequence->text_given,
                           .reasoning_length = view.reasoning_length - sequence->reasoning_given,
                           .token = token};
-    if (!logits && !piece.text_length && !piece.reasoning_length) return ANNEAL_OK;
+    if (!add_calls(sequence, &view, &piece)) return an_no_memory(&sequence->error);
+    if (!logits && !piece.text_length && !piece.reasoning_length && !piece.tool_call_count) return ANNEAL_OK;
     if (logits && sequence->sampler.settings.logprobs >= 0)
         piece.logprob_count = an_min((size_t)sequence->sampler.settings.logprobs, logits->count) + 1;
 
@@ -90,6 +135,7 @@ static an_code add_piece(an_sequence *sequence, int32_t token, const an_logits *
         piece.logprobs = logprobs;
     }
     node->piece = piece;
+    node->thought = logits && (was_thinking || view.thinking);
     *(sequence->last ? &sequence->last->next : &sequence->first) = node;
     sequence->last = node;
     sequence->piece_count++;
@@ -101,8 +147,10 @@ static an_code add_piece(an_sequence *sequence, int32_t token, const an_logits *
 an_code an_sequence_end(an_sequence *sequence, anneal_finish finish) {
     sequence->ended = true;
     AN_TRY(an_reply_finish(sequence->reply, &sequence->error));
-    sequence->finish = an_reply_read(sequence->reply).stopped ? ANNEAL_FINISH_STOP : finish;
-    return add_piece(sequence, -1, NULL);
+    an_reply_view view = an_reply_read(sequence->reply);
+    if (finish == ANNEAL_FINISH_STOP && view.call_count) finish = ANNEAL_FINISH_TOOL_CALLS;
+    sequence->finish = view.stopped ? ANNEAL_FINISH_STOP : finish;
+    return add_piece(sequence, -1, NULL, false);
 }
 
 static an_code accept(an_sequence *sequence, int32_t token, const an_logits *logits) {
@@ -110,13 +158,17 @@ static an_code accept(an_sequence *sequence, int32_t token, const an_logits *log
     if (sequence->made++ == 0) sequence->first_at = sequence->last_at;
     if (is_end(sequence, token)) return an_sequence_end(sequence, ANNEAL_FINISH_STOP);
     AN_TRY(append(sequence, &token, 1, AN_IN_ANSWER, &sequence->error));
+    if (sequence->constraint) AN_TRY(an_constraint_accept(sequence->constraint, token, &sequence->error));
+    bool was_thinking = an_reply_read(sequence->reply).thinking;
     if (!an_tokenizer_is_special(sequence->folder->tokenizer, token)) {
         size_t length = 0;
         const char *bytes = an_tokenizer_bytes(sequence->folder->tokenizer, token, &length);
         AN_TRY(an_reply_add(sequence->reply, bytes, length, &sequence->error));
     }
-    AN_TRY(add_piece(sequence, token, logits));
-    if (an_reply_read(sequence->reply).stopped) return an_sequence_end(sequence, ANNEAL_FINISH_STOP);
+    AN_TRY(add_piece(sequence, token, logits, was_thinking));
+    if (an_reply_read(sequence->reply).stopped ||
+        (sequence->constraint && an_constraint_has_ended(sequence->constraint)))
+        return an_sequence_end(sequence, ANNEAL_FINISH_STOP);
     return sequence->made == sequence->budget ? an_sequence_end(sequence, ANNEAL_FINISH_LENGTH) : ANNEAL_OK;
 }
 
@@ -125,7 +177,8 @@ an_code an_sequence_advance(an_sequence *sequence, const an_logits *logits, cons
     sequence->drafted += draft_count;
     for (size_t i = 0;; i++) {
         int32_t token = 0, position = (int32_t)sequence->tokens.count;
-        AN_TRY(an_sampler_choose(&sequence->sampler, &logits[i], position, scratch, &token, &sequence->error));
+        AN_TRY(an_sampler_choose(&sequence->sampler, &logits[i], allowed_after(sequence, i), position, scratch, &token,
+                                 &sequence->error));
         AN_TRY(accept(sequence, token, &logits[i]));
         bool agreed = i < draft_count && token == draft[i];
         sequence->accepted += agreed;

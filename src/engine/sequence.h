@@ -6,6 +6,7 @@
 #include "engine/cache.h"
 #include "engine/draft.h"
 #include "engine/sampler.h"
+#include "text/constraint.h"
 #include "text/reply.h"
 
 /* Work that is cancelled once a counter has moved on from the value it had when the work began. */
@@ -28,12 +29,16 @@ typedef struct {
     const anneal_logit_bias *biases;
     size_t bias_count;
     an_reply_options reply;
+    an_request_grammar *grammar; /* NULL for no constraint; the sequence takes it over */
+    const an_token_tree *tree;
+    size_t most_thinking;
     an_watch watch;
 } an_job;
 
 /* A piece never moves or changes, so it is read with no lock while later ones are added. */
 typedef struct an_piece {
     anneal_piece piece;
+    bool thought; /* its token is part of the think block */
     struct an_piece *next;
 } an_piece;
 
@@ -57,8 +62,10 @@ typedef struct an_sequence {
     an_path path;
     an_sampler sampler;
     an_drafter drafter;
+    an_constraint *constraint; /* or NULL */
     an_reply *reply;
     size_t text_given, reasoning_given; /* bytes of the reply that are in pieces */
+    size_t calls_named, calls_ended, arguments_given;
     an_arena arena;
     an_piece *first, *last;
     size_t piece_count;
@@ -71,13 +78,16 @@ typedef struct an_sequence {
     an_error error; /* its code is ANNEAL_OK unless the request failed */
 } an_sequence;
 
-/* Copies what it needs of the job, except the folder and the watched counter. */
+/* Copies what it needs of the job, except the folder, the tree and the watched counter. */
 an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error);
 void an_sequence_free(an_sequence *sequence);
 bool an_sequence_is_cancelled(const an_sequence *sequence);
 
-/* Writes up to `room` guesses at the tokens after the next step's, of which `cheap` cost little, and counts them. */
+/* Writes up to `room` guesses at the tokens after the next step's, of which `cheap` cost little, and counts them.
+ * Every step that gives it logits begins with this, if only with no room. */
 an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count);
+/* The logits that it needs at a row of the step, which follows `drafted` tokens of the last draft. */
+an_logits an_sequence_ask(const an_sequence *sequence, int32_t row, size_t drafted);
 /* Chooses a token from logits[0], and one from each later row for as long as the draft agrees. */
 an_code an_sequence_advance(an_sequence *sequence, const an_logits *logits, const int32_t *draft, size_t draft_count,
                             an_candidate *scratch);

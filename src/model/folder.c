@@ -100,6 +100,8 @@ static void read_weights(const an_source *source, an_folder *folder) {
     an_weights found = build(folder->checkpoint, trial, source->problems);
     an_program_free(trial);
     folder->parameters = found.parameters;
+    const an_tensor_list *tensors = &folder->checkpoint->store.tensors;
+    for (size_t i = 0; i < tensors->count; i++) folder->weight_bytes += tensors->items[i].bytes;
     folder->quantized = found.quantized;
 }
 

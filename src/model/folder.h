@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     char architecture[64]; /* model_type */
-    uint64_t parameters;
+    uint64_t parameters, weight_bytes;
     int32_t max_context; /* the most positions that the model was made for */
     bool quantized;      /* some weights are stored as integers */
     an_tokenizer *tokenizer;

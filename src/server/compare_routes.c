@@ -13,7 +13,7 @@ static an_code read_comparison(an_exchange *x, an_comparison *c) {
     if (backends) memcpy(c->backends, backends, sizeof c->backends);
     AN_TRY(an_get_whole(x, x->json, "iterations", 1, MOST_ITERATIONS, &c->iterations));
     AN_TRY(an_get_number(x, x->json, "tolerance", 0, &c->tolerance));
-    c->has_inputs = an_given(x->json, "inputs");
+    c->has_inputs = an_json_given(x->json, "inputs");
     AN_TRY(an_get_inputs(x, x->json, &c->inputs));
     return an_get_source(x, x->json, &c->source);
 }

@@ -2,11 +2,6 @@
 
 #include <inttypes.h>
 
-json_t *an_given(const json_t *object, const char *name) {
-    json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 typedef struct {
     char text[32];
 } word;
@@ -29,14 +24,14 @@ an_code an_expect_fields(an_exchange *x, const json_t *object, const char *requi
                             *required && *optional ? " " : "", optional);
     }
     for (word w; next_word(&required, &w);)
-        if (!an_given(object, w.text)) return an_malformed(&x->call, w.text, "it is missing");
+        if (!an_json_given(object, w.text)) return an_malformed(&x->call, w.text, "it is missing");
     return ANNEAL_OK;
 }
 
 an_code an_expect_one(an_exchange *x, const json_t *object, const char *names) {
     size_t count = 0;
     const char *rest = names;
-    for (word w; next_word(&rest, &w);) count += an_given(object, w.text) != NULL;
+    for (word w; next_word(&rest, &w);) count += an_json_given(object, w.text) != NULL;
     return count == 1 ? ANNEAL_OK : an_refuse(&x->call, AN_MALFORMED, "expected exactly one of: %s", names);
 }
 
@@ -55,17 +50,17 @@ an_code an_as_whole(an_exchange *x, const json_t *value, int64_t low, int64_t hi
 }
 
 an_code an_get_text(an_exchange *x, const json_t *object, const char *name, const char **out) {
-    const json_t *value = an_given(object, name);
+    const json_t *value = an_json_given(object, name);
     return value ? an_in_field(&x->call, an_as_text(x, value, out), name) : ANNEAL_OK;
 }
 
 an_code an_get_whole(an_exchange *x, const json_t *object, const char *name, int64_t low, int64_t high, int64_t *out) {
-    const json_t *value = an_given(object, name);
+    const json_t *value = an_json_given(object, name);
     return value ? an_in_field(&x->call, an_as_whole(x, value, low, high, out), name) : ANNEAL_OK;
 }
 
 an_code an_get_number(an_exchange *x, const json_t *object, const char *name, double low, double *out) {
-    const json_t *value = an_given(object, name);
+    const json_t *value = an_json_given(object, name);
     if (!value) return ANNEAL_OK;
     *out = json_number_value(value);
     return json_is_number(value) && *out >= low ? ANNEAL_OK
@@ -73,14 +68,14 @@ an_code an_get_number(an_exchange *x, const json_t *object, const char *name, do
 }
 
 an_code an_get_flag(an_exchange *x, const json_t *object, const char *name, bool *out) {
-    const json_t *value = an_given(object, name);
+    const json_t *value = an_json_given(object, name);
     if (!value) return ANNEAL_OK;
     *out = json_is_true(value);
     return json_is_boolean(value) ? ANNEAL_OK : an_malformed(&x->call, name, "expected true or false");
 }
 
 an_code an_get_each(an_exchange *x, const json_t *object, const char *name, an_item_reader *read, void *user) {
-    const json_t *list = an_given(object, name);
+    const json_t *list = an_json_given(object, name);
     if (list && !json_is_array(list)) return an_malformed(&x->call, name, "expected an array");
     for (size_t i = 0; i < json_array_size(list); i++)
         AN_TRY(an_in_item(&x->call, read(x, json_array_get(list, i), i, user), name, i));
@@ -92,8 +87,8 @@ static an_code read_text(an_exchange *x, const json_t *item, size_t index, void 
 }
 
 an_code an_get_texts(an_exchange *x, const json_t *object, const char *name, const char ***out, size_t *count) {
-    if (!an_given(object, name)) return ANNEAL_OK;
-    *count = json_array_size(an_given(object, name));
+    if (!an_json_given(object, name)) return ANNEAL_OK;
+    *count = json_array_size(an_json_given(object, name));
     *out = an_arena_alloc(&x->arena, *count * sizeof **out);
     return *out ? an_get_each(x, object, name, read_text, *out) : an_exhausted(x);
 }

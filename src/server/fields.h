@@ -4,8 +4,6 @@
 
 #include "server/exchange.h"
 
-/* NULL if it is absent. */
-json_t *an_given(const json_t *object, const char *name);
 /* Checks that it is an object with the `required` fields, and no others but the `optional`. Spaces separate the names.
  */
 an_code an_expect_fields(an_exchange *x, const json_t *object, const char *required, const char *optional);

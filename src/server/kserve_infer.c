@@ -29,7 +29,7 @@ static an_code get_datatype(an_exchange *x, const json_t *object, an_type *type)
 static an_code read_input(an_exchange *x, const json_t *item, size_t index, void *user) {
     (void)index;
     an_span *rest = &((inference *)user)->rest;
-    const json_t *parameters, *data = an_given(item, "data");
+    const json_t *parameters, *data = an_json_given(item, "data");
     const char *name = NULL;
     an_type type = {0};
     int64_t size = -1;

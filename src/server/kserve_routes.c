@@ -20,7 +20,7 @@ json_t *an_v2_tensor_json(const char *name, const an_type *type) {
 }
 
 an_code an_v2_parameters(an_exchange *x, const json_t *object, const char *names, const json_t **out) {
-    *out = an_given(object, "parameters");
+    *out = an_json_given(object, "parameters");
     return *out ? an_in_field(&x->call, an_expect_fields(x, *out, "", names), "parameters") : ANNEAL_OK;
 }
 

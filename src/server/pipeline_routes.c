@@ -8,7 +8,7 @@ static an_code read_wire(an_exchange *x, const json_t *item, size_t index, void 
 
 /* By the function's input names, or as an array in its order. */
 static an_code read_wires(an_exchange *x, const json_t *object, an_pipeline_step *step) {
-    json_t *inputs = an_given(object, "inputs");
+    json_t *inputs = an_json_given(object, "inputs");
     step->wire_count = json_object_size(inputs) + json_array_size(inputs);
     an_wire *wire = step->wires = an_arena_alloc(&x->arena, step->wire_count * sizeof *wire);
     if (!wire) return an_exhausted(x);
@@ -26,7 +26,7 @@ static an_code read_wires(an_exchange *x, const json_t *object, an_pipeline_step
 static an_code read_step(an_exchange *x, const json_t *item, size_t index, void *steps) {
     an_pipeline_step *step = (an_pipeline_step *)steps + index;
     const char *optional =
-        an_given(item, "mil") ? "name kernel_id model mil " AN_SOURCE_FIELDS : "name kernel_id model mil";
+        an_json_given(item, "mil") ? "name kernel_id model mil " AN_SOURCE_FIELDS : "name kernel_id model mil";
     AN_TRY(an_expect_fields(x, item, "inputs", optional));
     AN_TRY(an_expect_one(x, item, "kernel_id model mil"));
     AN_TRY(an_get_text(x, item, "name", &step->name));
@@ -58,7 +58,7 @@ static an_code run(an_exchange *x, an_pipeline *pipeline) {
 an_code an_post_pipeline(an_exchange *x) {
     AN_TRY(an_expect_fields(x, x->json, "steps", "inputs outputs"));
     AN_TRY(an_get_inputs(x, x->json, &x->inputs));
-    an_pipeline pipeline = {.inputs = x->inputs, .step_count = json_array_size(an_given(x->json, "steps"))};
+    an_pipeline pipeline = {.inputs = x->inputs, .step_count = json_array_size(an_json_given(x->json, "steps"))};
     pipeline.steps = an_arena_alloc(&x->arena, pipeline.step_count * sizeof *pipeline.steps);
     if (!pipeline.steps) return an_exhausted(x);
     an_code code = run(x, &pipeline);

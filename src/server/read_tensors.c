@@ -23,7 +23,7 @@ static an_code read_size(an_exchange *x, const json_t *item, size_t axis, void *
 }
 
 an_code an_get_shape(an_exchange *x, const json_t *object, an_type *type) {
-    if (!an_given(object, "shape")) return ANNEAL_OK;
+    if (!an_json_given(object, "shape")) return ANNEAL_OK;
     *type = (an_type){.dtype = type->dtype};
     AN_TRY(an_get_each(x, object, "shape", read_size, type));
     return an_type_fits(type) ? ANNEAL_OK : an_malformed(&x->call, "shape", "no tensor can be that large");
@@ -135,13 +135,13 @@ static an_code read_ref(an_exchange *x, const char *name, const json_t *object, 
 
 static an_code read_inline(an_exchange *x, const char *name, const json_t *object, an_items *items) {
     an_type type = {0};
-    const char *missing = !an_given(object, "dtype") ? "dtype" : !an_given(object, "shape") ? "shape" : NULL;
+    const char *missing = !an_json_given(object, "dtype") ? "dtype" : !an_json_given(object, "shape") ? "shape" : NULL;
     if (missing) return an_malformed(&x->call, missing, "it is missing");
     AN_TRY(an_get_dtype(x, object, &type));
     AN_TRY(an_get_shape(x, object, &type));
-    const json_t *values = an_given(object, "values");
+    const json_t *values = an_json_given(object, "values");
     if (values) return an_in_field(&x->call, an_read_values(x, name, &type, values, items), "values");
-    an_code code = read_base64(x, name, &type, an_given(object, "data"), items);
+    an_code code = read_base64(x, name, &type, an_json_given(object, "data"), items);
     if (code == ANNEAL_OK) code = check_length(x, &type, items->at[items->count - 1].bytes->length);
     return an_in_field(&x->call, code, "data");
 }
@@ -152,7 +152,7 @@ an_code an_read_tensor(an_exchange *x, const json_t *object, an_items *items) {
     AN_TRY(an_expect_one(x, object, "data values ref"));
     AN_TRY(an_get_text(x, object, "name", &name));
     AN_TRY(an_get_whole(x, object, "byte_length", 0, LONGEST, &length));
-    AN_TRY(an_given(object, "ref") ? read_ref(x, name, object, items) : read_inline(x, name, object, items));
+    AN_TRY(an_json_given(object, "ref") ? read_ref(x, name, object, items) : read_inline(x, name, object, items));
     if (length < 0) return ANNEAL_OK;
     return an_in_field(&x->call, check_length(x, &items->at[items->count - 1].type, (size_t)length), "byte_length");
 }
@@ -187,7 +187,8 @@ static an_code read_weights(an_exchange *x, json_t *weights, an_items *files) {
 static an_code read_descriptor(an_exchange *x, const json_t *item, size_t index, void *descriptors) {
     an_descriptor *d = (an_descriptor *)descriptors + index;
     AN_TRY(an_expect_fields(x, item, "", "name dtype shape byte_length"));
-    *d = (an_descriptor){.has_dtype = an_given(item, "dtype"), .has_shape = an_given(item, "shape"), .byte_length = -1};
+    *d = (an_descriptor){
+        .has_dtype = an_json_given(item, "dtype"), .has_shape = an_json_given(item, "shape"), .byte_length = -1};
     AN_TRY(an_get_text(x, item, "name", &d->name));
     if (d->name && (!d->name[0] || strlen(d->name) > AN_LONGEST_NAME))
         return an_malformed(&x->call, "name", "expected 1 to %d bytes", AN_LONGEST_NAME);
@@ -201,9 +202,9 @@ an_code an_get_source(an_exchange *x, const json_t *object, an_source *source) {
     source->length = source->text ? strlen(source->text) : 0;
     AN_TRY(an_get_text(x, object, "backend", &source->backend));
     AN_TRY(an_get_text(x, object, "function", &source->function));
-    AN_TRY(an_in_field(&x->call, read_weights(x, an_given(object, "weights"), &source->weights), "weights"));
-    if (!an_given(object, "output_descriptors")) return ANNEAL_OK;
-    source->descriptor_count = json_array_size(an_given(object, "output_descriptors"));
+    AN_TRY(an_in_field(&x->call, read_weights(x, an_json_given(object, "weights"), &source->weights), "weights"));
+    if (!an_json_given(object, "output_descriptors")) return ANNEAL_OK;
+    source->descriptor_count = json_array_size(an_json_given(object, "output_descriptors"));
     AN_TRY(an_charge(x, source->descriptor_count * sizeof *source->descriptors));
     source->descriptors = an_arena_alloc(&x->arena, source->descriptor_count * sizeof *source->descriptors);
     return source->descriptors ? an_get_each(x, object, "output_descriptors", read_descriptor, source->descriptors)

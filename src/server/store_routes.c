@@ -63,7 +63,7 @@ static an_code read_document(an_exchange *x) {
 static bool is_raw(const an_exchange *x) {
     const char *type = an_header(x, "Content-Type");
     if (type && strncasecmp(type, "application/json", 16) == 0) return false;
-    return says_octets(x, "Content-Type") || an_given(x->query, "dtype") || an_given(x->query, "shape");
+    return says_octets(x, "Content-Type") || an_json_given(x->query, "dtype") || an_json_given(x->query, "shape");
 }
 
 an_code an_post_tensor(an_exchange *x) {
@@ -93,7 +93,7 @@ static void write_raw(an_exchange *x, const an_item *item) {
 an_code an_get_tensor(an_exchange *x) {
     an_stored stored;
     AN_TRY(an_store_get(&x->call, x->name, &stored));
-    if (x->format == AN_AS_RAW || (!an_given(x->query, "format") && says_octets(x, "Accept"))) {
+    if (x->format == AN_AS_RAW || (!an_json_given(x->query, "format") && says_octets(x, "Accept"))) {
         write_raw(x, &stored.item);
     } else {
         an_write_open(x, stored_json(&stored));

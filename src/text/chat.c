@@ -76,6 +76,7 @@ static void write_prompt(jinja_run *run, jinja_value text, an_chat_request *requ
     }
     refuse_missing_messages(run, request);
     out->tools_left_out = request->wanted[AN_ORIGIN_TOOLS] || request->wanted[AN_ORIGIN_CALLS];
+    out->think = request->think;
     out->in_reasoning = ends_in_reasoning(run, text, out->quoted);
 }
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/memory.h"
+#include "text/tools.h"
 
 typedef struct an_chat_template an_chat_template;
 
@@ -16,6 +16,7 @@ typedef struct {
     char *text;
     uint8_t *quoted; /* for each byte, whether the caller wrote it: for an_tokenizer_encode */
     size_t length;
+    bool think;          /* thinking is switched on */
     bool in_reasoning;   /* the template left a think block open, so the reply starts inside it */
     bool tools_left_out; /* the request has tools or tool calls, and the template shows none of them */
 } an_prompt;
@@ -25,3 +26,11 @@ typedef struct {
 an_code an_chat_render(const an_chat_template *chat, const json_t *request, bool think, an_prompt *out,
                        an_error *error);
 void an_prompt_free(an_prompt *prompt);
+
+typedef struct {
+    bool thinks;                 /* it has a switch for thinking, or always opens a think block */
+    const an_tool_format *tools; /* NULL if it writes calls in no form that we can read */
+} an_chat_abilities;
+
+/* Finds them by rendering samples, so it fails only for lack of memory. */
+an_code an_chat_probe(const an_chat_template *chat, an_chat_abilities *out, an_error *error);

@@ -9,16 +9,6 @@ typedef struct {
     size_t index; /* of the message being read */
 } request_reader;
 
-/* Clients send null for what they do not mean to send. */
-static const json_t *field(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static bool is_text(const json_t *json, const char *text) {
-    return json_is_string(json) && json_string_length(json) == strlen(text) && !strcmp(json_string_value(json), text);
-}
-
 static void set_field(jinja_run *run, jinja_value dict, const char *key, jinja_value value, uint32_t origin) {
     an_jinja_set(run, dict, an_jinja_string(run, key, strlen(key), origin), value);
 }
@@ -33,7 +23,7 @@ static jinja_value wrong(const request_reader *reader, const char *path, const c
 static jinja_value read_arguments(const request_reader *reader, const json_t *arguments) {
     jinja_run *run = reader->run;
     if (json_is_object(arguments)) return an_jinja_from_json(run, arguments, AN_ORIGIN_CALLS);
-    if (!arguments || is_text(arguments, "")) return an_jinja_dict(run);
+    if (!arguments || an_json_is(arguments, "")) return an_jinja_dict(run);
     jinja_value value = jinja_undefined();
     json_t *parsed = NULL;
     json_error_t why = {0};
@@ -56,10 +46,11 @@ static jinja_value read_arguments(const request_reader *reader, const json_t *ar
 /* The name and the arguments are under "function", or in the call itself. */
 static jinja_value read_call(const request_reader *reader, const json_t *call) {
     jinja_run *run = reader->run;
-    const json_t *nested = field(call, "function"), *function = nested ? nested : call;
-    if (!json_is_string(field(function, "name"))) return wrong(reader, ".tool_calls", "calls that each have a name");
+    const json_t *nested = an_json_given(call, "function"), *function = nested ? nested : call;
+    if (!json_is_string(an_json_given(function, "name")))
+        return wrong(reader, ".tool_calls", "calls that each have a name");
     jinja_value whole = an_jinja_from_json(run, call, AN_ORIGIN_CALLS);
-    jinja_value arguments = read_arguments(reader, field(function, "arguments"));
+    jinja_value arguments = read_arguments(reader, an_json_given(function, "arguments"));
     const jinja_value *holder = nested ? an_jinja_get(run, whole, jinja_literal(run, "function")) : &whole;
     if (holder) set_field(run, *holder, "arguments", arguments, AN_ORIGIN_CALLS);
     return whole;
@@ -82,8 +73,9 @@ static jinja_value read_content(const request_reader *reader, const json_t *cont
     if (!json_is_array(content)) return wrong(reader, ".content", "a string or a list of text parts");
     jinja_value joined = jinja_empty(JINJA_STRING);
     for (size_t i = 0; i < json_array_size(content) && jinja_ok(run); i++) {
-        const json_t *part = json_array_get(content, i), *type = field(part, "type"), *text = field(part, "text");
-        if (json_is_string(type) && !is_text(type, "text"))
+        const json_t *part = json_array_get(content, i), *type = an_json_given(part, "type"),
+                     *text = an_json_given(part, "text");
+        if (json_is_string(type) && !an_json_is(type, "text"))
             return jinja_unsupported(run, "messages[%zu].content[%zu] has the type \"%.64s\"; only text is supported",
                                      reader->index, i, json_string_value(type));
         if (!json_is_string(type) || !json_is_string(text))
@@ -98,8 +90,8 @@ static jinja_value read_content(const request_reader *reader, const json_t *cont
 static const char *standard_role(const json_t *role) {
     static const char *const roles[] = {"system", "user", "assistant", "tool"};
     for (size_t i = 0; i < AN_COUNT(roles); i++)
-        if (is_text(role, roles[i])) return roles[i];
-    return is_text(role, "developer") ? "system" : NULL;
+        if (an_json_is(role, roles[i])) return roles[i];
+    return an_json_is(role, "developer") ? "system" : NULL;
 }
 
 /* Whether a template may rightly show nothing of this content: it trims white space, takes a switch out of the system
@@ -116,7 +108,7 @@ static bool may_vanish(jinja_run *run, const char *role, jinja_value content) {
 static void add_reasoning(const request_reader *reader, const json_t *message, jinja_value dict) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
     const json_t *reasoning = NULL;
-    for (size_t i = 0; i < AN_COUNT(keys) && !reasoning; i++) reasoning = field(message, keys[i]);
+    for (size_t i = 0; i < AN_COUNT(keys) && !reasoning; i++) reasoning = an_json_given(message, keys[i]);
     if (!reasoning) return;
     if (!json_is_string(reasoning)) wrong(reader, "'s reasoning", "a string");
     set_field(reader->run, dict, keys[0], an_jinja_from_json(reader->run, reasoning, AN_ORIGIN_CALLER),
@@ -126,16 +118,16 @@ static void add_reasoning(const request_reader *reader, const json_t *message, j
 static jinja_value read_message(const request_reader *reader, const json_t *message) {
     jinja_run *run = reader->run;
     if (!json_is_object(message)) return wrong(reader, "", "an object");
-    const json_t *role_json = field(message, "role"), *content_json = field(message, "content");
+    const json_t *role_json = an_json_given(message, "role"), *content_json = an_json_given(message, "content");
     if (!json_string_length(role_json)) return wrong(reader, ".role", "a string that is not empty");
     const char *role = standard_role(role_json);
     uint32_t origin = AN_ORIGIN_FIRST_MESSAGE + (uint32_t)reader->index;
     jinja_value content = jinja_empty(JINJA_STRING);
-    if (content_json || !is_text(role_json, "assistant")) content = read_content(reader, content_json, origin);
+    if (content_json || !an_json_is(role_json, "assistant")) content = read_content(reader, content_json, origin);
     if (!jinja_ok(run)) return jinja_undefined();
 
     /* Llama writes a turn's calls in place of its text. With no text to look for, an unusual role must appear. */
-    bool vanishes = may_vanish(run, role, content) || json_array_size(field(message, "tool_calls"));
+    bool vanishes = may_vanish(run, role, content) || json_array_size(an_json_given(message, "tool_calls"));
     reader->wanted[origin] = !vanishes || !role;
     jinja_value role_value =
         role ? jinja_literal(run, role) : an_jinja_from_json(run, role_json, vanishes ? origin : AN_ORIGIN_CALLER);
@@ -175,7 +167,7 @@ static jinja_value read_tools(const request_reader *reader, const json_t *tools)
 }
 
 static bool read_switch(jinja_run *run, const json_t *object, const char *key, bool absent) {
-    const json_t *value = field(object, key);
+    const json_t *value = an_json_given(object, key);
     if (value && !json_is_boolean(value)) an_jinja_fail(run, ANNEAL_INVALID, "%s must be true or false", key);
     return value ? json_is_true(value) : absent;
 }
@@ -191,21 +183,23 @@ static void add_extras(jinja_run *run, const json_t *extras, jinja_value globals
     }
 }
 
-static void add_options(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
-    const json_t *extras = field(request, "chat_template_kwargs");
+/* Gives whether thinking is switched on. */
+static bool add_options(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
+    const json_t *extras = an_json_given(request, "chat_template_kwargs");
     set_field(run, globals, "documents", jinja_empty(JINJA_NONE), AN_ORIGIN_MODEL);
     add_extras(run, extras, globals);
     bool outer = read_switch(run, request, "enable_thinking", think);
     think = read_switch(run, extras, "enable_thinking", outer);
-    if (field(request, "enable_thinking") && think != outer)
+    if (an_json_given(request, "enable_thinking") && think != outer)
         an_jinja_fail(run, ANNEAL_INVALID, "enable_thinking and chat_template_kwargs.enable_thinking disagree");
     set_field(run, globals, "enable_thinking", jinja_bool(think), AN_ORIGIN_MODEL);
     bool open_turn = read_switch(run, request, "add_generation_prompt", true);
     set_field(run, globals, "add_generation_prompt", jinja_bool(open_turn), AN_ORIGIN_MODEL);
+    return think;
 }
 
 an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
-    const json_t *messages = field(request, "messages");
+    const json_t *messages = an_json_given(request, "messages");
     size_t count = json_array_size(messages);
     if (!json_is_object(request)) an_jinja_fail(run, ANNEAL_INVALID, "a chat request must be a JSON object");
     if (!count) an_jinja_fail(run, ANNEAL_INVALID, "messages must be a list of at least one message");
@@ -216,7 +210,7 @@ an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool
     for (; reader.index < count && jinja_ok(run); reader.index++)
         an_jinja_push(run, &result.messages, read_message(&reader, json_array_get(messages, reader.index)));
     set_field(run, globals, "messages", result.messages, AN_ORIGIN_MODEL);
-    set_field(run, globals, "tools", read_tools(&reader, field(request, "tools")), AN_ORIGIN_MODEL);
-    add_options(run, request, think, globals);
+    set_field(run, globals, "tools", read_tools(&reader, an_json_given(request, "tools")), AN_ORIGIN_MODEL);
+    result.think = add_options(run, request, think, globals);
     return result;
 }

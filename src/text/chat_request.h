@@ -17,6 +17,7 @@ typedef struct {
     jinja_value messages;
     size_t origin_count;
     bool *wanted; /* by origin, whether the prompt should show it; in the run's arena */
+    bool think;
 } an_chat_request;
 
 /* Adds the request's variables to `globals`. The result means nothing if the run fails. */

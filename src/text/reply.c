@@ -1,6 +1,6 @@
-/* reply.c: three stages, each of which takes one byte at a time, so that token boundaries cannot matter.
+/* reply.c: four stages, each of which takes one byte at a time, so that token boundaries cannot matter.
  *
- *   bytes -> whole characters -> reasoning or answer -> stop strings
+ *   bytes -> whole characters -> reasoning or answer -> text or tool calls -> stop strings
  *
  * Text that is held back is always the start of a tag or of a stop string, so a count is enough to remember it. */
 #include "text/reply.h"
@@ -19,7 +19,7 @@ typedef struct {
     size_t length, matched;
 } stop_string;
 
-typedef enum { MAY_OPEN, REASONING, JUST_CLOSED, ANSWER, STOPPED } reply_phase;
+typedef enum { MAY_OPEN, REASONING, JUST_CLOSED, ANSWER, ONLY_TEXT, CALLS, STOPPED } reply_phase;
 
 struct an_reply {
     an_buffer text, reasoning;
@@ -27,12 +27,14 @@ struct an_reply {
     size_t partial_length;
     reply_phase phase;
     size_t tag_matched;
-    size_t newlines; /* at the end of the reasoning: dropped if the block closes next */
+    size_t newlines; /* held back, and dropped if a tag comes next */
+    an_tool_reader tools;
     an_arena arena;
     stop_string *stops;
     size_t stop_count;
     const char *held; /* the stop string that the answer has got furthest into */
     size_t held_length;
+    const char *stopped;
 };
 
 /* ---- Stop strings ---- */
@@ -73,7 +75,10 @@ static void add_to_answer(an_reply *reply, char byte) {
     for (size_t i = 0; i < reply->stop_count; i++) {
         stop_string *stop = &reply->stops[i];
         stop->matched = next_match(stop, stop->matched, byte);
-        if (stop->matched == stop->length) complete = an_max(complete, stop->length);
+        if (stop->matched == stop->length && stop->length > complete) {
+            complete = stop->length;
+            reply->stopped = stop->text;
+        }
         if (stop->matched > pending) {
             pending = stop->matched;
             furthest = stop->text;
@@ -87,11 +92,50 @@ static void add_to_answer(an_reply *reply, char byte) {
     if (complete) reply->phase = STOPPED;
 }
 
+static void release_held(an_reply *reply) {
+    an_buffer_add(&reply->text, reply->held, reply->held_length);
+    reply->held_length = 0;
+    for (size_t i = 0; i < reply->stop_count; i++) reply->stops[i].matched = 0;
+}
+
+/* ---- Tool calls ---- */
+
+static void release_opener(an_reply *reply) {
+    for (; reply->newlines; reply->newlines--) add_to_answer(reply, '\n');
+    for (size_t i = 0; i < reply->tag_matched; i++) add_to_answer(reply, reply->tools.format->opener[i]);
+    reply->tag_matched = 0;
+}
+
+static void look_for_call(an_reply *reply, char byte) {
+    const an_tool_format *format = reply->tools.format;
+    bool only_first = !format || !format->again;
+    if (!format || (byte != format->opener[reply->tag_matched] && (only_first || reply->tag_matched))) {
+        if (only_first) reply->phase = ONLY_TEXT;
+        if (format) release_opener(reply);
+    }
+    if (reply->phase != ANSWER) {
+        add_to_answer(reply, byte);
+    } else if (byte == '\n') {
+        reply->newlines++;
+    } else if (byte != format->opener[reply->tag_matched]) {
+        release_opener(reply);
+        add_to_answer(reply, byte);
+    } else if (!format->opener[++reply->tag_matched]) {
+        release_held(reply);
+        reply->phase = CALLS;
+    }
+}
+
 /* ---- The think block ---- */
 
+static void route(an_reply *reply, char byte);
+
 static void give_up_opening(an_reply *reply) {
+    size_t newlines = reply->newlines, matched = reply->tag_matched;
     reply->phase = ANSWER;
-    for (size_t i = 0; i < reply->tag_matched; i++) add_to_answer(reply, open_tag[i]);
+    reply->newlines = reply->tag_matched = 0;
+    while (newlines--) route(reply, '\n');
+    for (size_t i = 0; i < matched; i++) route(reply, open_tag[i]);
 }
 
 static void release_reasoning(an_reply *reply) {
@@ -103,7 +147,9 @@ static void release_reasoning(an_reply *reply) {
 static void add_to_reasoning(an_reply *reply, char byte) {
     if (reply->tag_matched && byte != close_tag[reply->tag_matched]) release_reasoning(reply);
     if (byte == close_tag[reply->tag_matched]) {
-        if (!close_tag[++reply->tag_matched]) reply->phase = JUST_CLOSED;
+        if (close_tag[++reply->tag_matched]) return;
+        reply->phase = JUST_CLOSED;
+        reply->newlines = reply->tag_matched = 0;
     } else if (byte == '\n') {
         if (reply->reasoning.length) reply->newlines++;
     } else {
@@ -113,15 +159,23 @@ static void add_to_reasoning(an_reply *reply, char byte) {
 }
 
 static void route(an_reply *reply, char byte) {
+    if (reply->phase == MAY_OPEN && !reply->tag_matched && byte == '\n') {
+        reply->newlines++;
+        return;
+    }
     if (reply->phase == MAY_OPEN && byte != open_tag[reply->tag_matched]) give_up_opening(reply);
     if (reply->phase == JUST_CLOSED && byte != '\n') reply->phase = ANSWER;
     if (reply->phase == ANSWER) {
+        look_for_call(reply, byte);
+    } else if (reply->phase == ONLY_TEXT) {
         add_to_answer(reply, byte);
+    } else if (reply->phase == CALLS) {
+        an_tool_reader_add(&reply->tools, byte);
     } else if (reply->phase == REASONING) {
         add_to_reasoning(reply, byte);
     } else if (reply->phase == MAY_OPEN && !open_tag[++reply->tag_matched]) {
         reply->phase = REASONING;
-        reply->tag_matched = 0;
+        reply->newlines = reply->tag_matched = 0;
     }
 }
 
@@ -173,6 +227,7 @@ an_code an_reply_new(const an_reply_options *options, an_reply **out, an_error *
     if (!reply) return an_no_memory(error);
     reply->phase = options->reasoning ? MAY_OPEN : ANSWER;
     if (options->in_reasoning) reply->phase = REASONING;
+    reply->tools.format = options->tools;
     an_code code = prepare_stops(reply, options, error);
     if (code == ANNEAL_OK)
         *out = reply;
@@ -185,12 +240,13 @@ void an_reply_free(an_reply *reply) {
     if (!reply) return;
     an_buffer_free(&reply->text);
     an_buffer_free(&reply->reasoning);
+    an_tool_reader_free(&reply->tools);
     an_arena_free(&reply->arena);
     free(reply);
 }
 
 static an_code check_buffers(const an_reply *reply, an_error *error) {
-    return reply->text.failed || reply->reasoning.failed ? an_no_memory(error) : ANNEAL_OK;
+    return reply->text.failed || reply->reasoning.failed || reply->tools.failed ? an_no_memory(error) : ANNEAL_OK;
 }
 
 an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error *error) {
@@ -202,9 +258,8 @@ an_code an_reply_finish(an_reply *reply, an_error *error) {
     if (reply->partial_length) replace_character(reply);
     if (reply->phase == MAY_OPEN) give_up_opening(reply);
     if (reply->phase == REASONING) release_reasoning(reply);
-    an_buffer_add(&reply->text, reply->held, reply->held_length);
-    reply->held_length = 0;
-    for (size_t i = 0; i < reply->stop_count; i++) reply->stops[i].matched = 0;
+    if (reply->phase == ANSWER && reply->tools.format) release_opener(reply);
+    release_held(reply);
     return check_buffers(reply, error);
 }
 
@@ -214,6 +269,9 @@ an_reply_view an_reply_read(const an_reply *reply) {
         .reasoning = reply->reasoning.data ? reply->reasoning.data : "",
         .text_length = reply->text.length,
         .reasoning_length = reply->reasoning.length,
-        .stopped = reply->phase == STOPPED,
+        .calls = reply->tools.calls,
+        .call_count = reply->tools.count,
+        .stopped = reply->stopped,
+        .thinking = reply->phase == REASONING,
     };
 }

@@ -1,10 +1,11 @@
 /* reply.h: turns a model's tokens into text that is safe to stream.
  *
- * It keeps reasoning apart from the answer, holds back what may yet become a stop string or the rest of a character,
- * and replaces bytes that are not UTF-8 with U+FFFD. The result does not depend on how the text was cut into tokens. */
+ * It keeps reasoning and tool calls apart from the answer, holds back what may yet become a stop string or the rest of
+ * a character, and replaces bytes that are not UTF-8 with U+FFFD. The result does not depend on how the text was cut
+ * into tokens. */
 #pragma once
 
-#include "base/memory.h"
+#include "text/tools.h"
 
 enum { AN_REPLY_MAX_STOPS = 1024 };
 
@@ -13,15 +14,19 @@ typedef struct an_reply an_reply;
 typedef struct {
     const char *const *stop; /* copied; UTF-8 and not empty; they end the answer and are left out of it */
     size_t stop_count;
-    bool reasoning;    /* a reply that begins with <think> has its reasoning split off */
-    bool in_reasoning; /* the prompt has opened the block already */
+    bool reasoning;              /* a reply that begins with <think> has its reasoning split off */
+    bool in_reasoning;           /* the prompt has opened the block already */
+    const an_tool_format *tools; /* or NULL; a constraint must hold the calls to it */
 } an_reply_options;
 
 /* All that is certain so far. Both texts only ever grow, and end with a zero. They move when the reply is added to. */
 typedef struct {
     const char *text, *reasoning;
     size_t text_length, reasoning_length;
-    bool stopped; /* a stop string was met */
+    const an_tool_call *calls;
+    size_t call_count;
+    const char *stopped; /* the stop string that was met, or NULL */
+    bool thinking;       /* it is inside the think block */
 } an_reply_view;
 
 an_code an_reply_new(const an_reply_options *options, an_reply **out, an_error *error);

@@ -69,7 +69,7 @@ static json_t *draw(an_sampler *sampler, const an_logits *logits, int32_t count)
     for (int32_t i = 0; i < count; i++) {
         int32_t token;
         sampler->settings.seed = i % 2 ? i : 0;
-        if (an_sampler_choose(sampler, logits, i % 2 ? 0 : i, scratch, &token, NULL)) abort();
+        if (an_sampler_choose(sampler, logits, NULL, i % 2 ? 0 : i, scratch, &token, NULL)) abort();
         json_array_append_new(tokens, json_integer(token));
     }
     return tokens;
@@ -82,7 +82,7 @@ static json_t *run(const json_t *test) {
     for (size_t i = 0; i < dense.count; i++) values[i] = (float)json_number_value(json_array_get(given, i));
     an_sampler sampler;
     prepare(test, (int32_t)dense.count, &sampler);
-    an_logits sparse = least_answer(an_sampler_ask(&sampler, 0), values);
+    an_logits sparse = least_answer(an_sampler_ask(&sampler, 0, NULL), values);
     int32_t draws = (int32_t)field(test, "draws");
     json_t *answer = json_pack("{so so sI}", "dense", draw(&sampler, &dense, draws), "sparse",
                                draw(&sampler, &sparse, draws), "sparse_count", (json_int_t)sparse.count);

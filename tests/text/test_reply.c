@@ -45,7 +45,7 @@ static void finish(an_reply *reply, const example *wanted) {
     an_reply_view view = an_reply_read(reply);
     assert_string_equal(view.text, wanted->text);
     assert_string_equal(view.reasoning, wanted->reasoning);
-    assert_int_equal(view.stopped, wanted->stopped);
+    assert_int_equal(view.stopped != NULL, wanted->stopped);
     an_reply_free(reply);
 }
 

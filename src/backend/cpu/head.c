@@ -8,10 +8,13 @@
  * for w are stored, and those for x are measured. Rounding adds at most slack * (|w| + |w - q|) |x|: 2^-8 for
  * activations held in bf16, and 2^-22 for each term of the two fp32 sums. That gives each panel a ceiling. The most
  * promising panels are computed exactly, which gives a floor under the k-th largest logit; then so is every panel whose
- * ceiling reaches that floor. Exact panels come from the full head's own kernel, so they have its bits. */
+ * ceiling reaches that floor. Exact panels come from the full head's own kernel, so they have its bits.
+ *
+ * A panel with no id that a constraint allows is not read at all. */
 #include <string.h>
 
 #include "backend/cpu/exec.h"
+#include "base/bits.h"
 
 enum { MOST_KEPT = 256, SPARE_PANELS = 3 };
 enum { SKIPPED, QUEUED, DONE };
@@ -24,6 +27,19 @@ typedef struct {
 
 static float *logits_of(const head_job *job, size_t row) { return job->exec->logits + row * job->panels * AN_PANEL; }
 static float *ceilings_of(const head_job *job, size_t row) { return job->exec->ceilings + row * job->panels; }
+
+_Static_assert(AN_PANEL == 32, "a panel is one word of a set");
+
+static bool is_wanted(const head_job *job, size_t row, size_t panel) {
+    const an_logits *asked = &job->exec->step->logits[row];
+    return !asked->allowed || (panel * AN_PANEL < (size_t)asked->limit && asked->allowed[panel]);
+}
+
+static bool is_wanted_by_any(const head_job *job, size_t panel) {
+    for (size_t row = 0; row < job->rows; row++)
+        if (is_wanted(job, row, panel)) return true;
+    return false;
+}
 
 static void exact_task(void *context, size_t task, int thread) {
     const head_job *job = context;
@@ -50,10 +66,13 @@ static void scan_task(void *context, size_t panel, int thread) {
     const an_matrix *matrix = job->product->matrix;
     float *sums = exec->scratch[thread].sums[0];
     const float *bounds = matrix->bounds + panel * 2 * AN_PANEL;
+    for (size_t row = 0; row < job->rows; row++) ceilings_of(job, row)[panel] = -INFINITY;
+    if (!is_wanted_by_any(job, panel)) return;
     for (size_t i = 0; i < 4; i++) __builtin_prefetch(bounds + i * 16);
     an_panel_product(exec, &(an_product){.matrix = matrix->scan}, panel, job->rows, thread, sums);
     float slack = 0x1p-8F + (float)(matrix->k + 256) * 0x1p-22F;
     for (size_t row = 0; row < job->rows; row++) {
+        if (!is_wanted(job, row, panel)) continue;
         float length = sqrtf(exec->squares[row].length) + AN_LEAST_LENGTH;
         float noise = sqrtf(exec->squares[row].error) + AN_LEAST_LENGTH + slack * length;
         /* The lengths were themselves summed in fp32, so they get the slack too. */
@@ -86,7 +105,7 @@ static void queue_reaching(const head_job *job, size_t row, float floor) {
     const float *ceilings = ceilings_of(job, row);
     uint8_t *chosen = job->exec->chosen;
     for (size_t panel = 0; panel < job->panels; panel++)
-        if (ceilings[panel] >= floor && chosen[panel] == SKIPPED) chosen[panel] = QUEUED;
+        if (ceilings[panel] >= floor && chosen[panel] == SKIPPED && is_wanted(job, row, panel)) chosen[panel] = QUEUED;
 }
 
 static void queue_promising(const head_job *job, size_t row) {
@@ -108,7 +127,8 @@ static float floor_of(const head_job *job, size_t row) {
     for (size_t panel = 0; panel < job->panels; panel++) {
         if (job->exec->chosen[panel] != DONE) continue;
         for (size_t id = panel * AN_PANEL; id < an_min((panel + 1) * AN_PANEL, (size_t)asked->limit); id++)
-            if (!adjusted[id]) podium_offer(&top, logits_of(job, row)[id]);
+            if (!adjusted[id] && (!asked->allowed || an_set_has(asked->allowed, (int32_t)id)))
+                podium_offer(&top, logits_of(job, row)[id]);
     }
     for (size_t i = 0; i < asked->also_count; i++) adjusted[asked->also[i]] = 0;
     return podium_last(&top);
@@ -134,18 +154,18 @@ static void answer_sparse(const head_job *job) {
 
 /* The scan reads half of what the full head does, so it pays only if it spares the other half. On trained models a row
  * needs about this many panels. */
-static bool worth_scanning(const head_job *job) {
+static bool worth_scanning(const head_job *job, size_t wanted) {
     size_t needed = 0;
     for (size_t row = 0; row < job->rows; row++) {
         const an_logits *asked = &job->exec->step->logits[row];
         if (asked->keep <= 0 || asked->keep > MOST_KEPT) return false;
         needed += 20 + 15 * (size_t)asked->keep + asked->also_count;
     }
-    return job->product->matrix->bounds && needed <= job->panels / 2;
+    return job->product->matrix->bounds && needed <= wanted / 2;
 }
 
-static bool scan(head_job *job, const an_operand *x) {
-    if (!worth_scanning(job)) return false;
+static bool scan(head_job *job, const an_operand *x, size_t wanted) {
+    if (!worth_scanning(job, wanted)) return false;
     an_encode_rows(job->exec, x, job->product->matrix->scan);
     for (size_t row = 0; row < job->rows; row++)
         if (!(sqrtf(job->exec->squares[row].length) < AN_MOST_LENGTH)) return false;
@@ -159,8 +179,13 @@ void an_run_head(an_exec *exec, const an_instruction *in) {
     if (job.rows == 0) return;
     for (size_t row = 0; row < job.rows; row++)
         job.panels = an_max(job.panels, an_ceil_div((size_t)answers[row].limit, AN_PANEL));
-    bool scanned = scan(&job, &in->y);
-    memset(exec->chosen, scanned ? SKIPPED : QUEUED, job.panels);
+    size_t wanted = 0;
+    for (size_t panel = 0; panel < job.panels; panel++) {
+        exec->chosen[panel] = is_wanted_by_any(&job, panel) ? QUEUED : SKIPPED;
+        wanted += exec->chosen[panel] == QUEUED;
+    }
+    bool scanned = scan(&job, &in->y, wanted);
+    if (scanned) memset(exec->chosen, SKIPPED, job.panels);
     for (size_t row = 0; scanned && row < job.rows; row++) queue_promising(&job, row);
     an_encode_rows(exec, &in->x, job.product->matrix);
     compute_queued(&job);
@@ -169,8 +194,8 @@ void an_run_head(an_exec *exec, const an_instruction *in) {
         answers[row].ids = NULL;
         answers[row].count = (size_t)answers[row].limit;
     }
-    if (!scanned) return;
-    for (size_t row = 0; row < job.rows; row++) queue_reaching(&job, row, floor_of(&job, row));
+    if (!scanned && wanted == job.panels) return;
+    for (size_t row = 0; scanned && row < job.rows; row++) queue_reaching(&job, row, floor_of(&job, row));
     compute_queued(&job);
     answer_sparse(&job);
 }

@@ -1,0 +1,193 @@
+#include "text/constraint.h"
+
+#include <stdlib.h>
+
+enum { REMEMBERED = 16, LONGEST_FORCED = 128 };
+
+typedef struct {
+    an_grammar_state state;
+    size_t thought; /* tokens */
+} position;
+
+typedef struct {
+    an_grammar_state state;
+    struct an_trail_mark mark;
+} frame;
+
+/* The plain tokens that a pattern takes: finding those can mean trying most of the vocabulary. */
+typedef struct {
+    an_json_outlook outlook;
+    uint32_t *set;
+} memory;
+
+struct an_constraint {
+    an_request_grammar owned;
+    an_constraint_options options;
+    an_trail trail;
+    position now;
+    uint32_t *sets;
+    size_t set_capacity;
+    memory remembered[REMEMBERED];
+    size_t remembered_count;
+    frame frames[AN_TREE_DEPTH + 1];
+};
+
+an_code an_constraint_new(an_request_grammar *grammar, const an_constraint_options *options, an_constraint **out,
+                          an_error *error) {
+    an_constraint *c = *out = calloc(1, sizeof *c);
+    if (!c) return an_no_memory(error);
+    c->owned = *grammar;
+    *grammar = (an_request_grammar){0};
+    c->options = *options;
+    c->now.state = an_grammar_start(&c->owned.grammar);
+    return ANNEAL_OK;
+}
+
+void an_constraint_free(an_constraint *c) {
+    if (!c) return;
+    an_request_grammar_free(&c->owned);
+    an_trail_free(&c->trail);
+    for (size_t i = 0; i < REMEMBERED; i++) free(c->remembered[i].set);
+    free(c->sets);
+    free(c);
+}
+
+static an_code check_memory(const an_constraint *c, an_error *error) {
+    return c->trail.failed ? an_no_memory(error) : ANNEAL_OK;
+}
+
+/* ---- The tokens that may come next ---- */
+
+static void walk(an_constraint *c, const an_tree *tree, const an_grammar_state *from, uint32_t *set) {
+    c->frames[0] = (frame){*from, c->trail.top};
+    for (size_t i = 0; i < tree->count;) {
+        const an_tree_node *node = &tree->nodes[i];
+        frame *next = &c->frames[node->depth + 1];
+        next->state = next[-1].state;
+        c->trail.top = next[-1].mark;
+        bool taken = an_grammar_step(&c->owned.grammar, &next->state, node->byte, &c->trail);
+        next->mark = c->trail.top;
+        if (taken && node->token >= 0) an_set_add(set, node->token);
+        i = taken ? i + 1 : node->past;
+    }
+    c->trail.top = c->frames[0].mark;
+}
+
+static memory *recall(an_constraint *c, an_json_outlook outlook) {
+    for (memory *m = c->remembered; outlook.shape && m < c->remembered + REMEMBERED; m++)
+        if (m->outlook.shape == outlook.shape && m->outlook.state == outlook.state &&
+            m->outlook.length == outlook.length)
+            return m;
+    return NULL;
+}
+
+static void remember(an_constraint *c, an_json_outlook outlook, const uint32_t *set, size_t bytes) {
+    memory *m = &c->remembered[c->remembered_count++ % REMEMBERED];
+    if (!m->set) m->set = malloc(bytes);
+    c->trail.failed |= !m->set;
+    if (m->set) *m = (memory){outlook, memcpy(m->set, set, bytes)};
+}
+
+static void find_plain(an_constraint *c, const an_grammar_state *state, bool open, uint32_t *set) {
+    const an_token_tree *tree = c->options.tree;
+    const an_json_state *json = an_grammar_json(state);
+    an_json_outlook outlook = json ? an_json_look_ahead(json, tree->longest)
+                                   : (an_json_outlook){.room = open ? tree->longest : 0, .more = !open};
+    const memory *known = recall(c, outlook);
+    if (known) {
+        memcpy(set, known->set, tree->words * sizeof *set);
+        return;
+    }
+    an_plain_tokens(tree, outlook.room, set);
+    if (outlook.more) walk(c, &tree->plain, state, set);
+    if (outlook.shape) remember(c, outlook, set, tree->words * sizeof *set);
+}
+
+static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32_t *set) {
+    const an_constraint_options *o = &c->options;
+    bool open = an_grammar_is_open(&c->owned.grammar, state), may_end = an_grammar_may_end(&c->owned.grammar, state);
+    find_plain(c, state, open, set);
+    walk(c, &o->tree->other, state, set);
+    for (size_t i = 0; open && i < o->tree->words; i++) set[i] |= o->tree->special_set[i];
+    for (const int32_t *id = o->end_tokens; id < o->end_tokens + o->end_token_count; id++)
+        set[*id / 32] = (set[*id / 32] & ~(1U << *id % 32)) | (uint32_t)may_end << *id % 32;
+}
+
+static void advance(an_constraint *c, position *at, int32_t token) {
+    size_t length = 0;
+    const char *bytes = an_tokenizer_bytes(c->options.tokenizer, token, &length);
+    if (an_tokenizer_is_special(c->options.tokenizer, token)) length = 0;
+    for (size_t i = 0; i < length && an_grammar_step(&c->owned.grammar, &at->state, (uint8_t)bytes[i], &c->trail);) i++;
+    if (an_grammar_is_thinking(&at->state) && ++at->thought == c->options.most_thinking)
+        an_grammar_end_thinking(&at->state);
+}
+
+an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_error *error) {
+    size_t words = c->options.tree->words;
+    if (!an_reserve(&c->sets, &c->set_capacity, (*count + 1) * words, sizeof *c->sets)) return an_no_memory(error);
+    struct an_trail_mark mark = c->trail.top;
+    position at = c->now;
+    find_allowed(c, &at.state, c->sets);
+    size_t kept = 0;
+    while (kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
+        advance(c, &at, draft[kept]);
+        if (c->trail.failed || an_grammar_has_ended(&at.state)) break;
+        find_allowed(c, &at.state, c->sets + ++kept * words);
+    }
+    *count = kept;
+    c->trail.top = mark;
+    return check_memory(c, error);
+}
+
+const uint32_t *an_constraint_allowed(const an_constraint *c, size_t drafted) {
+    return c->sets + drafted * c->options.tree->words;
+}
+
+an_code an_constraint_accept(an_constraint *c, int32_t token, an_error *error) {
+    advance(c, &c->now, token);
+    return check_memory(c, error);
+}
+
+bool an_constraint_has_ended(const an_constraint *c) { return an_grammar_has_ended(&c->now.state); }
+
+/* ---- Forced text ---- */
+
+static bool takes(an_constraint *c, an_grammar_state state, int byte) {
+    struct an_trail_mark mark = c->trail.top;
+    bool taken = an_grammar_step(&c->owned.grammar, &state, (uint8_t)byte, &c->trail);
+    c->trail.top = mark;
+    return taken;
+}
+
+/* 0 if there is a choice. Gaps and escapes are other ways to write the same thing, so they are not one. */
+static int forced_byte(an_constraint *c, const an_grammar_state *state) {
+    const an_json_state *json = an_grammar_json(state);
+    int gap = json ? an_json_usual_gap(json) : 0, only = 0;
+    if (gap || an_grammar_may_end(&c->owned.grammar, state)) return gap > 0 ? gap : 0;
+    for (int byte = 1; byte < 256; byte++) {
+        bool spelling = json && (json->phase == AN_JSON_TEXT ? byte == '\\' : byte <= ' ');
+        if (spelling || !takes(c, *state, byte)) continue;
+        if (only) return 0;
+        only = byte;
+    }
+    return only;
+}
+
+an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_error *error) {
+    char text[LONGEST_FORCED];
+    size_t length = 0;
+    struct an_trail_mark mark = c->trail.top;
+    an_grammar_state state = c->now.state;
+    for (int byte; room && length < sizeof text && (byte = forced_byte(c, &state)) &&
+                   an_grammar_step(&c->owned.grammar, &state, (uint8_t)byte, &c->trail);)
+        text[length++] = (char)byte;
+    c->trail.top = mark;
+    while (length && (text[length - 1] == ' ' || text[length - 1] == '\n')) length--; /* a gap joins what follows it */
+    an_tokens tokens = {0};
+    an_code code = length ? an_tokenizer_encode(c->options.tokenizer, text, length, NULL, &tokens, NULL) : ANNEAL_OK;
+    for (*count = 0; code == ANNEAL_OK && *count < an_min(room, tokens.count); ++*count)
+        out[*count] = tokens.ids[*count];
+    free(tokens.ids);
+    return code == ANNEAL_NO_MEMORY ? an_no_memory(error)
+                                    : check_memory(c, error); /* part of a character is no draft */
+}

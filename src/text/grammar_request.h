@@ -1,0 +1,19 @@
+/* grammar_request.h: the grammar that a request asks for, by its JSON Schema and its tools. */
+#pragma once
+
+#include "text/grammar.h"
+
+enum { AN_MOST_TOOLS = 1024, AN_LONGEST_SCHEMA = 4 << 20 };
+
+/* Start from {0}, and set the grammar's part that is about thinking. */
+typedef struct {
+    an_grammar grammar;
+    an_schemas *schemas;
+    an_tool *tools;
+} an_request_grammar;
+
+/* `schema` is JSON text, and `chat` has "tools", "tool_choice" and "parallel_tool_calls" as OpenAI spells them. Either
+ * may be NULL. `format` is the model's, or NULL. Free the result even after a failure. */
+an_code an_grammar_read(an_request_grammar *out, const char *schema, const json_t *chat, const an_tool_format *format,
+                        an_error *error);
+void an_request_grammar_free(an_request_grammar *grammar);

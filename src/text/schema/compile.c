@@ -1,0 +1,226 @@
+/* compile.c: from schemas to rules.
+ *
+ * A rule stands for a set of schemas that must all hold. $ref and allOf add to the set. anyOf, oneOf and enum split it,
+ * once for each branch, until only plain keywords are left, and those make a shape for each type. The rules inside a
+ * shape are again sets of the document's own schemas, so there are only so many, and recursion ends by meeting a set
+ * that is known. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "text/schema/compiler.h"
+
+enum { BUDGET = 12 << 20, SHAPE_COST = 40 };
+enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
+
+typedef struct {
+    an_schemas *c;
+    an_rule *rule;
+    const json_t *schemas[AN_MOST_TERMS];
+    int parents[AN_MOST_TERMS]; /* the term that brought each in, or -1 */
+    size_t count;
+} expansion;
+
+void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) {
+    if (c->code != ANNEAL_OK) return;
+    char message[sizeof c->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    c->code = an_fail(c->error, code, "%s", message);
+}
+
+static void fail_for_memory(an_schemas *c) { an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory"); }
+
+bool an_schema_spend(an_schemas *c, size_t work) {
+    c->budget -= (int64_t)an_min(work, BUDGET + 1);
+    if (c->budget < 0)
+        an_schema_fail(c, ANNEAL_LIMIT, "it is too large, or its anyOf and allOf combine in too many ways");
+    return c->code == ANNEAL_OK;
+}
+
+void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size) {
+    if (!an_schema_spend(c, 1 + count * size / 4)) return NULL;
+    void *memory = an_arena_alloc(arena, count * size);
+    if (!memory) fail_for_memory(c);
+    return memory;
+}
+
+/* ---- Rules, by their sets ---- */
+
+static int by_address(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)(*(const json_t *const *)a), second = (uintptr_t)(*(const json_t *const *)b);
+    return (first > second) - (first < second);
+}
+
+static const an_rule *add_rule(an_schemas *c, const json_t **schemas, size_t count) {
+    size_t bytes = count * sizeof *schemas;
+    an_rule *rule = an_schema_alloc(c, &c->arena, 1, sizeof *rule);
+    const json_t **terms = an_schema_alloc(c, &c->scratch, count, sizeof *terms);
+    if (!rule || !terms) return NULL;
+    if (!an_reserve(&c->jobs, &c->job_capacity, c->job_count + 1, sizeof *c->jobs) ||
+        json_object_setn_new_nocheck(c->known, (const char *)schemas, bytes, json_integer((json_int_t)c->job_count))) {
+        fail_for_memory(c);
+        return NULL;
+    }
+    c->jobs[c->job_count++] = (struct an_rule_job){rule, {memcpy(terms, schemas, bytes), count}};
+    return rule;
+}
+
+const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count) {
+    static const an_rule nothing = {0};
+    size_t kept = 0;
+    qsort(schemas, count, sizeof *schemas, by_address);
+    for (size_t i = 0; i < count; i++) {
+        if (json_is_false(schemas[i])) return &nothing;
+        if (schemas[i] && !json_is_true(schemas[i]) && (!kept || schemas[kept - 1] != schemas[i]))
+            schemas[kept++] = schemas[i];
+    }
+    if (!an_schema_spend(c, 8 + 4 * count)) return &nothing;
+    const json_t *known = json_object_getn(c->known, (const char *)schemas, kept * sizeof *schemas);
+    const an_rule *rule = known ? c->jobs[json_integer_value(known)].rule : add_rule(c, schemas, kept);
+    return rule ? rule : &nothing;
+}
+
+/* ---- From a set to its shapes ---- */
+
+/* Adds a schema and all that it includes. False if nothing can meet the set any more. */
+static bool add_term(expansion *e, const json_t *schema, int parent) {
+    an_schemas *c = e->c;
+    if (!schema || json_is_boolean(schema) || !an_schema_spend(c, e->count + 4)) return json_is_true(schema);
+    for (int i = parent; i >= 0; i = e->parents[i])
+        if (e->schemas[i] == schema)
+            an_schema_fail(c, ANNEAL_INVALID, "a \"$ref\" leads back to itself with no value in between");
+    for (size_t i = 0; i < e->count; i++)
+        if (e->schemas[i] == schema) return true;
+    if (e->count == AN_MOST_TERMS)
+        an_schema_fail(c, ANNEAL_LIMIT, "more than %d schemas apply to one value", AN_MOST_TERMS);
+    an_check_keywords(c, schema);
+    if (c->code != ANNEAL_OK) return false;
+    int index = (int)e->count++;
+    e->schemas[index] = schema;
+    e->parents[index] = parent;
+    const json_t *reference = json_object_get(schema, "$ref"), *all = json_object_get(schema, "allOf");
+    bool possible = !reference || add_term(e, an_follow_reference(c, reference), index);
+    for (size_t i = 0; possible && i < json_array_size(all); i++) possible = add_term(e, json_array_get(all, i), index);
+    return possible;
+}
+
+static void add_shapes(expansion *e) {
+    static void (*const fill[AN_JSON_KINDS])(an_schemas *, an_terms, an_shape *) = {[AN_IS_NUMBER] = an_shape_number,
+                                                                                    [AN_IS_STRING] = an_shape_string,
+                                                                                    [AN_IS_ARRAY] = an_shape_array,
+                                                                                    [AN_IS_OBJECT] = an_shape_object};
+    an_schemas *c = e->c;
+    an_terms terms = {e->schemas, e->count};
+    bool whole;
+    unsigned kinds = an_allowed_kinds(terms, &whole);
+    for (an_json_kind kind = 0; kind < AN_JSON_KINDS; kind++) {
+        if (!(kinds >> kind & 1) || !an_schema_spend(c, SHAPE_COST + 8 * e->count)) continue;
+        an_shape shape = {.rule = e->rule, .kind = kind, .possible = !fill[kind], .most = AN_UNBOUNDED, .whole = whole};
+        if (fill[kind]) fill[kind](c, terms, &shape);
+        if (an_reserve(&c->shapes, &c->shape_capacity, c->shape_count + 1, sizeof shape))
+            c->shapes[c->shape_count++] = shape;
+        else
+            fail_for_memory(c);
+    }
+}
+
+static void expand(expansion *e, size_t split);
+
+static void take_branch(expansion *e, const json_t *branch, size_t split) {
+    size_t count = e->count;
+    if (add_term(e, branch, (int)(split / SPLITS))) expand(e, split + 1);
+    e->count = count;
+}
+
+static void split_by_schemas(expansion *e, const json_t *branches, size_t split) {
+    an_schemas *c = e->c;
+    size_t count = json_array_size(branches), *starts = an_schema_alloc(c, &c->scratch, count + 1, sizeof *starts);
+    if (!starts) return;
+    starts[0] = c->shape_count;
+    for (size_t i = 0; i < count && c->code == ANNEAL_OK; i++) {
+        take_branch(e, json_array_get(branches, i), split);
+        starts[i + 1] = c->shape_count;
+    }
+    if (split % SPLITS != BY_ONE_OF || c->lenient) return;
+    if (an_reserve(&c->one_ofs, &c->one_of_capacity, c->one_of_count + 1, sizeof *c->one_ofs))
+        c->one_ofs[c->one_of_count++] = (an_one_of){e->rule, starts, count};
+    else
+        fail_for_memory(c);
+}
+
+/* The strings share one branch, and become its words. */
+static void split_by_values(expansion *e, const json_t *values, size_t split) {
+    bool is_list = split % SPLITS == BY_ENUM, had_string = false;
+    for (size_t i = 0; i < (is_list ? json_array_size(values) : 1) && an_schema_spend(e->c, 1); i++) {
+        const json_t *value = is_list ? json_array_get(values, i) : values;
+        if (!json_is_string(value) || !had_string) take_branch(e, an_schema_of_value(e->c, value), split);
+        had_string |= json_is_string(value);
+    }
+}
+
+/* `split` counts through each term's keywords that branch. */
+static void expand(expansion *e, size_t split) {
+    static const char *const keywords[SPLITS] = {"anyOf", "oneOf", "const", "enum"};
+    const json_t *branches = NULL;
+    while (split < e->count * SPLITS &&
+           !(branches = json_object_get(e->schemas[split / SPLITS], keywords[split % SPLITS])))
+        split++;
+    if (!branches)
+        add_shapes(e);
+    else if (split % SPLITS < BY_CONST)
+        split_by_schemas(e, branches, split);
+    else
+        split_by_values(e, branches, split);
+}
+
+static void make_rule(an_schemas *c, struct an_rule_job job) {
+    expansion e = {.c = c, .rule = job.rule};
+    bool possible = true;
+    c->shape_count = 0;
+    for (size_t i = 0; possible && i < job.terms.count; i++) possible = add_term(&e, job.terms.schemas[i], -1);
+    if (possible) expand(&e, 0);
+    job.rule->shapes = an_schema_alloc(c, &c->arena, c->shape_count, sizeof *c->shapes);
+    for (; job.rule->shapes && job.rule->count < c->shape_count; job.rule->count++)
+        job.rule->shapes[job.rule->count] = c->shapes[job.rule->count];
+}
+
+/* ---- Interface ---- */
+
+an_schemas *an_schemas_new(void) {
+    an_schemas *schemas = calloc(1, sizeof *schemas);
+    if (schemas) schemas->budget = BUDGET;
+    return schemas;
+}
+
+void an_schemas_free(an_schemas *schemas) {
+    if (schemas) an_arena_free(&schemas->arena);
+    free(schemas);
+}
+
+static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
+    const an_rule *rule = an_rule_for(c, (const json_t *[]){c->root, only_objects}, 2);
+    for (size_t i = 0; i < c->job_count && c->code == ANNEAL_OK; i++) make_rule(c, c->jobs[i]);
+    if (c->code == ANNEAL_OK) an_settle_rules(c);
+    if (!rule->possible) an_schema_fail(c, ANNEAL_INVALID, "no %s meets it", only_objects ? "object" : "value");
+    return rule;
+}
+
+an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, const an_rule **out, an_error *error) {
+    *c = (an_schemas){.arena = c->arena,
+                      .budget = c->budget,
+                      .error = error,
+                      .root = schema,
+                      .lenient = flags & AN_SCHEMA_LENIENT,
+                      .made = json_pack("[{s:s}]", "type", "object"),
+                      .known = json_object(),
+                      .automata = json_object()};
+    if (!c->made || !c->known || !c->automata) fail_for_memory(c);
+    *out = compile(c, flags & AN_SCHEMA_OF_OBJECT ? json_array_get(c->made, 0) : NULL);
+    json_decref(c->made), json_decref(c->known), json_decref(c->automata);
+    free(c->jobs), free(c->shapes), free(c->one_ofs);
+    an_arena_free(&c->scratch);
+    return c->code;
+}

@@ -1,0 +1,86 @@
+/* compiler.h: what the parts of the schema compiler share. After a failure its functions do nothing, or harmless work,
+ * so only loops need to look. */
+#pragma once
+
+#include "text/schema/schema.h"
+
+enum { AN_MOST_TERMS = 128 };
+
+/* Schemas that all hold of one value. Each is an object. */
+typedef struct {
+    const json_t **schemas;
+    size_t count;
+} an_terms;
+
+/* The shapes that the branches of a oneOf gave: those of branch i lie from starts[i] to starts[i + 1]. */
+typedef struct {
+    const an_rule *rule;
+    const size_t *starts;
+    size_t count;
+} an_one_of;
+
+struct an_schemas {
+    an_arena arena;
+    int64_t budget;
+    an_code code;
+    an_error *error;
+
+    /* For one schema */
+    an_arena scratch;
+    const json_t *root;
+    bool lenient;
+    json_t *made;     /* schemas written here, kept alive */
+    json_t *known;    /* rules by their terms */
+    json_t *automata; /* by their expressions */
+    struct an_rule_job {
+        an_rule *rule;
+        an_terms terms;
+    } * jobs;
+    size_t job_count, job_capacity;
+    an_shape *shapes; /* of the rule in hand */
+    size_t shape_count, shape_capacity;
+    an_one_of *one_ofs;
+    size_t one_of_count, one_of_capacity;
+};
+
+/* ---- compile.c ---- */
+
+void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) AN_PRINTF(3);
+/* Says whether to go on. */
+bool an_schema_spend(an_schemas *c, size_t work);
+/* Zeroed. NULL after any failure. */
+void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size);
+/* The rule for values that meet all of these, of which any may be NULL or a boolean. Its shapes come later. It reorders
+ * the array. */
+const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count);
+
+/* ---- keywords.c ---- */
+
+/* Refuses a keyword that is malformed, or that cannot be enforced. */
+void an_check_keywords(an_schemas *c, const json_t *schema);
+/* A bit for each an_json_kind that the terms' types allow. `*whole` says that numbers must be integers. */
+unsigned an_allowed_kinds(an_terms terms, bool *whole);
+/* The tightest of two keywords, such as minItems and maxItems, into `least` and `most`. */
+void an_read_counts(an_terms terms, const char *least, const char *most, an_shape *shape);
+/* NULL after a failure. */
+const json_t *an_follow_reference(an_schemas *c, const json_t *reference);
+/* A schema that only this value meets. */
+const json_t *an_schema_of_value(an_schemas *c, const json_t *value);
+
+/* ---- strings.c, numbers.c and containers.c: each fills in a shape of its kind ---- */
+
+void an_shape_string(an_schemas *c, an_terms terms, an_shape *shape);
+void an_shape_number(an_schemas *c, an_terms terms, an_shape *shape);
+void an_shape_array(an_schemas *c, an_terms terms, an_shape *shape);
+void an_shape_object(an_schemas *c, an_terms terms, an_shape *shape);
+
+an_word an_word_of(an_schemas *c, const char *text, size_t length);
+int an_compare_words(const void *a, const void *b);
+/* NULL if the shape has no such word. */
+const an_word *an_find_word(const an_shape *shape, const an_word *word);
+int an_compare_decimals(an_decimal a, an_decimal b);
+
+/* ---- settle.c ---- */
+
+/* Finds which rules and shapes are possible, and checks that no value can meet two branches of a oneOf. */
+void an_settle_rules(an_schemas *c);

@@ -1,0 +1,260 @@
+/* matcher.c: brackets, commas, white space and literals. */
+#include "text/schema/matcher.h"
+
+enum { INDENT_STEP = 4, WIDEST_GAP = 64 };
+
+static const char *const LITERALS[] = {[AN_IS_NULL] = "null", [AN_IS_TRUE] = "true", [AN_IS_FALSE] = "false"};
+
+static bool enter(an_json_state *s, an_json_phase phase) {
+    s->phase = (uint8_t)phase;
+    s->gap = 0;
+    s->line = false;
+    return true;
+}
+
+/* Puts a copy of the level in its place, with no readings yet, and gives the room for them. */
+static an_reading *renew_level(an_json_state *s, an_trail *trail, an_level **out) {
+    *out = an_trail_take(trail, sizeof **out + s->level->reading_count * sizeof(an_reading));
+    if (!*out) return NULL;
+    **out = *s->level;
+    (*out)->readings = (an_reading *)(*out + 1);
+    (*out)->reading_count = 0;
+    s->level = *out;
+    return (an_reading *)(*out + 1);
+}
+
+bool an_json_start(an_json_state *s, const an_rule *rule, an_trail *trail) {
+    *s = (an_json_state){.level = &(an_level){.reading_count = 1}};
+    an_level *level;
+    an_reading *readings = renew_level(s, trail, &level);
+    if (readings) readings[level->reading_count++] = (an_reading){.inner = rule};
+    s->level = level;
+    return readings != NULL;
+}
+
+/* ---- Members ---- */
+
+bool an_may_name(const an_level *level, const an_reading *object, uint32_t word) {
+    const an_word *name = &object->shape->words[word];
+    if (object->written && object->written[word / 64] >> word % 64 & 1) return false;
+    return name->required || (name->value->possible && level->count + object->missing < object->shape->most);
+}
+
+static bool may_grow(const an_level *level, const an_reading *reading) {
+    if (level->count >= reading->shape->most) return false;
+    if (!level->is_object) return an_item_rule(reading->shape, level->count)->possible;
+    if (reading->missing || an_may_name_other(reading)) return true;
+    for (uint32_t word = 0; word < reading->shape->word_count; word++)
+        if (an_may_name(level, reading, word)) return true;
+    return false;
+}
+
+static bool may_close(const an_level *level, const an_reading *reading) {
+    return level->count >= reading->shape->least && !reading->missing;
+}
+
+static bool some_may(const an_level *level, bool (*may)(const an_level *, const an_reading *)) {
+    for (uint32_t i = 0; i < level->reading_count; i++)
+        if (may(level, &level->readings[i])) return true;
+    return false;
+}
+
+/* Keeps the readings that take one more member. */
+static bool begin_member(an_json_state *s, an_trail *trail) {
+    const an_level *old = s->level;
+    an_level *level;
+    an_reading *readings = renew_level(s, trail, &level);
+    if (!readings) return false;
+    if (!old->count) level->indent = s->line ? s->gap : 0;
+    for (const an_reading *reading = old->readings; reading < old->readings + old->reading_count; reading++) {
+        if (!may_grow(old, reading)) continue;
+        readings[level->reading_count] = *reading;
+        readings[level->reading_count++].inner = old->is_object ? NULL : an_item_rule(reading->shape, old->count);
+    }
+    return level->reading_count > 0;
+}
+
+static bool close_level(an_json_state *s, an_trail *trail) {
+    const an_level *level = s->level;
+    an_reading *closed = an_trail_take(trail, level->reading_count * sizeof *closed);
+    uint32_t count = 0;
+    for (uint32_t i = 0; closed && i < level->reading_count; i++)
+        if (may_close(level, &level->readings[i])) closed[count++] = level->readings[i];
+    s->level = level->outer;
+    return an_set_leaf(s, closed, count) && an_json_end_value(s, trail);
+}
+
+bool an_json_end_value(an_json_state *s, an_trail *trail) {
+    const an_level *old = s->level;
+    if (!old->depth) return enter(s, AN_JSON_DONE);
+    an_level *level;
+    an_reading *readings = renew_level(s, trail, &level);
+    if (!readings) return false;
+    level->count++;
+    for (const an_reading *reading = old->readings; reading < old->readings + old->reading_count; reading++) {
+        uint32_t i = 0;
+        while (i < s->leaf_count && s->leaf[i].shape->rule != reading->inner) i++;
+        if (i < s->leaf_count) readings[level->reading_count++] = *reading;
+    }
+    return enter(s, AN_JSON_AFTER);
+}
+
+/* ---- Keys ---- */
+
+static bool begin_key(an_json_state *s, an_trail *trail) {
+    s->leaf_count = s->level->reading_count;
+    an_reading *leaf = an_next_leaf(s, trail);
+    if (!leaf) return false;
+    for (uint32_t i = 0; i < s->leaf_count; i++) {
+        leaf[i] = s->level->readings[i];
+        leaf[i].first = 0;
+        leaf[i].last = leaf[i].shape->word_count;
+    }
+    *s = (an_json_state){s->level, leaf, s->leaf_count, .phase = AN_JSON_TEXT, .in_key = true};
+    return true;
+}
+
+/* Makes the reading wait for the value of the key that has been written. */
+static bool take_key(const an_json_state *s, an_reading *reading, an_trail *trail) {
+    const an_shape *shape = reading->shape;
+    uint32_t word = reading->first;
+    reading->inner = shape->others;
+    if (word == reading->last || shape->words[word].length != s->length) return an_may_name_other(reading);
+    size_t bytes = an_ceil_div(shape->word_count, 64) * sizeof(uint64_t);
+    uint64_t *written = an_may_name(s->level, reading, word) ? an_trail_take(trail, bytes) : NULL;
+    if (!written) return false;
+    reading->written = reading->written ? memcpy(written, reading->written, bytes) : memset(written, 0, bytes);
+    written[word / 64] |= UINT64_C(1) << word % 64;
+    reading->missing -= shape->words[word].required;
+    reading->inner = shape->words[word].value;
+    return true;
+}
+
+bool an_json_end_key(an_json_state *s, an_trail *trail) {
+    for (const an_key *key = s->level->keys; key; key = key->earlier)
+        if (key->hash == s->hash) return false;
+    an_level *level;
+    an_key *key = an_trail_take(trail, sizeof *key);
+    an_reading *readings = renew_level(s, trail, &level);
+    if (!key || !readings) return false;
+    *key = (an_key){level->keys, s->hash};
+    level->keys = key;
+    for (uint32_t i = 0; i < s->leaf_count; i++) {
+        readings[level->reading_count] = s->leaf[i];
+        level->reading_count += take_key(s, &readings[level->reading_count], trail);
+    }
+    s->in_key = false;
+    return level->reading_count && enter(s, AN_JSON_COLON);
+}
+
+/* ---- Values ---- */
+
+static an_json_kind kind_begun_by(uint8_t byte) {
+    switch (byte) {
+    case 'n': return AN_IS_NULL;
+    case 't': return AN_IS_TRUE;
+    case 'f': return AN_IS_FALSE;
+    case '"': return AN_IS_STRING;
+    case '[': return AN_IS_ARRAY;
+    case '{': return AN_IS_OBJECT;
+    default: return byte == '-' || (byte >= '0' && byte <= '9') ? AN_IS_NUMBER : AN_JSON_KINDS;
+    }
+}
+
+static bool is_first_to_expect(const an_level *level, uint32_t index) {
+    for (uint32_t i = 0; i < index; i++)
+        if (level->readings[i].inner == level->readings[index].inner) return false;
+    return true;
+}
+
+/* The shapes of this kind that any reading of the level expects. With no `out` it only counts them. */
+static uint32_t expected(const an_level *level, an_json_kind kind, an_reading *out) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < level->reading_count; i++) {
+        if (!is_first_to_expect(level, i)) continue;
+        const an_rule *rule = level->readings[i].inner;
+        for (const an_shape *shape = rule->shapes; shape < rule->shapes + rule->count; shape++) {
+            if (shape->kind != kind || !shape->possible) continue;
+            if (out) out[count] = (an_reading){shape, .last = shape->word_count, .missing = shape->required_count};
+            count++;
+        }
+    }
+    return count;
+}
+
+static bool open_level(an_json_state *s, bool is_object, an_trail *trail) {
+    an_level *level = an_trail_take(trail, sizeof *level);
+    if (!level) return false;
+    *level = (an_level){s->level, s->leaf, NULL, s->leaf_count, s->level->depth + 1, .is_object = is_object};
+    s->level = level;
+    return enter(s, AN_JSON_AFTER);
+}
+
+static bool begin_value(an_json_state *s, uint8_t byte, an_trail *trail) {
+    an_json_kind kind = kind_begun_by(byte);
+    s->leaf_count = kind == AN_JSON_KINDS ? 0 : expected(s->level, kind, NULL);
+    an_reading *leaf = s->leaf_count ? an_next_leaf(s, trail) : NULL;
+    if (!leaf) return false;
+    *s = (an_json_state){s->level, leaf, expected(s->level, kind, leaf), .phase = AN_JSON_TEXT};
+    if (kind >= AN_IS_ARRAY) return open_level(s, kind == AN_IS_OBJECT, trail);
+    if (kind == AN_IS_STRING) return true;
+    s->phase = kind == AN_IS_NUMBER ? AN_JSON_SIGN : AN_JSON_LITERAL;
+    return an_json_step(s, byte, trail);
+}
+
+static bool step_literal(an_json_state *s, uint8_t byte, an_trail *trail) {
+    const char *text = LITERALS[s->leaf->shape->kind];
+    return byte == text[s->length++] && (text[s->length] || an_json_end_value(s, trail));
+}
+
+/* ---- Between values ---- */
+
+/* A gap is one space, or a newline and an indent to suit the depth. It stands only where printers put one. */
+static bool add_gap(an_json_state *s, uint8_t byte) {
+    const an_level *level = s->level;
+    if (!level->depth || s->phase == AN_JSON_COLON) return false;
+    if (s->gap++) return s->line && byte != '\n' && s->gap <= an_min(1 + INDENT_STEP * level->depth, WIDEST_GAP);
+    s->line = byte == '\n';
+    if (byte == '\t' || (s->line && level->is_object && s->phase == AN_JSON_VALUE)) return false;
+    return s->phase != AN_JSON_AFTER || !level->count || some_may(level, may_close);
+}
+
+/* After an opening bracket, or a member. */
+static bool step_after(an_json_state *s, uint8_t byte, an_trail *trail) {
+    bool is_object = s->level->is_object;
+    if (byte == (is_object ? '}' : ']')) return close_level(s, trail);
+    if (s->level->count)
+        return byte == ',' && !s->gap && begin_member(s, trail) && enter(s, is_object ? AN_JSON_KEY : AN_JSON_VALUE);
+    if (is_object) return byte == '"' && begin_member(s, trail) && begin_key(s, trail);
+    return begin_member(s, trail) && begin_value(s, byte, trail);
+}
+
+bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
+    if (s->phase >= AN_JSON_SIGN) return an_json_step_number(s, byte, trail);
+    if (s->phase >= AN_JSON_TEXT) return an_json_step_string(s, byte, trail);
+    if (s->phase < AN_JSON_DONE && (byte == ' ' || byte == '\n' || byte == '\t')) return add_gap(s, byte);
+    switch (s->phase) {
+    case AN_JSON_VALUE: return begin_value(s, byte, trail);
+    case AN_JSON_KEY: return byte == '"' && begin_key(s, trail);
+    case AN_JSON_COLON: return byte == ':' && enter(s, AN_JSON_VALUE);
+    case AN_JSON_AFTER: return step_after(s, byte, trail);
+    case AN_JSON_LITERAL: return step_literal(s, byte, trail);
+    default: return false;
+    }
+}
+
+bool an_json_may_end(const an_json_state *s) {
+    for (uint32_t i = 0; s->phase >= AN_JSON_SIGN && !s->level->depth && i < s->leaf_count; i++)
+        if (an_number_may_end(s, &s->leaf[i])) return true;
+    return s->phase == AN_JSON_DONE;
+}
+
+int an_json_usual_gap(const an_json_state *s) {
+    const an_level *level = s->level;
+    if (!level->depth || s->phase == AN_JSON_COLON || s->phase >= AN_JSON_DONE) return 0;
+    if (s->phase == AN_JSON_VALUE && level->is_object) return s->gap ? 0 : ' ';
+    if (s->phase == AN_JSON_AFTER && !level->count) return !s->gap && level->outer->indent ? -1 : 0;
+    if (s->phase == AN_JSON_AFTER) return level->indent && !s->gap && !some_may(level, may_grow) ? -1 : 0;
+    if (!s->gap) return level->indent ? '\n' : ' ';
+    return s->line && s->gap < level->indent ? ' ' : 0;
+}

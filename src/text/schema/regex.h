@@ -1,0 +1,37 @@
+/* regex.h: regular expressions, in the part of ECMA-262's syntax that a finite automaton can follow. */
+#pragma once
+
+#include "base/memory.h"
+
+enum { AN_LAST_POINT = 0x10FFFF };
+
+typedef struct {
+    uint32_t first, last;
+} an_points;
+
+typedef enum {
+    AN_REGEX_ONE_OF, /* a character in `ranges` */
+    AN_REGEX_BOTH,   /* `left`, then `right` */
+    AN_REGEX_EITHER,
+    AN_REGEX_REPEAT, /* `left`, from `least` to `most` times */
+    AN_REGEX_EMPTY,
+    AN_REGEX_START,
+    AN_REGEX_END,
+} an_regex_kind;
+
+typedef struct an_regex {
+    an_regex_kind kind;
+    const struct an_regex *left, *right;
+    uint32_t least, most;    /* `most` is UINT32_MAX for no bound */
+    const an_points *ranges; /* ascending, apart, and free of surrogates */
+    size_t range_count;
+} an_regex;
+
+/* `text` is UTF-8. Lookaround, back-references and the like are ANNEAL_UNSUPPORTED. It takes its work out of `*budget`.
+ */
+an_code an_regex_parse(an_arena *arena, const char *text, size_t length, int64_t *budget, const an_regex **out,
+                       an_error *error);
+/* Any text at all. */
+const an_regex *an_regex_anything(void);
+/* The expression for a value of JSON Schema's "format": "" if it says nothing about the text, NULL if it is unknown. */
+const char *an_format_regex(const char *format);
