@@ -200,10 +200,10 @@ typedef struct {
     int32_t logprobs; /* -1 for none; otherwise each token's, with this many alternatives (at most 20) */
     int64_t seed;     /* -1 draws a fresh one */
 
-    /* A JSON Schema that the answer will meet, unless it ends by length. {"type": "object"} asks for any JSON object.
-     */
+    int32_t max_reasoning_tokens; /* after so many the think block is closed; 0 means no bound */
+    bool closed_schema; /* an object that lists its properties gets no others, unless it has additionalProperties */
+    /* A JSON Schema that the answer will meet, unless it ends by length. {"type": "object"} asks for any object. */
     const char *json_schema;
-    int64_t max_reasoning_tokens; /* after so many the think block is closed; 0 means no bound */
 } anneal_request;
 
 static inline anneal_request anneal_request_defaults(void) {

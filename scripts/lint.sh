@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 folders=(include src tests bench examples)
 failed=
 
-format() { find "${folders[@]}" -name '*.[ch]' -print0 -o -name '*.[ch]pp' -print0 | xargs -0 clang-format --dry-run --Werror; }
+format() { find "${folders[@]}" -name '*.[ch]' -print0 -o -name '*.[ch]pp' -print0 -o -name '*.js' -print0 | xargs -0 clang-format --dry-run --Werror; }
 
 tidy() {
     # The analyzer's usual budget for a function takes three times as long, so it is kept for make test-full.

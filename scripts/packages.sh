@@ -48,6 +48,7 @@ check_group() {
         need curl - program curl
         need jq jq program jq
         need clang - program clang
+        need "chromium chromium-driver fonts-wqy-microhei" - program chromedriver
         ;;
     aarch64)
         need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" - compiles aarch64-linux-gnu-gcc

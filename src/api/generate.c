@@ -44,7 +44,8 @@ static an_sampling sampling_of(const anneal_request *request, const an_sampling_
 static an_code constrain(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt, an_job *job,
                          an_request_grammar *grammar, an_error *error) {
     an_grammar *g = &grammar->grammar;
-    AN_TRY(an_grammar_read(grammar, request->json_schema, prompt->chat, loaded->abilities.tools, error));
+    AN_TRY(an_grammar_read(grammar, request->json_schema, request->closed_schema, prompt->chat, loaded->abilities.tools,
+                           error));
     if (g->may_be_text && !g->format && !(request->max_reasoning_tokens && prompt->reasoning)) return ANNEAL_OK;
     if (request->ignore_eos)
         return an_fail(error, ANNEAL_UNSUPPORTED,

@@ -23,3 +23,5 @@ an_code an_record_write(const an_record *record, an_error *error);
 
 /* A file or folder among anneal's own, to be freed. */
 an_code an_state_path(const char *name, char **out, an_error *error);
+/* The same for what the user chose, which must outlast a cleared cache. */
+an_code an_config_path(const char *name, char **out, an_error *error);

@@ -74,17 +74,11 @@ static json_t *result_json(const anneal_result *result, bool with_logprobs, doub
     json_t *usage = json_pack("{s:i, s:i, s:i, s:i, s:i}", "prompt_tokens", result->prompt_tokens, "cached_tokens",
                               result->cached_tokens, "completion_tokens", result->completion_tokens, "drafted_tokens",
                               result->drafted_tokens, "accepted_tokens", result->accepted_tokens);
-    json_t *timings =
-        json_pack("{s:f, s:f, s:f}", "load_s", load_s, "prefill_s", result->prefill_s, "decode_s", result->decode_s);
-    json_t *device = result->placement ? json_pack("{s:i, s:I, s:s}", "programs", result->device_programs, "calls",
-                                                   (json_int_t)result->device_calls, "placement", result->placement)
-                                       : NULL;
-    return json_pack("{s:s%, s:s%, s:o, s:s, s:o*, s:s, s:o, s:o*, s:o, s:o}", "text", result->text,
-                     result->text_length, "reasoning", result->reasoning, result->reasoning_length, "token_ids",
-                     an_json_ids(result->tokens, result->token_count), "finish_reason",
-                     anneal_finish_name(result->finish), "logprobs", logprobs, "backend", result->backend, "fallbacks",
-                     an_fallbacks_json(result->fallbacks, result->fallback_count), "device", device, "usage", usage,
-                     "timings", timings);
+    json_t *all = json_pack("{s:s%, s:s%, s:o, s:s, s:o*, s:o}", "text", result->text, result->text_length, "reasoning",
+                            result->reasoning, result->reasoning_length, "token_ids",
+                            an_json_ids(result->tokens, result->token_count), "finish_reason",
+                            anneal_finish_name(result->finish), "logprobs", logprobs, "usage", usage);
+    return an_add_origin(all, result, load_s);
 }
 
 an_code an_answer(anneal_model *model, const anneal_request *request, const an_answer_options *options,

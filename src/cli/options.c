@@ -86,7 +86,7 @@ static void print_option(const char *name, const char *value, const char *help) 
 static void print_help(const an_syntax *syntax) {
     printf("Usage: anneal %s", syntax->command);
     for (size_t i = 0; i < AN_MAX_OPERANDS && syntax->operands[i]; i++)
-        printf(i < syntax->required ? " %s" : " [%s]", syntax->operands[i]);
+        printf(i < syntax->required ? " %s" : syntax->repeats ? " [%s...]" : " [%s]", syntax->operands[i]);
     printf(" [OPTIONS]\n\n%s\n", syntax->about);
     for (size_t i = 0; i < AN_MAX_GROUPS && syntax->groups[i].title; i++) {
         printf("\n%s:\n", syntax->groups[i].title);
@@ -169,7 +169,7 @@ static an_code parse(const an_syntax *syntax, char **arguments, const char **ope
     for (char **cursor = arguments; *cursor && !*help; cursor++) {
         const char *word = *cursor;
         if (options_ended || !is_option(word)) {
-            if (count == AN_MAX_OPERANDS || !syntax->operands[count])
+            if (!syntax->repeats && (count == AN_MAX_OPERANDS || !syntax->operands[count]))
                 return an_fail(error, ANNEAL_INVALID,
                                "unexpected argument '%.100s'; put quotes around text with spaces", word);
             operands[count++] = word;

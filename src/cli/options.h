@@ -30,7 +30,7 @@ typedef struct {
     void *fields;
 } an_option_group;
 
-enum { AN_MAX_OPERANDS = 2, AN_MAX_GROUPS = 3 };
+enum { AN_MAX_OPERANDS = 2, AN_MAX_GROUPS = 5 };
 
 typedef struct {
     const char *command;
@@ -38,10 +38,12 @@ typedef struct {
     const char *operands[AN_MAX_OPERANDS]; /* their names */
     size_t required;                       /* how many of them must be given */
     an_option_group groups[AN_MAX_GROUPS];
+    bool repeats;          /* the first operand may be given any number of times */
     bool from_environment; /* --some-name defaults to $ANNEAL_SOME_NAME */
 } an_syntax;
 
-/* Fills the groups' fields, and `operands` with as many as were given. Returns false if the command should end with
+/* Fills the groups' fields, and `operands` with as many as were given: if they repeat, it needs room for all
+ * the arguments. Returns false if the command should end with
  * `*status`, because help or a complaint has been printed. */
 bool an_parse_arguments(const an_syntax *syntax, char **arguments, const char **operands, int *status);
 

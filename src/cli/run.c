@@ -61,6 +61,8 @@ static const an_option run_options[] = {
      FIELD(request.max_tokens), 1, INT32_MAX},
     {"stop", "TEXT", "end the reply before this text; may be repeated", read_stop, FIELD(stops)},
     {"json-schema", "FILE", "answer in JSON that meets this schema", an_read_string, FIELD(schema_file)},
+    {"closed-schema", NULL, "with it, write no property that the schema does not list", an_read_switch,
+     FIELD(request.closed_schema)},
     {"ignore-eos", NULL, "go on past the end token", an_read_switch, FIELD(request.ignore_eos)},
     {"json", NULL, "print the result as one JSON object", an_read_switch, FIELD(answer.json)},
     {"logprobs", "N", "add log-probabilities, with N alternatives, to the JSON", an_read_int32, FIELD(request.logprobs),
@@ -90,6 +92,7 @@ static const an_option sampling_options[] = {
 static const char *find_conflict(const settings *run) {
     if (run->raw && run->system) return "--system needs the chat template, which --raw leaves out";
     if (run->raw && run->request.think) return "--think needs the chat template, which --raw leaves out";
+    if (run->request.closed_schema && !run->schema_file) return "--closed-schema needs --json-schema";
     if (run->schema_file && run->stops.count) return "--stop could cut short the JSON that --json-schema asks for";
     if (run->schema_file && run->request.ignore_eos)
         return "--json-schema ends the reply with the JSON, so --ignore-eos cannot apply";

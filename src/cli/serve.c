@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/options.h"
+#include "cli/loading.h"
+#include "cli/served.h"
 #include "server/server.h"
+#include "service/chat/models.h"
 
 typedef struct {
     an_server_settings server;
@@ -31,16 +33,13 @@ static const an_option access_options[] = {
      AT(server.public_endpoint)},
     {"allowed-hosts", "LIST", "further names that it answers to, between commas", an_read_string,
      AT(server.allowed_hosts)},
-    {"backend", "LIST", "for a request that names none (default: auto)", an_read_string, AT(service.backend)},
-    {"threads", "N", "for an evaluation on the CPU (default: the fast cores)", an_read_int32, AT(service.threads), 1,
-     1024},
     {"json", NULL, "print {\"url\"} once it listens", an_read_switch, AT(json)},
     {0},
 };
 
 static const an_option limit_options[] = {
-    {"max-pending", "N", "evaluations queued or executing (default: 64)", an_read_int32, AT(service.max_pending), 1,
-     4096},
+    {"max-pending", "N", "evaluations and replies, queued or executing (default: 64)", an_read_int32,
+     AT(service.max_pending), 1, 4096},
     {"max-kernels", "N", "kernels and models (default: 256)", an_read_int32, AT(service.max_kernels), 1, 65536},
     {"kernel-memory", "SIZE", "for their weights and state (default: a quarter of memory)", an_read_bytes,
      AT(service.kernel_memory)},
@@ -110,29 +109,45 @@ static an_code announce(const serve_options *options, const an_server *server, a
     return fflush(stdout) == 0 ? ANNEAL_OK : an_fail_errno(error, errno, "standard output");
 }
 
+static an_code run(serve_options *options, an_error *error) {
+    an_service *service = NULL;
+    an_server *server = NULL;
+    an_code code = watch_signals(error);
+    if (code == ANNEAL_OK) code = an_service_new(&options->service, &service, error);
+    if (code == ANNEAL_OK && *an_preferences_note(service)) an_say("%s", an_preferences_note(service));
+    if (code == ANNEAL_OK) code = an_server_start(service, &options->server, &server, error);
+    if (code == ANNEAL_OK) code = announce(options, server, error);
+    if (code == ANNEAL_OK) serve(service, server, options->drain_timeout);
+    an_server_free(server);
+    an_service_free(service);
+    return code;
+}
+
 int an_serve_main(char **arguments) {
     const char *endpoint = getenv("ANE_PUBLIC_ENDPOINT");
     serve_options options = {an_server_defaults(), an_service_defaults(), .drain_timeout = 30};
     if (endpoint && *endpoint) options.server.public_endpoint = endpoint;
     const an_syntax syntax = {
         .command = "serve",
-        .about = "Compiles and runs MIL programs for others, over HTTP. /openapi.json describes the routes.\n"
+        .about = "Serves chat as OpenAI, Anthropic and Ollama do, and compiles and runs MIL programs for others.\n"
+                 "A browser finds the console at /, and /openapi.json describes the routes.\n" AN_ABOUT_MODEL "\n"
                  "Each option can also be set in the environment: --max-pending is ANNEAL_MAX_PENDING.",
-        .groups = {{"Options", access_options, &options}, {"Limits", limit_options, &options}},
+        .operands = {"MODEL"},
+        .repeats = true,
+        .groups = {{"Options", access_options, &options},
+                   {"Models", an_served_model_options, &options.service},
+                   {"Loading (--backend and --threads are for programs too; --memory-limit is for all models together)",
+                    an_loading_options, &options.service.load},
+                   {"Limits", limit_options, &options}},
         .from_environment = true,
     };
+    an_served served = {0};
     int status;
-    if (!an_parse_arguments(&syntax, arguments, NULL, &status)) return status;
-
-    an_error error;
-    an_service *service = NULL;
-    an_server *server = NULL;
-    an_code code = watch_signals(&error);
-    if (code == ANNEAL_OK) code = an_service_new(&options.service, &service, &error);
-    if (code == ANNEAL_OK) code = an_server_start(service, &options.server, &server, &error);
-    if (code == ANNEAL_OK) code = announce(&options, server, &error);
-    if (code == ANNEAL_OK) serve(service, server, options.drain_timeout);
-    an_server_free(server);
-    an_service_free(service);
-    return code == ANNEAL_INVALID ? an_usage_error("serve", "%s", error.message) : an_exit_status(code, &error);
+    if (an_read_served(&syntax, arguments, &options.service, &served, &status)) {
+        an_error error;
+        an_code code = run(&options, &error);
+        status = code == ANNEAL_INVALID ? an_usage_error("serve", "%s", error.message) : an_exit_status(code, &error);
+    }
+    an_served_free(&served);
+    return status;
 }

@@ -18,6 +18,9 @@ typedef struct {
  * fresh download. Only the last makes a request. */
 an_code an_hub_resolve(const char *model, const an_hub_options *options, char **out, an_error *error);
 
+/* The same from the cache alone, or NULL. */
+char *an_hub_find_cached(const char *name);
+
 /* Asks the hub what the name means now, downloads what is missing or damaged, and gives the snapshot's folder. The
  * revision points at the snapshot only once that has passed validation. */
 an_code an_hub_pull(const char *name, const an_hub_options *options, char **out, an_error *error);
@@ -39,4 +42,6 @@ typedef struct {
 
 /* The cached models that pass validation, sorted by name. */
 an_code an_hub_list(an_hub_models *out, an_error *error);
+/* The same with no validation, and so with no architecture or parameters. */
+an_code an_hub_list_unchecked(an_hub_models *out, an_error *error);
 void an_hub_models_free(an_hub_models *models);

@@ -12,6 +12,7 @@
 
 typedef struct {
     an_hub_models *models;
+    bool validates;
     size_t first;   /* the repository's first entry in `models` */
     an_path id;     /* org/name */
     an_path folder; /* the repository's */
@@ -34,10 +35,11 @@ static const char *keep(an_hub_models *models, const char *text) {
     return an_arena_copy(&models->text, text, strlen(text));
 }
 
-static an_code add_if_valid(an_hub_models *models, const char *name, const an_hub_repo *repo, uint64_t bytes,
+static an_code add_if_valid(const walk *state, const char *name, const an_hub_repo *repo, uint64_t bytes,
                             an_error *error) {
-    anneal_report *report;
-    an_code code = anneal_validate(repo->snapshot.text, &report, error);
+    an_hub_models *models = state->models;
+    anneal_report *report = NULL;
+    an_code code = state->validates ? anneal_validate(repo->snapshot.text, &report, error) : ANNEAL_OK;
     if (code != ANNEAL_OK) {
         anneal_report_free(report);
         return code == ANNEAL_NO_MEMORY ? code : ANNEAL_OK;
@@ -45,8 +47,8 @@ static an_code add_if_valid(an_hub_models *models, const char *name, const an_hu
     an_hub_model model = {.name = keep(models, name),
                           .commit = keep(models, repo->commit),
                           .folder = keep(models, repo->snapshot.text),
-                          .architecture = keep(models, report->architecture),
-                          .parameters = report->parameters,
+                          .architecture = keep(models, report ? report->architecture : ""),
+                          .parameters = report ? report->parameters : 0,
                           .bytes = bytes};
     anneal_report_free(report);
     if (!model.name || !model.commit || !model.folder || !model.architecture ||
@@ -65,7 +67,7 @@ static an_code add_revision(walk *state, const char *revision, an_error *error) 
     if (an_hub_name_parse(text.text, &name, NULL) != ANNEAL_OK) return ANNEAL_OK;
     AN_TRY(an_hub_repo_locate(&name, &repo, error));
     if (!an_hub_repo_read_ref(&repo) || !an_hub_repo_is_complete(&repo, false, &bytes)) return ANNEAL_OK;
-    return add_if_valid(state->models, strcmp(revision, "main") == 0 ? state->id.text : text.text, &repo, bytes, error);
+    return add_if_valid(state, strcmp(revision, "main") == 0 ? state->id.text : text.text, &repo, bytes, error);
 }
 
 /* A revision with slashes is a file in nested folders. Its greatest length bounds the recursion. */
@@ -103,16 +105,19 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const an_hub_model *)a)->name, ((const an_hub_model *)b)->name);
 }
 
-an_code an_hub_list(an_hub_models *out, an_error *error) {
+static an_code list(an_hub_models *out, bool validates, an_error *error) {
     *out = (an_hub_models){0};
     an_path root;
     AN_TRY(an_hub_cache_root(&root, error));
-    walk state = {.models = out};
+    walk state = {.models = out, .validates = validates};
     an_code code = each_entry(&state, root.text, visit_repository, error);
     if (code != ANNEAL_OK) an_hub_models_free(out);
     if (out->count) qsort(out->items, out->count, sizeof *out->items, by_name);
     return code;
 }
+
+an_code an_hub_list(an_hub_models *out, an_error *error) { return list(out, true, error); }
+an_code an_hub_list_unchecked(an_hub_models *out, an_error *error) { return list(out, false, error); }
 
 void an_hub_models_free(an_hub_models *models) {
     free(models->items);

@@ -123,3 +123,13 @@ an_code an_hub_resolve(const char *model, const an_hub_options *options, char **
     if (code != ANNEAL_OK) an_error_prefix(error, "%s is not a folder and not in the cache", model);
     return code;
 }
+
+char *an_hub_find_cached(const char *name) {
+    an_hub_name parsed;
+    an_hub_repo repo;
+    an_error error;
+    bool found = an_hub_name_parse(name, &parsed, &error) == ANNEAL_OK &&
+                 an_hub_repo_locate(&parsed, &repo, &error) == ANNEAL_OK && an_hub_repo_read_ref(&repo) &&
+                 an_hub_repo_is_complete(&repo, false, &(uint64_t){0});
+    return found ? strdup(repo.snapshot.text) : NULL;
+}

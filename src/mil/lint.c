@@ -141,3 +141,9 @@ bool an_lint_general(const an_func *func, an_diagnostics *list) {
     free(l.in_arithmetic);
     return true;
 }
+
+void an_lint_program(const an_program *program, an_target target, an_diagnostics *list) {
+    an_lint_ane_program(program, target, list);
+    for (const an_func *func = program->funcs; func; func = func->next)
+        if (an_lint_general(func, list)) an_lint_ane(func, target, list);
+}

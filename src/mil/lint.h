@@ -18,6 +18,8 @@ bool an_lint_general(const an_func *func, an_diagnostics *list);
 /* The Neural Engine's constraints on one function, and on a program as a whole. */
 void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list);
 void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list);
+/* All of the above, on every function. */
+void an_lint_program(const an_program *program, an_target target, an_diagnostics *list);
 /* Those on one operation that can be judged without reading weights. */
 void an_lint_ane_op(const an_func *func, const an_op *op, an_target target, an_diagnostics *list);
 

@@ -39,18 +39,21 @@ typedef struct {
 
 typedef struct an_route an_route;
 typedef enum { AN_AS_DATA, AN_AS_VALUES, AN_AS_REF, AN_AS_RAW } an_format;
+typedef enum { AN_OPENAI, AN_KSERVE, AN_ANTHROPIC, AN_OLLAMA } an_dialect; /* ours is OpenAI's */
 
-typedef struct {
+typedef struct an_exchange an_exchange;
+struct an_exchange {
     an_call call;
     an_server *server;
     struct MHD_Connection *connection;
+    int socket;
     an_arena arena;
     bool awaited;   /* counted in `unfinished` */
     size_t charged; /* counted in `body_bytes` */
 
     /* The request */
     const an_route *route; /* or NULL */
-    bool kserve;
+    an_dialect dialect;
     const char *name, *version; /* the path's first and second parameters, or NULL */
     json_t *query;
     an_format format;
@@ -70,7 +73,14 @@ typedef struct {
         char value[200];
     } headers[4];
     size_t header_count;
-} an_exchange;
+
+    /* For a reply that is sent as it is made. `more` waits, perhaps adds to `reply`, and says whether to ask again. The
+     * request is gone by then. `close` is called once, however the exchange ends. */
+    bool (*more)(an_exchange *x);
+    void (*close)(an_exchange *x);
+    void *stream_state;
+    size_t sent; /* of `reply` */
+};
 
 #define an_exhausted(x) an_no_memory(AN_ERROR(&(x)->call))
 
@@ -108,7 +118,8 @@ an_code an_inflate_body(an_exchange *x);
 
 enum { AN_DEEPEST = 64, AN_MOST_VALUES = 1 << 22, AN_MOST_CONTAINERS = 1 << 18 };
 
-/* Sets `json` from the first `length` bytes of the body, which it overwrites. Nothing at all stands for {}. */
+/* Sets `json` from the first `length` bytes of the body, which it overwrites. Nothing at all stands for {}. For
+ * a chat route it is plain JSON, with integers as integers and every string in place. */
 an_code an_parse_body(an_exchange *x, size_t length);
 /* The text of a string in `json`, followed by a zero. json_string_value would give a placeholder for a long one. */
 an_span an_request_text(const an_exchange *x, const json_t *string);
@@ -131,3 +142,8 @@ static inline an_code an_write_plain(an_exchange *x, const char *text) {
 json_t *an_failure_json(const an_failure *failure);
 /* Replaces the reply with the call's failure. */
 void an_write_failure(an_exchange *x);
+/* Adds a server-sent event. `name` may be NULL. */
+void an_write_event(an_exchange *x, const char *name, json_t *data);
+/* Adds the failure to a stream, in the form on which its clients raise an error. */
+void an_write_late_failure(an_exchange *x);
+an_dialect an_dialect_of(const char *path);

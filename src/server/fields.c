@@ -43,9 +43,11 @@ an_code an_as_text(an_exchange *x, const json_t *value, const char **out) {
 
 an_code an_as_whole(an_exchange *x, const json_t *value, int64_t low, int64_t high, int64_t *out) {
     double number = json_number_value(value);
-    if (!json_is_number(value) || number != floor(number) || number < (double)low || number > (double)high)
+    bool is_whole = json_is_integer(value) || (json_is_real(value) && number == floor(number) && fabs(number) < 0x1p63);
+    int64_t whole = json_is_real(value) && is_whole ? (int64_t)number : json_integer_value(value);
+    if (!is_whole || whole < low || whole > high)
         return an_refuse(&x->call, AN_MALFORMED, "expected a whole number from %" PRId64 " to %" PRId64, low, high);
-    *out = (int64_t)number;
+    *out = whole;
     return ANNEAL_OK;
 }
 

@@ -8,7 +8,7 @@
 #include "server/routes.h"
 
 /* A stranger's body is read and dropped only up to this size. */
-enum { SMALL_BODY = 1 << 20 };
+enum { SMALL_BODY = 1 << 20, STREAM_BLOCK = 4096 };
 
 const char *an_header(const an_exchange *x, const char *name) {
     return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
@@ -27,8 +27,7 @@ an_code an_number_header(an_exchange *x, const char *name, bool whole, double *o
 
 /* A blocked connection is not watched by the library. */
 static bool has_left(void *client) {
-    const union MHD_ConnectionInfo *info = MHD_get_connection_info(client, MHD_CONNECTION_INFO_CONNECTION_FD);
-    ssize_t got = recv(info->connect_fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t got = recv(*(const int *)client, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
     return got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
 }
 
@@ -75,14 +74,46 @@ static void drop_request(an_exchange *x) {
     x->charged = x->reply.length;
 }
 
-static enum MHD_Result send_reply(an_exchange *x, an_code code) {
-    if (code != ANNEAL_OK) an_write_failure(x);
-    drop_request(x);
-    if (x->reply.failed) return MHD_NO;
+/* Before the last bytes go out, so that a client which has them finds the work gone. */
+static void end_stream(an_exchange *x) {
+    x->more = NULL;
+    if (x->close) x->close(x);
+}
+
+static ssize_t read_stream(void *exchange, uint64_t position, char *to, size_t room) {
+    (void)position;
+    an_exchange *x = exchange;
+    if (x->sent == x->reply.length && x->more) {
+        x->sent = x->reply.length = 0;
+        /* Waiting for a token is not being idle. */
+        (void)MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+        while (x->more && !x->reply.length && !x->reply.failed)
+            if (!x->more(x)) end_stream(x);
+        (void)MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                        (unsigned)x->server->settings.idle_timeout);
+    }
+    if (x->reply.failed) return MHD_CONTENT_READER_END_WITH_ERROR;
+    size_t length = an_min(room, x->reply.length - x->sent);
+    if (!length) return MHD_CONTENT_READER_END_OF_STREAM;
+    memcpy(to, x->reply.data + x->sent, length);
+    x->sent += length;
+    return (ssize_t)length;
+}
+
+static struct MHD_Response *make_response(an_exchange *x) {
+    if (x->more) return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, x, NULL);
     struct MHD_Response *response =
         MHD_create_response_from_buffer(x->reply.length, x->reply.data, MHD_RESPMEM_MUST_FREE);
+    if (response) x->reply = (an_buffer){0};
+    return response;
+}
+
+static enum MHD_Result send_reply(an_exchange *x, an_code code) {
+    if (code != ANNEAL_OK || !x->more) end_stream(x);
+    if (code != ANNEAL_OK) an_write_failure(x);
+    drop_request(x);
+    struct MHD_Response *response = x->reply.failed ? NULL : make_response(x);
     if (!response) return MHD_NO;
-    x->reply = (an_buffer){0};
     bool whole = MHD_add_response_header(response, "Content-Type", x->content_type) &&
                  MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     for (size_t i = 0; whole && i < x->header_count; i++)
@@ -98,7 +129,7 @@ static enum MHD_Result begin(an_exchange *x, const char *method, const char *pat
     x->awaited = !atomic_load(&x->server->draining);
     atomic_fetch_add(&x->server->unfinished, x->awaited);
     x->content_type = "application/json";
-    x->kserve = strncmp(path, "/v2", 3) == 0 && (!path[3] || path[3] == '/');
+    x->dialect = an_dialect_of(path);
     const char *declared = an_header(x, "Content-Length");
     uint64_t length = declared ? strtoull(declared, NULL, 10) : 0;
     an_code code = read_head(x, method, path, length);
@@ -125,7 +156,9 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         if (!(x = *context = calloc(1, sizeof *x))) return MHD_NO;
         x->server = server;
         x->call.service = x->server->service;
-        x->call.client = x->connection = connection;
+        x->connection = connection;
+        x->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        x->call.client = &x->socket;
         x->call.has_left = has_left;
         return begin(x, method, path);
     }
@@ -140,6 +173,7 @@ static void on_end(void *server, struct MHD_Connection *connection, void **conte
     (void)server, (void)connection, (void)why;
     an_exchange *x = *context;
     if (!x) return;
+    end_stream(x);
     an_call_end(&x->call);
     an_buffer_free(&x->reply);
     drop_request(x);

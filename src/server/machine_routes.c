@@ -1,7 +1,7 @@
 /* machine_routes.c: the server about itself. */
 #include "base/machine.h"
 #include "base/process.h"
-#include "server/routes.h"
+#include "server/chat/chat.h"
 
 typedef struct {
     const char *name;
@@ -38,11 +38,29 @@ static json_t *limits_json(const an_server_settings *own, const an_service_setti
                    {"keep_submissions", service->keep_submissions}, {"submission_ttl", service->submission_ttl},
                    {"store_memory", service->store_memory}, {"store_ttl", service->store_ttl},
                    {"max_body", own->max_body}, {"body_memory", own->body_memory},
-                   {"max_connections", own->max_connections}, {"idle_timeout", own->idle_timeout});
+                   {"max_connections", own->max_connections}, {"idle_timeout", own->idle_timeout},
+                   {"memory_limit", service->load.memory_limit}, {"model_ttl", service->model_ttl});
+}
+
+typedef struct {
+    json_t *list;
+    uint64_t bytes;
+} residents;
+
+static void add_resident(const an_model_view *model, void *user) {
+    residents *all = user;
+    all->list = an_json_push(all->list, an_model_json(model));
+    all->bytes += model->held_bytes;
 }
 
 static json_t *add_usage(json_t *all, an_server *server) {
     an_usage u = an_service_usage(server->service);
+    residents loaded = {json_array(), 0};
+    an_each_resident(server->service, add_resident, &loaded);
+    all = an_json_put(all, "language_models", loaded.list);
+    all = an_json_put(
+        all, "chat",
+        FIGURES({"loads", u.loads}, {"prompt_tokens", u.prompt_tokens}, {"completion_tokens", u.completion_tokens}));
     all = an_json_put(all, "draining", json_boolean(u.draining));
     all = an_json_put(all, "queue",
                       FIGURES({"pending", u.pending}, {"executing", u.executing}, {"admitted", u.admitted},
@@ -52,8 +70,9 @@ static json_t *add_usage(json_t *all, an_server *server) {
                               {"programs", u.programs}, {"compiles", u.compiles}, {"tensors", u.tensors}));
     return an_json_put(all, "memory",
                        FIGURES({"machine_bytes", an_machine_memory()}, {"resident_bytes", an_resident_bytes()},
-                               {"kernel_bytes", u.kernel_bytes}, {"working_bytes", u.working_bytes},
-                               {"store_bytes", u.store_bytes}, {"body_bytes", atomic_load(&server->body_bytes)}));
+                               {"model_bytes", loaded.bytes}, {"kernel_bytes", u.kernel_bytes},
+                               {"working_bytes", u.working_bytes}, {"store_bytes", u.store_bytes},
+                               {"body_bytes", atomic_load(&server->body_bytes)}));
 }
 
 an_code an_get_resources(an_exchange *x) {

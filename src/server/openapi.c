@@ -1,8 +1,9 @@
-/* openapi.c: /openapi.json is openapi.json, with its paths written from the route table, so that none can be left out.
+/* openapi.c: /openapi.json is the files of the folder openapi, merged, with its paths written from the route table, so
+ * that none can be left out.
  */
 #include "server/routes.h"
 
-extern const unsigned char an_openapi_json[]; /* CMake embeds it */
+extern const char *const an_openapi_files[]; /* CMake embeds them: a name and a text for each, and then NULL */
 
 static json_t *reference(const char *kind, const char *name) {
     return json_pack("{s:s+++}", "$ref", "#/components/", kind, "/", name);
@@ -39,27 +40,39 @@ static json_t *parameters_json(const an_route *route, json_t *known) {
     return route->formats ? an_json_push(list, format_json(route->formats)) : list;
 }
 
+static json_t *success_json(const an_route *route) {
+    if (!route->response) return json_pack("{s:{}, s:{}, s:{}}", "text/html", "text/css", "text/javascript");
+    json_t *content = content_json(route->response, route->traits & AN_BINARY_OUT);
+    if (!(route->traits & AN_STREAMS)) return content;
+    return an_json_put(content, an_dialect_of(route->path) == AN_OLLAMA ? "application/x-ndjson" : "text/event-stream",
+                       json_object());
+}
+
 static json_t *responses_json(const an_route *route) {
     static const struct {
         const char *status, *meaning;
-        unsigned needs, unless;
+        unsigned needs, unless; /* it needs any one of these traits */
     } failures[] = {
         {"400", "Malformed", 0, 0},
         {"401", "No key, or the wrong one", 0, AN_PUBLIC},
         {"403", "A Host or Origin that is not this server's", 0, 0},
-        {"404", "No such id or name", 0, AN_PUBLIC},
+        {"404", "No such id or name", 0, 0},
         {"413", "Past a limit", 0, 0},
-        {"422", "Refused by the gate or a compiler", AN_WORKS, 0},
+        {"422", "Refused by the gate or a compiler, or a broken model", AN_WORKS | AN_CHATS, 0},
         {"429", "Busy; Retry-After says when to try again", 0, 0},
         {"502", "The device failed", AN_WORKS, 0},
         {"503", "The backend is unavailable, or the server is shutting down", 0, 0},
         {"504", "The deadline passed", 0, 0},
     };
     json_t *all = json_pack("{s:{s:s, s:o}}", route->traits & AN_ACCEPTS ? "202" : "200", "description", "Success",
-                            "content", content_json(route->response, route->traits & AN_BINARY_OUT));
-    const char *schema = strncmp(route->path, "/v2", 3) == 0 ? "V2Error" : "Error";
+                            "content", success_json(route));
+    static const char *const errors[] = {[AN_OPENAI] = "Error",
+                                         [AN_KSERVE] = "PlainError",
+                                         [AN_ANTHROPIC] = "AnthropicError",
+                                         [AN_OLLAMA] = "PlainError"};
+    const char *schema = errors[an_dialect_of(route->path)];
     for (size_t i = 0; i < AN_COUNT(failures); i++)
-        if ((route->traits & (failures[i].needs | failures[i].unless)) == failures[i].needs)
+        if ((!failures[i].needs || route->traits & failures[i].needs) && !(route->traits & failures[i].unless))
             all = an_json_put(
                 all, failures[i].status,
                 json_pack("{s:s, s:o}", "description", failures[i].meaning, "content", content_json(schema, false)));
@@ -112,11 +125,20 @@ static bool allow_nulls(json_t *node) {
     return true;
 }
 
+static bool merge_files(json_t *document) {
+    bool whole = document != NULL;
+    for (const char *const *file = an_openapi_files; whole && *file; file += 2) {
+        json_t *part;
+        whole = an_json_parse(file[1], strlen(file[1]), 0, &part, &(json_error_t){0}) == ANNEAL_OK &&
+                json_object_update_recursive(document, part) == 0;
+        json_decref(part);
+    }
+    return whole;
+}
+
 an_code an_build_openapi(an_server *server, an_error *error) {
-    const char *text = (const char *)an_openapi_json;
-    json_t *document;
-    bool whole = an_json_parse(text, strlen(text), 0, &document, &(json_error_t){0}) == ANNEAL_OK &&
-                 allow_nulls(document) &&
+    json_t *document = json_object();
+    bool whole = merge_files(document) && allow_nulls(document) &&
                  json_object_set_new(json_object_get(document, "info"), "version", json_string(anneal_version())) == 0;
     for (const an_route *route = an_routes; whole && route->method; route++)
         whole = add_route(document, route, server->settings.api_key);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "server/exchange.h"
+#include "server/routes.h"
 
 enum { LONG_STRING = 256, VALUE_BYTES = 64, CONTAINER_BYTES = 256 };
 
@@ -59,6 +59,7 @@ static an_code scan_string(scan *s, char **cursor) {
         usual &= unescaped(*++at) != 0;
     }
     *cursor = at;
+    if (s->x->route->traits & AN_CHATS) return ANNEAL_OK;
     if (at == s->end || at - text < LONG_STRING || !usual || is_key(s, at + 1)) return ANNEAL_OK;
     return ascii || an_is_utf8(text, (size_t)(at - text)) ? lift(s, text, at) : ANNEAL_OK;
 }
@@ -89,8 +90,9 @@ static an_code scan_all(scan *s) {
 
 static an_code parse(an_exchange *x, const an_buffer *text) {
     json_error_t fault;
-    size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
-    an_code code = an_json_parse(text->data, text->length, flags, &x->json, &fault);
+    size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
+    if (!(x->route->traits & AN_CHATS)) flags |= JSON_DECODE_INT_AS_REAL;
+    an_code code = an_json_parse_loosely(text->data, text->length, flags, &x->json, &fault);
     if (code == ANNEAL_NO_MEMORY) return an_exhausted(x);
     if (code == ANNEAL_OK)
         return json_is_object(x->json) ? code : an_malformed(&x->call, "body", "expected a JSON object");
@@ -103,7 +105,6 @@ static an_code parse(an_exchange *x, const an_buffer *text) {
 an_code an_parse_body(an_exchange *x, size_t length) {
     if (!length) return (x->json = json_object()) ? ANNEAL_OK : an_exhausted(x);
     scan s = {.x = x, .copied = x->body.data, .end = x->body.data + length};
-    if (length >= 3 && memcmp(s.copied, "\xEF\xBB\xBF", 3) == 0) s.copied += 3;
     an_code code = scan_all(&s);
     if (code == ANNEAL_OK) code = parse(x, &s.skeleton);
     an_buffer_free(&s.skeleton);

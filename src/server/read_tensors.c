@@ -72,7 +72,7 @@ static an_code read_element(an_exchange *x, const json_t *value, an_dtype dtype,
 /* KServe's arrays may nest. */
 static size_t count_leaves(const an_exchange *x, const json_t *list) {
     size_t count = json_array_size(list);
-    for (size_t i = 0; x->kserve && i < json_array_size(list); i++)
+    for (size_t i = 0; x->dialect == AN_KSERVE && i < json_array_size(list); i++)
         if (json_is_array(json_array_get(list, i))) count += count_leaves(x, json_array_get(list, i)) - 1;
     return count;
 }
@@ -80,7 +80,7 @@ static size_t count_leaves(const an_exchange *x, const json_t *list) {
 static an_code read_leaves(an_exchange *x, const json_t *list, an_dtype dtype, void *data, size_t *count) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *value = json_array_get(list, i);
-        if (x->kserve && json_is_array(value)) {
+        if (x->dialect == AN_KSERVE && json_is_array(value)) {
             AN_TRY(read_leaves(x, value, dtype, data, count));
             continue;
         }

@@ -7,19 +7,22 @@
 static const struct {
     unsigned status;
     const char *type, *code;
+    const char *anthropic_type; /* if it differs */
 } KINDS[] = {
-    [AN_MALFORMED] = {400, "invalid_request_error", "malformed"},
-    [AN_UNAUTHORISED] = {401, "authentication_error", "invalid_api_key"},
-    [AN_FORBIDDEN] = {403, "permission_error", "forbidden"},
-    [AN_UNKNOWN_NAME] = {404, "invalid_request_error", "not_found"},
-    [AN_WRONG_METHOD] = {405, "invalid_request_error", "wrong_method"},
-    [AN_TOO_LARGE] = {413, "invalid_request_error", "too_large"},
-    [AN_REFUSED] = {422, "invalid_request_error", "refused"},
-    [AN_BUSY] = {429, "rate_limit_error", "busy"},
-    [AN_ABANDONED] = {499, "invalid_request_error", "cancelled"},
-    [AN_DEVICE_FAILED] = {502, "server_error", "device_failed"},
-    [AN_ABSENT] = {503, "server_error", "unavailable"},
-    [AN_LATE] = {504, "server_error", "deadline_passed"},
+    [AN_MALFORMED] = {400, "invalid_request_error", "malformed", NULL},
+    [AN_OVERFLOW] = {400, "invalid_request_error", "context_length_exceeded", NULL},
+    [AN_NO_MODEL] = {404, "invalid_request_error", "model_not_found", "not_found_error"},
+    [AN_UNAUTHORISED] = {401, "authentication_error", "invalid_api_key", NULL},
+    [AN_FORBIDDEN] = {403, "permission_error", "forbidden", NULL},
+    [AN_UNKNOWN_NAME] = {404, "invalid_request_error", "not_found", "not_found_error"},
+    [AN_WRONG_METHOD] = {405, "invalid_request_error", "wrong_method", NULL},
+    [AN_TOO_LARGE] = {413, "invalid_request_error", "too_large", "request_too_large"},
+    [AN_REFUSED] = {422, "invalid_request_error", "refused", NULL},
+    [AN_BUSY] = {429, "rate_limit_error", "busy", NULL},
+    [AN_ABANDONED] = {499, "invalid_request_error", "cancelled", NULL},
+    [AN_DEVICE_FAILED] = {502, "server_error", "device_failed", "api_error"},
+    [AN_ABSENT] = {503, "server_error", "unavailable", "overloaded_error"},
+    [AN_LATE] = {504, "server_error", "deadline_passed", "timeout_error"},
 };
 
 void an_add_header(an_exchange *x, const char *name, const char *format, ...) {
@@ -58,17 +61,53 @@ json_t *an_failure_json(const an_failure *failure) {
                      failure->field[0] ? failure->field : NULL, "code", KINDS[reason].code);
 }
 
-void an_write_failure(an_exchange *x) {
+an_dialect an_dialect_of(const char *path) {
+    if (strncmp(path, "/v2", 3) == 0 && (!path[3] || path[3] == '/')) return AN_KSERVE;
+    if (strncmp(path, "/v1/messages", strlen("/v1/messages")) == 0) return AN_ANTHROPIC;
+    return strncmp(path, "/api/", strlen("/api/")) == 0 ? AN_OLLAMA : AN_OPENAI;
+}
+
+/* Clients know an overflow by its words, and each protocol has its own. */
+static json_t *body_json(const an_exchange *x) {
     const an_failure *failure = &x->call.failure;
     an_reason reason = an_reason_of(failure);
+    if (x->dialect == AN_OPENAI) {
+        json_t *error = an_failure_json(failure);
+        if (reason == AN_REFUSED) error = an_json_put(error, "diagnostics", an_diagnostics_json(&x->call.diagnostics));
+        return json_pack("{s:o}", "error", error);
+    }
+    const char *overflow =
+        x->dialect == AN_OLLAMA ? "the input length exceeds the context length" : "prompt is too long";
+    json_t *message =
+        reason == AN_OVERFLOW ? json_sprintf("%s: %s", overflow, failure->error.message) : message_json(failure);
+    if (x->dialect != AN_ANTHROPIC) return json_pack("{s:o}", "error", message);
+    const char *type = KINDS[reason].anthropic_type ? KINDS[reason].anthropic_type : KINDS[reason].type;
+    return json_pack("{s:s, s:{s:s, s:o}}", "type", "error", "error", "type", type, "message", message);
+}
+
+void an_write_event(an_exchange *x, const char *name, json_t *data) {
+    if (name) an_buffer_printf(&x->reply, "event: %s\n", name);
+    an_write_plain(x, "data: ");
+    an_write(x, data);
+    an_write_plain(x, "\n\n");
+}
+
+void an_write_late_failure(an_exchange *x) {
+    if (x->dialect == AN_OLLAMA)
+        an_write(x, body_json(x)), an_write_plain(x, "\n");
+    else
+        an_write_event(x, x->dialect == AN_ANTHROPIC ? "error" : NULL, body_json(x));
+}
+
+void an_write_failure(an_exchange *x) {
+    an_reason reason = an_reason_of(&x->call.failure);
     an_buffer_free(&x->reply);
     x->status = KINDS[reason].status;
     x->content_type = "application/json";
     if (reason != AN_WRONG_METHOD) x->header_count = 0;
     if (reason == AN_BUSY) an_add_header(x, "Retry-After", "1");
     if (reason == AN_UNAUTHORISED) an_add_header(x, "WWW-Authenticate", "Bearer");
-    json_t *error = x->kserve ? message_json(failure) : an_failure_json(failure);
-    if (!x->kserve && reason == AN_REFUSED)
-        error = an_json_put(error, "diagnostics", an_diagnostics_json(&x->call.diagnostics));
-    an_json_write(&x->reply, json_pack("{s:o}", "error", error));
+    /* The clients would otherwise run it twice more, each time as long. */
+    if (reason == AN_LATE) an_add_header(x, "X-Should-Retry", "false");
+    an_write(x, body_json(x));
 }

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 
 enum { EVALUATES = AN_WORKS | AN_BULKY, INFERS = EVALUATES | AN_BINARY_IN | AN_BINARY_OUT };
+enum { GENERATES = EVALUATES | AN_CHATS | AN_STREAMS };
 #define ANY_FORMAT "data values ref"
 #define KERNEL "/raw/kernels/{id}"
 #define V2 "/v2/models/{name}"
@@ -17,6 +18,47 @@ const an_route an_routes[] = {
     {"GET", "/openapi.json", an_get_openapi, "openapi", "This document", .response = "Object", AN_PUBLIC},
     {"GET", "/v1/resources", an_get_resources, "resources", "The machine, its settings and its load",
      .response = "Resources"},
+    {"GET", "/", an_get_console, "console", "The web console", .traits = AN_PUBLIC},
+    {"GET", "/console/{file}", an_get_console, "consoleFile", "One of the console's files", .traits = AN_PUBLIC},
+
+    {"POST", "/v1/chat/completions", an_post_chat_completion, "chatCompletion", "Answer a chat, as OpenAI does",
+     "ChatRequest", "Completion", .traits = GENERATES},
+    {"POST", "/v1/completions", an_post_completion, "completion", "Continue a text, as OpenAI does",
+     "CompletionRequest", "Completion", .traits = GENERATES},
+    {"POST", "/v1/messages", an_post_messages, "messages", "Answer a chat, as Anthropic does", "MessagesRequest",
+     "Message", GENERATES, .query = "beta"},
+    {"POST", "/v1/messages/count_tokens", an_post_count_tokens, "countTokens", "Count a prompt's tokens", "ChatRequest",
+     "TokenCount", AN_WORKS | AN_CHATS, .query = "beta"},
+    {"POST", "/api/chat", an_post_ollama, "ollamaChat", "Answer a chat, as Ollama does", "OllamaRequest", "OllamaReply",
+     .traits = GENERATES},
+    {"POST", "/api/generate", an_post_ollama, "ollamaGenerate", "Answer a prompt, as Ollama does", "OllamaRequest",
+     "OllamaReply", .traits = GENERATES},
+    {"GET", "/api/tags", an_get_ollama_tags, "ollamaTags", "List the language models", .response = "OllamaModels"},
+    {"GET", "/api/ps", an_get_ollama_ps, "ollamaRunning", "List those that are loaded", .response = "OllamaModels"},
+    {"POST", "/api/show", an_post_ollama_show, "ollamaShow", "Describe one", "OllamaRequest", "Object",
+     .traits = AN_CHATS},
+    {"GET", "/api/version", an_get_ollama_version, "ollamaVersion", "The version of Ollama's protocol",
+     .response = "Object"},
+
+    {"GET", "/v1/models", an_list_language_models, "listLanguageModels", "List the language models",
+     .response = "LanguageModels", .query = "beta"},
+    {"POST", "/v1/models/load", an_post_load, "loadLanguageModel", "Load one", "ModelName", "LanguageModel",
+     .traits = AN_WORKS},
+    {"POST", "/v1/models/unload", an_post_unload, "unloadLanguageModel", "Unload one, once its requests have ended",
+     "ModelName", .response = "LanguageModel"},
+    {"POST", "/v1/models/switch", an_post_switch, "switchLanguageModel", "Load one in place of the default",
+     "ModelName", "LanguageModel", .traits = AN_WORKS},
+    {"GET", "/v1/models/{name}", an_get_language_model, "getLanguageModel", "Describe one", .response = "LanguageModel",
+     AN_SLASHES | AN_CHATS},
+    {"GET", "/v1/settings", an_get_settings, "getSettings", "The default model, and the backends for chat",
+     .response = "Settings"},
+    {"PUT", "/v1/settings", an_put_settings, "putSettings", "Validate, save and apply them", "NewSettings", "Settings",
+     .traits = AN_WORKS},
+
+    {"POST", "/mil/lint", an_post_lint, "lint", "List what is wrong with a program", "LintRequest", "Lint",
+     .traits = AN_WORKS},
+    {"POST", "/mil/port", an_post_port, "port", "Rewrite a program for another opset", "PortRequest", "Ported",
+     .traits = EVALUATES},
 
     {"POST", "/raw/kernels", an_post_kernel, "createKernel", "Compile a program", "NewKernel", "Kernel",
      .traits = AN_WORKS},
@@ -99,13 +141,14 @@ static an_code decode(an_exchange *x, an_span sent, const char *field, const cha
     return an_malformed(&x->call, field, "expected UTF-8 with no zero byte");
 }
 
-static bool matches(const char *pattern, const char *path, an_span parameters[2]) {
+static bool matches(const an_route *route, const char *path, an_span parameters[2]) {
+    const char *pattern = route->path;
     for (size_t count = 0; *pattern;) {
         if (*pattern != '{') {
             if (*pattern++ != *path++) return false;
             continue;
         }
-        size_t length = strcspn(path, "/");
+        size_t length = strcspn(path, route->traits & AN_SLASHES ? "" : "/");
         if (!length) return false;
         parameters[count++] = (an_span){path, length};
         path += length;
@@ -119,7 +162,7 @@ an_code an_find_route(an_exchange *x, const char *method, const char *path) {
     const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
     for (const an_route *route = an_routes; route->method; route++) {
         an_span parameters[2] = {0};
-        if (!matches(route->path, path, parameters)) continue;
+        if (!matches(route, path, parameters) || (allowed[0] && route->traits & AN_SLASHES)) continue;
         if (strcmp(route->method, wanted) == 0) {
             x->route = route;
             if (parameters[0].bytes) AN_TRY(decode(x, parameters[0], "path", &x->name));

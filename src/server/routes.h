@@ -11,6 +11,9 @@ enum {
     AN_BINARY_IN = 8, /* its body may be other than JSON, so it parses that itself */
     AN_BINARY_OUT = 16,
     AN_ACCEPTS = 32, /* it answers 202 */
+    AN_CHATS = 64,   /* its body follows another's protocol, and parts of it are passed on whole */
+    AN_STREAMS = 128,
+    AN_SLASHES = 256, /* its last parameter takes the rest of the path */
 };
 
 /* Writes the reply, or fails. */
@@ -21,7 +24,7 @@ struct an_route {
     const char *path;   /* with {parameters} */
     an_answer_fn *answer;
     const char *id, *summary;
-    const char *request, *response; /* schemas in openapi.json */
+    const char *request, *response; /* schemas in the folder openapi; with no response, it gives a file */
     unsigned traits;
     const char *formats; /* what ?format= may be, between spaces */
     const char *query;   /* its other parameters, likewise */
@@ -49,6 +52,13 @@ an_answer_fn an_post_pipeline, an_post_compare, an_post_diff;
 an_answer_fn an_post_tensor, an_list_tensors, an_get_tensor, an_delete_tensor;
 /* machine_routes.c */
 an_answer_fn an_get_health, an_get_resources, an_get_openapi;
+/* workbench_routes.c and console_routes.c */
+an_answer_fn an_post_lint, an_post_port, an_get_console;
+/* The folder chat */
+an_answer_fn an_post_chat_completion, an_post_completion, an_post_messages, an_post_count_tokens, an_post_ollama;
+an_answer_fn an_get_ollama_tags, an_get_ollama_ps, an_post_ollama_show, an_get_ollama_version;
+an_answer_fn an_list_language_models, an_get_language_model, an_post_load, an_post_unload, an_post_switch;
+an_answer_fn an_get_settings, an_put_settings;
 /* kserve_routes.c and kserve_infer.c */
 an_answer_fn an_v2_server, an_v2_live, an_v2_ready, an_v2_model, an_v2_model_ready, an_v2_config, an_v2_stats;
 an_answer_fn an_v2_index, an_v2_load, an_v2_unload, an_v2_infer;

@@ -16,7 +16,7 @@ void an_write_values(an_exchange *x, const an_item *item) {
         if (i) an_write_plain(x, ",");
         if (!isfinite(number))
             an_write_plain(x, isnan(number) ? "\"nan\"" : number < 0 ? "\"-inf\"" : "\"inf\"");
-        else if (dtype == AN_BOOL && x->kserve)
+        else if (dtype == AN_BOOL && x->dialect == AN_KSERVE)
             an_write_plain(x, number != 0 ? "true" : "false");
         else if (number == 0 && signbit(number))
             an_write_plain(x, "-0.0"); /* some parsers read -0 as an integer */

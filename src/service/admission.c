@@ -10,18 +10,38 @@ an_lanes *an_lanes_of(an_service *service, const an_runner *runner) {
     return lanes;
 }
 
-static an_code check_room(an_call *call) {
+static an_code check_room(an_call *call, size_t count) {
     an_service *service = call->service;
-    if (service->usage.pending < (size_t)service->settings.max_pending) return ANNEAL_OK;
+    if (service->usage.pending + count <= (size_t)service->settings.max_pending) return ANNEAL_OK;
     service->usage.turned_away++;
     return an_refuse(call, AN_BUSY, "the queue is full, with %zu pending", service->usage.pending);
 }
 
 an_code an_check_room(an_call *call) {
     pthread_mutex_lock(&call->service->lock);
-    an_code code = check_room(call);
+    an_code code = check_room(call, 1);
     pthread_mutex_unlock(&call->service->lock);
     return code;
+}
+
+an_code an_take_slots(an_call *call, size_t count) {
+    an_service *service = call->service;
+    AN_TRY(an_call_check(call));
+    if (count > (size_t)service->settings.max_pending)
+        return an_malformed(call, "n", "%zu choices would never fit the queue, which holds %d", count,
+                            service->settings.max_pending);
+    pthread_mutex_lock(&service->lock);
+    an_code code = check_room(call, count);
+    if (code == ANNEAL_OK) service->usage.pending += count, service->usage.admitted += count;
+    pthread_mutex_unlock(&service->lock);
+    return code;
+}
+
+void an_return_slots(an_service *service, size_t count, size_t executing) {
+    pthread_mutex_lock(&service->lock);
+    service->usage.pending -= count;
+    service->usage.executing -= executing;
+    pthread_mutex_unlock(&service->lock);
 }
 
 static void append(an_call *call, an_ticket **lane, an_ticket *ticket, bool counted) {
@@ -35,7 +55,7 @@ static void append(an_call *call, an_ticket **lane, an_ticket *ticket, bool coun
 an_code an_admit(an_call *call, an_ticket **lane, an_ticket *ticket) {
     AN_TRY(an_call_check(call));
     pthread_mutex_lock(&call->service->lock);
-    an_code code = check_room(call);
+    an_code code = check_room(call, 1);
     if (code == ANNEAL_OK) append(call, lane, ticket, true);
     pthread_mutex_unlock(&call->service->lock);
     return code;

@@ -9,7 +9,9 @@
 typedef enum {
     AN_BY_CODE, /* whichever fits the error's code */
     AN_MALFORMED,
+    AN_OVERFLOW, /* of a model's context */
     AN_UNKNOWN_NAME,
+    AN_NO_MODEL,
     AN_TOO_LARGE,
     AN_REFUSED, /* by the gate or a compiler */
     AN_BUSY,

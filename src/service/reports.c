@@ -35,3 +35,39 @@ json_t *an_warnings_json(const anneal_program_info *info) {
     }
     return items;
 }
+
+json_t *an_values_json(an_value *const *values, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) list = an_json_push(list, an_tensor_json(values[i]->name, &values[i]->type));
+    return list;
+}
+
+json_t *an_lint_json(const an_diagnostics *list) {
+    size_t errors = list->errors + list->ane_errors;
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:o}", "valid", !list->errors, "suits_ane", !errors, "errors",
+                     (json_int_t)errors, "warnings", (json_int_t)(list->count + list->omitted - errors), "omitted",
+                     (json_int_t)list->omitted, "diagnostics", an_diagnostics_json(list));
+}
+
+json_t *an_port_json(const an_program *program, const an_buffer *text, const an_buffer *notes) {
+    json_t *functions = json_array(), *lines = json_array();
+    for (const an_func *func = program->funcs; func; func = func->next)
+        functions = an_json_push(functions, json_pack("{s:s, s:o, s:o}", "name", func->name, "inputs",
+                                                      an_values_json(func->inputs, func->input_count), "outputs",
+                                                      an_values_json(func->outputs, func->output_count)));
+    for (size_t at = 0, length; at < notes->length; at += length + 1)
+        lines = an_json_push(lines, json_stringn(notes->data + at, length = strcspn(notes->data + at, "\n")));
+    return json_pack("{s:o, s:o, s:s?}", "functions", functions, "notes", lines, "mil", text->data);
+}
+
+json_t *an_add_origin(json_t *object, const anneal_result *result, double load_s) {
+    object = an_json_put(object, "backend", json_string(result->backend));
+    object = an_json_put(object, "fallbacks", an_fallbacks_json(result->fallbacks, result->fallback_count));
+    if (result->placement)
+        object = an_json_put(object, "device",
+                             json_pack("{s:i, s:I, s:s}", "programs", result->device_programs, "calls",
+                                       (json_int_t)result->device_calls, "placement", result->placement));
+    return an_json_put(
+        object, "timings",
+        json_pack("{s:f, s:f, s:f}", "load_s", load_s, "prefill_s", result->prefill_s, "decode_s", result->decode_s));
+}

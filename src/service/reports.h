@@ -9,3 +9,9 @@ json_t *an_tensor_json(const char *name, const an_type *type);
 json_t *an_diagnostics_json(const an_diagnostics *list);
 json_t *an_fallbacks_json(const anneal_fallback *fallbacks, size_t count);
 json_t *an_warnings_json(const anneal_program_info *info);
+/* an_tensor_json for each of the values. */
+json_t *an_values_json(an_value *const *values, size_t count);
+json_t *an_lint_json(const an_diagnostics *list);
+json_t *an_port_json(const an_program *program, const an_buffer *text, const an_buffer *notes);
+/* Adds where a reply was made, and how fast: "backend", "fallbacks", "timings" and any "device". */
+json_t *an_add_origin(json_t *object, const anneal_result *result, double load_s);

@@ -13,7 +13,9 @@ an_service_settings an_service_defaults(void) {
                                  .keep_submissions = 100,
                                  .submission_ttl = 300,
                                  .store_memory = 1 << 30,
-                                 .store_ttl = 3600};
+                                 .store_ttl = 3600,
+                                 .load = anneal_load_defaults(),
+                                 .model_ttl = 300};
 }
 
 static an_code find_backends(an_service *service, an_error *error) {
@@ -33,8 +35,13 @@ an_code an_service_new(const an_service_settings *settings, an_service **out, an
     if (!settings->threads) service->settings.threads = an_machine_threads();
     service->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     service->ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    service->chat = (an_chat_state){.watchman = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
+                                    .preferring = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER};
+    if (!settings->load.memory_limit) service->settings.load.memory_limit = an_machine_memory() / 4 * 3;
     json_object_seed(0); /* before there are threads */
     an_code code = find_backends(service, error);
+    if (code == ANNEAL_OK) code = an_read_preferences(service, error);
     if (code == ANNEAL_OK) return code;
     an_service_free(service);
     *out = NULL;
@@ -54,6 +61,11 @@ void an_service_free(an_service *service) {
             an_kernel_release(an_table_value(at));
         an_table_free(catalog);
     }
+    an_watchman_end(&service->chat.watchman);
+    an_retire(service, NULL);
+    free(service->chat.settings_file);
+    pthread_cond_destroy(&service->chat.changed);
+    pthread_mutex_destroy(&service->chat.preferring);
     an_table_free(&service->shared);
     an_table_free(&service->submissions);
     an_table_free(&service->store);
@@ -80,6 +92,7 @@ void an_service_tidy(an_service *service) {
     an_prune_submissions(service, an_now());
     an_prune_store(service, an_now());
     pthread_mutex_unlock(&service->lock);
+    an_prune_residents(service, an_now());
 }
 
 an_usage an_service_usage(an_service *service) {

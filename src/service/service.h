@@ -10,9 +10,13 @@ typedef struct an_service an_service;
 enum { AN_STACK_BYTES = 4 << 20 };
 
 typedef struct {
+    const char *name, *folder;
+} an_named_model;
+
+typedef struct {
     const char *backend; /* the list for a request that names none */
     int32_t threads;     /* 0 means the fast cores */
-    int32_t max_pending; /* evaluations queued or executing */
+    int32_t max_pending; /* evaluations and generations, queued or executing */
     int32_t max_kernels; /* leases of every kind */
     uint64_t kernel_memory;
     uint64_t max_output; /* bytes: of one call's outputs, of all submissions' inputs, and of all their outputs */
@@ -20,6 +24,12 @@ typedef struct {
     int32_t submission_ttl; /* seconds */
     uint64_t store_memory;
     int32_t store_ttl;
+
+    const an_named_model *models; /* language models; the first is the default */
+    size_t model_count;
+    const char *model_dir, *settings_file; /* either may be NULL */
+    anneal_load_options load;              /* its memory_limit is for all models together */
+    int32_t model_ttl;                     /* seconds that an idle one stays; 0 for ever */
 } an_service_settings;
 
 an_service_settings an_service_defaults(void);
@@ -49,6 +59,7 @@ typedef struct {
     uint64_t kernel_bytes, working_bytes;
     size_t submissions, tensors;
     uint64_t store_bytes;
+    uint64_t loads, prompt_tokens, completion_tokens; /* of language models, since the start */
 } an_usage;
 
 an_usage an_service_usage(an_service *service);

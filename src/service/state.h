@@ -3,6 +3,7 @@
 
 #include "api/program.h"
 #include "hub/digest.h"
+#include "service/chat/inside.h"
 #include "service/kernels.h"
 #include "service/table.h"
 
@@ -28,6 +29,9 @@ an_code an_admit(an_call *call, an_ticket **lane, an_ticket *ticket);
 void an_line_up(an_call *call, an_ticket **lane, an_ticket *ticket);
 an_code an_await_turn(an_ticket *ticket);
 void an_leave(an_ticket *ticket);
+/* Slots with no place, for work that needs no turn: all of them or none. */
+an_code an_take_slots(an_call *call, size_t count);
+void an_return_slots(an_service *service, size_t count, size_t executing);
 
 /* ---- leases.c ---- */
 
@@ -96,6 +100,7 @@ struct an_service {
     an_service_settings settings;
     an_registry registry;
     atomic_bool stopping;
+    an_chat_state chat;
 
     pthread_mutex_t lock; /* for all that follows; never held while a backend works */
     pthread_cond_t ended; /* a submission has */

@@ -10,7 +10,7 @@ static an_code compile(an_request_grammar *g, const json_t *schema, unsigned fla
     return g->schemas && schema ? an_schema_compile(g->schemas, schema, flags, out, error) : an_no_memory(error);
 }
 
-static an_code read_answer(an_request_grammar *g, const char *text, an_error *error) {
+static an_code read_answer(an_request_grammar *g, const char *text, bool closed, an_error *error) {
     size_t length = strlen(text);
     if (length > AN_LONGEST_SCHEMA)
         return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", AN_LONGEST_SCHEMA);
@@ -19,7 +19,7 @@ static an_code read_answer(an_request_grammar *g, const char *text, an_error *er
     an_code code = an_json_parse_loosely(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &schema, &fault);
     if (code == ANNEAL_INVALID)
         return an_fail(error, code, "it is not JSON: line %d, column %d: %s", fault.line, fault.column, fault.text);
-    code = compile(g, schema, 0, &g->grammar.answer, error);
+    code = compile(g, schema, closed ? AN_SCHEMA_CLOSED : 0, &g->grammar.answer, error);
     json_decref(schema);
     return code;
 }
@@ -53,7 +53,8 @@ static an_code read_tool(an_request_grammar *g, const json_t *json, an_tool *too
     AN_TRY(read_name(function, tool, error));
     json_t *given = an_json_given(function, "parameters");
     json_t *schema = given ? json_incref(given) : json_pack("{s:b}", "additionalProperties", false);
-    unsigned flags = AN_SCHEMA_OF_OBJECT | (json_is_true(json_object_get(function, "strict")) ? 0 : AN_SCHEMA_LENIENT);
+    unsigned flags = AN_SCHEMA_OF_OBJECT | AN_SCHEMA_CLOSED |
+                     (json_is_true(json_object_get(function, "strict")) ? 0 : AN_SCHEMA_LENIENT);
     an_code code = compile(g, schema, flags, &tool->arguments, error);
     if (code != ANNEAL_OK) an_error_prefix(error, "the schema of %s", tool->name);
     json_decref(schema);
@@ -98,10 +99,10 @@ static an_code read_choice(an_grammar *g, const json_t *choice, an_error *error)
     return ANNEAL_OK;
 }
 
-an_code an_grammar_read(an_request_grammar *out, const char *schema, const json_t *chat, const an_tool_format *format,
-                        an_error *error) {
+an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed, const json_t *chat,
+                        const an_tool_format *format, an_error *error) {
     an_grammar *g = &out->grammar;
-    an_code code = schema ? read_answer(out, schema, error) : ANNEAL_OK;
+    an_code code = schema ? read_answer(out, schema, closed, error) : ANNEAL_OK;
     if (code != ANNEAL_OK) return an_error_prefix(error, "the JSON Schema"), code;
     const json_t *parallel = an_json_given(chat, "parallel_tool_calls");
     if (parallel && !json_is_boolean(parallel))

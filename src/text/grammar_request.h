@@ -14,6 +14,6 @@ typedef struct {
 
 /* `schema` is JSON text, and `chat` has "tools", "tool_choice" and "parallel_tool_calls" as OpenAI spells them. Either
  * may be NULL. `format` is the model's, or NULL. Free the result even after a failure. */
-an_code an_grammar_read(an_request_grammar *out, const char *schema, const json_t *chat, const an_tool_format *format,
-                        an_error *error);
+an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed, const json_t *chat,
+                        const an_tool_format *format, an_error *error);
 void an_request_grammar_free(an_request_grammar *grammar);

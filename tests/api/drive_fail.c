@@ -150,6 +150,30 @@ static an_code generate(anneal_model *model, uint64_t *hash, anneal_error *error
     return ANNEAL_OK;
 }
 
+/* A schema with a pattern and a reference, then a call that is forced. */
+static an_code constrain(anneal_model *model, uint64_t *hash, anneal_error *error) {
+    anneal_request request = anneal_request_defaults();
+    request.max_tokens = 60;
+    request.logprobs = 0;
+    request.json_schema =
+        "{\"type\": \"array\", \"minItems\": 2, \"maxItems\": 2, \"prefixItems\": [{\"type\": \"string\", "
+        "\"pattern\": \"^a[bc]$\", \"minLength\": 1}, {\"oneOf\": [{\"const\": {\"a\": [1.5]}}, {\"$ref\": \"#\"}]}]}";
+    *hash = 0;
+    for (int forced = 0; forced < 2; forced++) {
+        anneal_result *result;
+        request.chat_json = forced ? "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}], \"tools\": "
+                                     "[{\"name\": \"f\"}], \"tool_choice\": {\"name\": \"f\"}}"
+                                   : "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}]}";
+        AN_TRY(anneal_generate(model, &request, NULL, NULL, &result, error));
+        require(result->tool_call_count == (size_t)forced, "the call is missing", error);
+        digest(result, hash);
+        request.json_schema = NULL;
+    }
+    return ANNEAL_OK;
+}
+
+static an_code (*answer)(anneal_model *model, uint64_t *hash, anneal_error *error);
+
 /* Runs the task with one allocation failing. False if the task ended before reaching it. */
 static bool try_once(anneal_model *model, const char *folder, const char *task, uint64_t expected) {
     anneal_error error = {0};
@@ -158,12 +182,12 @@ static bool try_once(anneal_model *model, const char *folder, const char *task, 
     an_code code = !strcmp(task, "load")       ? load(model, folder, &error)
                    : !strcmp(task, "validate") ? validate(folder, &error)
                    : !strcmp(task, "program")  ? run_program(folder, &error)
-                                               : generate(model, &hash, &error);
+                                               : answer(model, &hash, &error);
     bool failed = atomic_exchange(&countdown, 0) <= 0;
     require(code == (failed ? ANNEAL_NO_MEMORY : ANNEAL_OK), "the wrong code", &error);
-    if (!strcmp(task, "generate")) {
+    if (answer) {
         anneal_reset(model);
-        require(generate(model, &hash, &error) == ANNEAL_OK && hash == expected, "later replies differ", &error);
+        require(answer(model, &hash, &error) == ANNEAL_OK && hash == expected, "later replies differ", &error);
         anneal_reset(model);
     } else {
         require(!failed || !anneal_is_loaded(model), "a failed load left a model", &error);
@@ -178,8 +202,10 @@ int main(int argc, char **argv) {
     anneal_model *model = anneal_model_new();
     anneal_error error = {0};
     uint64_t expected = 0;
-    if (!strcmp(argv[2], "generate")) {
-        require(load(model, argv[1], &error) == ANNEAL_OK && generate(model, &expected, &error) == ANNEAL_OK,
+    if (!strcmp(argv[2], "generate")) answer = generate;
+    if (!strcmp(argv[2], "constrain")) answer = constrain;
+    if (answer) {
+        require(load(model, argv[1], &error) == ANNEAL_OK && answer(model, &expected, &error) == ANNEAL_OK,
                 "it fails unprovoked", &error);
         anneal_reset(model);
     }

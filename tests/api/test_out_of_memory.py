@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from support.mil_text import Data, Program
+from support.reciters import reciter
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the linker's --wrap")
 
 
-@pytest.mark.parametrize("task", ["load", "validate", "generate"])
+@pytest.mark.parametrize("task", ["load", "validate", "generate", "constrain"])
 def test_a_failed_allocation_is_reported_and_leaves_nothing(build, tiny, task):
-    done = subprocess.run([build / "tests/api/drive_fail", tiny, task], capture_output=True, text=True)
+    folder = reciter(calls=False) if task == "constrain" else tiny
+    done = subprocess.run([build / "tests/api/drive_fail", folder, task], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 50
 

@@ -160,7 +160,7 @@ static void the_two_stage_head_misses_nothing(void **state) {
             for (int32_t id = 0; id < 3000; id++)
                 if (full[id] > full[also[0]]) also[0] = id;
             an_logits asked[] = {
-                {1, VOCABULARY - (int32_t)position, position % 4 ? 1 : 8, also, position % 3, 0, NULL, NULL},
+                {1, VOCABULARY - (int32_t)position, position % 4 ? 1 : 8, also, position % 3, .allowed = NULL},
                 {.limit = VOCABULARY, .keep = 1}};
             assert_int_equal(step(&model, position, 1, 1, asked, 1 + position % 2), ANNEAL_OK);
             assert_non_null(asked[0].ids);

@@ -46,7 +46,7 @@ def test_every_route_but_health_and_the_schema_needs_the_key(serve):
             needed = server.send(method.upper(), path.format(id="a", name="a", version=1)).status_code == 401
             assert needed == ("security" in operation)
             open_paths |= set() if needed else {path}
-    assert open_paths == {"/health", "/openapi.json", "/v2/health/live", "/v2/health/ready"}
+    assert open_paths == {"/", "/console/{file}", "/health", "/openapi.json", "/v2/health/live", "/v2/health/ready"}
     for wrong in ["Bearer s3cre", "Bearer s3crets3cret", "Bearer S3CRET", "Bearer", "Basic s3cret", "s3cret"]:
         server.get("/models", headers={"Authorization": wrong}, status=401)
     for headers in [{"Authorization": "Bearer s3cret"}, {"authorization": "bearer  s3cret"}, {"x-api-key": "s3cret"}]:

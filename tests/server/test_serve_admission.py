@@ -6,7 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.serving import DOUBLE, ENDLESS, TOTAL, TWO_WAYS, ZEROS, X, eventually, lists_of, scale, status_on, tensor
+from support.serving import (
+    DOUBLE,
+    ENDLESS,
+    HELLO,
+    TOTAL,
+    TWO_WAYS,
+    ZEROS,
+    X,
+    eventually,
+    lists_of,
+    scale,
+    status_on,
+    tensor,
+)
 
 pytestmark = pytest.mark.threads
 INFER = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [2], "data": [1, 2]}]}
@@ -20,12 +33,25 @@ BODIES = {
     **dict.fromkeys(["evaluate", "submit", "runModel"], X),
     **dict.fromkeys(["compare", "diff"], COMPARE),
     **dict.fromkeys(["v2Infer", "v2VersionInfer"], INFER),
+    **dict.fromkeys(["chatCompletion", "messages", "countTokens"], HELLO | {"max_tokens": 1}),
+    **dict.fromkeys(
+        ["completion", "ollamaChat", "ollamaGenerate"], HELLO | {"prompt": "a", "options": {"num_predict": 1}}
+    ),
+    **dict.fromkeys(["loadLanguageModel", "switchLanguageModel", "unloadLanguageModel", "putSettings"], {"model": "m"}),
+    **dict.fromkeys(["lint", "port"], {"mil": DOUBLE}),
 }
 
 
-def test_every_route_that_evaluates_is_refused_when_the_queue_is_full(serve):
+def test_every_route_that_evaluates_is_refused_when_the_queue_is_full(serve, tiny, tmp_path):
     """/openapi.json is written from the route table. A new route that needs a body fails here until it has one."""
-    server = serve("--max-pending=1")
+    (tmp_path / "m").symlink_to(tiny)
+    server = serve(
+        tiny,
+        "--max-pending=1",
+        f"--model-dir={tmp_path}",
+        f"--settings={tmp_path}/settings",
+        HF_HUB_CACHE=str(tmp_path),
+    )
     routes = [(m.upper(), p, o["operationId"]) for p, all in server.document["paths"].items() for m, o in all.items()]
 
     def ids():
@@ -38,7 +64,7 @@ def test_every_route_that_evaluates_is_refused_when_the_queue_is_full(serve):
 
     def visit(method, path, name):
         own = ids().get(path.split("/")[1], "").rpartition("/")[2]
-        return server.send(method, path.format(id=own, name="m", version=1), BODIES.get(name))
+        return server.send(method, path.format(id=own, name="m", version=1, file="main.js"), BODIES.get(name))
 
     done, evaluating = server.submit(server.kernel(DOUBLE)), set()
     for route in routes:
@@ -47,7 +73,13 @@ def test_every_route_that_evaluates_is_refused_when_the_queue_is_full(serve):
         assert visit(*route).ok, route
         if server.figure("queue.admitted") > before:
             evaluating.add(route[2])
-    assert evaluating == set(BODIES) - {"createKernel", "registerModel", "putTensor"}
+    assert evaluating == set(BODIES) - {
+        "createKernel",
+        "registerModel",
+        "putTensor",
+        "unloadLanguageModel",
+        "putSettings",
+    }
     with server.occupied():
         for route in routes:
             reply = visit(*route)

@@ -121,10 +121,10 @@ parameters = { "path.name" = "m", "path.version" = "1" }
 
 
 @pytest.mark.heavy
-def test_schemathesis_finds_no_server_error_or_mismatch(serve, tmp_path):
+def test_schemathesis_finds_no_server_error_or_mismatch(serve, tiny, tmp_path):
     """503 and 504 are right for an absent backend and a deadline of 0. No schema can say which text is valid MIL, so a
     request that fits the schema may still be refused."""
-    server = serve("--api-key=k")
+    server = serve(tiny, "--api-key=k", "--context=300", f"--settings={tmp_path}/settings", HF_HUB_CACHE=str(tmp_path))
     server.session.headers["X-Api-Key"] = "k"
     server.model("m", DOUBLE)
     server.post("/tensors", tensor([1]))

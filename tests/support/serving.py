@@ -90,6 +90,22 @@ X = {"inputs": [tensor([1, 2])]}
 ZEROS = {"inputs": [tensor([0, 0])]}
 
 
+CHAT, HELLO = "/v1/chat/completions", {"messages": [{"role": "user", "content": "Hello"}]}
+
+
+def events_of(reply):
+    """The data of a stream's events, or its lines. An event's name must be its type."""
+    assert reply.status_code == 200, reply.text
+    text = reply.content.decode()
+    if reply.headers["Content-Type"] == "application/x-ndjson":
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+    assert reply.headers["Content-Type"] == "text/event-stream" and text.endswith("\n\n")
+    parts = [re.fullmatch(r"(?:event: (\w+)\n)?data: (.*)", event).groups() for event in text.split("\n\n")[:-1]]
+    events = [data if data == "[DONE]" else json.loads(data) for _, data in parts]
+    assert all(event["type"] == name for (name, _), event in zip(parts, events, strict=True) if name)
+    return events
+
+
 def eventually(condition):
     until = time.monotonic() + 60
     while not (found := condition()):

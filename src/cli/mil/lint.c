@@ -6,13 +6,6 @@ static const an_option options[] = {
     {0},
 };
 
-static json_t *report_json(const an_diagnostics *list) {
-    size_t errors = list->errors + list->ane_errors;
-    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:o}", "valid", !list->errors, "suits_ane", !errors, "errors",
-                     (json_int_t)errors, "warnings", (json_int_t)(list->count + list->omitted - errors), "omitted",
-                     (json_int_t)list->omitted, "diagnostics", an_diagnostics_json(list));
-}
-
 static void print_report(const an_diagnostics *list, const an_program *program) {
     an_print_diagnostics(stdout, list, program);
     size_t errors = list->errors + list->ane_errors, warnings = list->count + list->omitted - errors;
@@ -24,10 +17,8 @@ static an_code lint(const char *path, an_target target, bool json, an_diagnostic
     an_program *program;
     an_code code = an_mil_read(path, &program, list, error);
     if (code != ANNEAL_OK && (!json || !list->count)) return code;
-    if (program) an_lint_ane_program(program, target, list);
-    for (const an_func *func = program ? program->funcs : NULL; func; func = func->next)
-        if (an_lint_general(func, list)) an_lint_ane(func, target, list);
-    code = list->out_of_memory ? an_no_memory(error) : json ? an_print_json(report_json(list), error) : ANNEAL_OK;
+    if (program) an_lint_program(program, target, list);
+    code = list->out_of_memory ? an_no_memory(error) : json ? an_print_json(an_lint_json(list), error) : ANNEAL_OK;
     if (code == ANNEAL_OK && !json) print_report(list, program);
     an_program_free(program);
     return code;

@@ -16,12 +16,6 @@ const an_option an_target_options[] = {
     {0},
 };
 
-json_t *an_values_json(an_value *const *values, size_t count) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) list = an_json_push(list, an_tensor_json(values[i]->name, &values[i]->type));
-    return list;
-}
-
 void an_print_diagnostics(FILE *to, const an_diagnostics *list, const an_program *program) {
     an_buffer text = {0};
     for (size_t i = 0; i < list->count; i++) an_diagnostic_print(&list->items[i], program, &text);

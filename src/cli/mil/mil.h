@@ -27,8 +27,5 @@ void an_print_diagnostics(FILE *to, const an_diagnostics *list, const an_program
  * With it, everything wrong with the weights goes to standard error, and any error among it is a failure. */
 an_code an_open_program(const char *path, bool need_weights, an_program **out, an_error *error);
 
-/* an_tensor_json for each of the values. */
-json_t *an_values_json(an_value *const *values, size_t count);
-
 /* dot.c: the function as a Graphviz digraph. */
 void an_draw_graph(const an_func *func, an_target target, an_buffer *out);

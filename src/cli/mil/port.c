@@ -38,21 +38,10 @@ static const an_option writing[] = {
     {0},
 };
 
-static json_t *report_json(const an_program *program, const an_buffer *text, const an_buffer *notes) {
-    json_t *functions = json_array(), *lines = json_array();
-    for (const an_func *func = program->funcs; func; func = func->next)
-        functions = an_json_push(functions, json_pack("{s:s, s:o, s:o}", "name", func->name, "inputs",
-                                                      an_values_json(func->inputs, func->input_count), "outputs",
-                                                      an_values_json(func->outputs, func->output_count)));
-    for (size_t at = 0, length; at < notes->length; at += length + 1)
-        lines = an_json_push(lines, json_stringn(notes->data + at, length = strcspn(notes->data + at, "\n")));
-    return json_pack("{s:o, s:o, s:s?}", "functions", functions, "notes", lines, "mil", text->data);
-}
-
 static an_code write_out(an_program *program, const settings *s, const an_buffer *notes, an_error *error) {
     an_buffer text = {0};
     an_code code = s->output ? an_mil_write(program, s->output, error) : an_mil_print(program, &text, error);
-    if (code == ANNEAL_OK && s->json) code = an_print_json(report_json(program, &text, notes), error);
+    if (code == ANNEAL_OK && s->json) code = an_print_json(an_port_json(program, &text, notes), error);
     if (code == ANNEAL_OK && !s->json && text.length) an_write_text(stdout, text.data, text.length);
     for (size_t at = 0, length; code == ANNEAL_OK && !s->json && at < notes->length; at += length + 1)
         an_say("%.*s", (int)(length = strcspn(notes->data + at, "\n")), notes->data + at);

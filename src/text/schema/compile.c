@@ -214,6 +214,7 @@ an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, c
                       .error = error,
                       .root = schema,
                       .lenient = flags & AN_SCHEMA_LENIENT,
+                      .closed = flags & AN_SCHEMA_CLOSED,
                       .made = json_pack("[{s:s}]", "type", "object"),
                       .known = json_object(),
                       .automata = json_object()};

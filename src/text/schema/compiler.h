@@ -28,7 +28,7 @@ struct an_schemas {
     /* For one schema */
     an_arena scratch;
     const json_t *root;
-    bool lenient;
+    bool lenient, closed;
     json_t *made;     /* schemas written here, kept alive */
     json_t *known;    /* rules by their terms */
     json_t *automata; /* by their expressions */

@@ -58,9 +58,17 @@ static json_t *add_names(an_schemas *c, json_t *names, const json_t *schema) {
     return names;
 }
 
+static bool any_has(an_terms terms, const char *keyword) {
+    for (size_t i = 0; i < terms.count; i++)
+        if (json_object_get(terms.schemas[i], keyword)) return true;
+    return false;
+}
+
 void an_shape_object(an_schemas *c, an_terms terms, an_shape *shape) {
     an_read_counts(terms, "minProperties", "maxProperties", shape);
     shape->others = rule_at(c, terms, property_schema, (place){0});
+    shape->closed = c->closed && any_has(terms, "properties") && !any_has(terms, "additionalProperties") &&
+                    !any_has(terms, "patternProperties");
     json_t *names = json_object();
     for (size_t i = 0; i < terms.count; i++) names = add_names(c, names, terms.schemas[i]);
     if (!names) an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");

@@ -9,8 +9,8 @@
 #define HOURS "([01]\\d|2[0-3]):[0-5]\\d"
 #define TIME HOURS ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" HOURS ")"
 #define COUNT "\\d{1,4}"
-#define PERIOD "(" COUNT "Y(" COUNT "M)?(" COUNT "D)?|" COUNT "M(" COUNT "D)?|" COUNT "D)"
-#define CLOCK "T(" COUNT "H(" COUNT "M)?(" COUNT "S)?|" COUNT "M(" COUNT "S)?|" COUNT "S)"
+#define PERIOD "(" COUNT "Y(" COUNT "M(" COUNT "D)?)?|" COUNT "M(" COUNT "D)?|" COUNT "D)"
+#define CLOCK "T(" COUNT "H(" COUNT "M(" COUNT "S)?)?|" COUNT "M(" COUNT "S)?|" COUNT "S)"
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define IPV4 "(" OCTET "\\.){3}" OCTET
 #define GROUP HEX "{1,4}"

@@ -134,7 +134,7 @@ bool an_json_end_key(an_json_state *state, an_trail *trail);
 /* Whether the object may go on with this one of its words, or with a name that is not among them. */
 bool an_may_name(const an_level *level, const an_reading *object, uint32_t word);
 static inline bool an_may_name_other(const an_reading *object) {
-    return !object->missing && object->shape->others->possible;
+    return !object->missing && an_takes_others(object->shape);
 }
 bool an_json_step_string(an_json_state *state, uint8_t byte, an_trail *trail);
 bool an_json_step_number(an_json_state *state, uint8_t byte, an_trail *trail);

@@ -57,6 +57,7 @@ typedef struct {
     const an_rule *const *items; /* the first few of an array */
     uint32_t item_count;
     const an_rule *others; /* the other items or properties */
+    bool closed;           /* no other property is written, though it would be valid */
 
     bool whole, bounded;
     an_magnitudes signs[2]; /* of numbers with no sign, and with a minus */
@@ -74,6 +75,7 @@ typedef struct an_schemas an_schemas;
 enum {
     AN_SCHEMA_OF_OBJECT = 1, /* only objects count */
     AN_SCHEMA_LENIENT = 2,   /* keywords that cannot be enforced are passed over */
+    AN_SCHEMA_CLOSED = 4,    /* "properties" with no "additionalProperties" allows no others */
 };
 
 /* NULL if memory ran out. */
@@ -82,6 +84,8 @@ void an_schemas_free(an_schemas *schemas);
 /* A failure names the keyword, and leaves `schemas` fit only to be freed. A schema that no value meets fails too. */
 an_code an_schema_compile(an_schemas *schemas, const json_t *schema, unsigned flags, const an_rule **out,
                           an_error *error);
+
+static inline bool an_takes_others(const an_shape *object) { return !object->closed && object->others->possible; }
 
 static inline const an_rule *an_item_rule(const an_shape *array, uint32_t index) {
     return index < array->item_count ? array->items[index] : array->others;

@@ -18,7 +18,7 @@ static bool is_possible_object(const an_shape *object) {
         available += word->value->possible;
     }
     return an_max(object->least, object->required_count) <= object->most &&
-           (available >= object->least || object->others->possible);
+           (available >= object->least || an_takes_others(object));
 }
 
 static bool learn(an_schemas *c, an_rule *rule) {

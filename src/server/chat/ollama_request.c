@@ -1,0 +1,132 @@
+/* ollama_request.c: /api/chat and /api/generate, coming in. */
+#include <stdlib.h>
+
+#include "server/chat/chat.h"
+
+static const an_refusal REFUSED[] = {{"suffix", NULL},
+                                     {"template", NULL},
+                                     {"context", NULL},
+                                     {"images", NULL},
+                                     {"truncate", "false"},
+                                     {"shift", "false"},
+                                     {0}};
+
+/* num_keep is not here, since nothing is ever cut, nor num_batch, which changes no result. */
+static const an_refusal REFUSED_OPTIONS[] = {
+    {"mirostat", "0"},       {"tfs_z", "1 1.0"},      {"typical_p", "1 1.0"},      {"penalize_newline", "true"},
+    {"num_thread", "0"},     {"num_gpu", "-1"},       {"main_gpu", "0"},           {"numa", "false"},
+    {"low_vram", "false"},   {"f16_kv", "true"},      {"use_mlock", "false"},      {"use_mmap", "false"},
+    {"logits_all", "false"}, {"vocab_only", "false"}, {"embedding_only", "false"}, {0},
+};
+
+an_code an_read_ollama_model(an_exchange *x, const char **out) {
+    static const char tag[] = ":latest";
+    const char *name = "";
+    AN_TRY(an_get_text(x, x->json, "name", &name)); /* the older spelling */
+    AN_TRY(an_get_text(x, x->json, "model", &name));
+    size_t length = strlen(name);
+    if (length >= sizeof tag && strcmp(name + length - strlen(tag), tag) == 0) length -= strlen(tag);
+    return (*out = an_arena_copy(&x->arena, name, length)) ? ANNEAL_OK : an_exhausted(x);
+}
+
+/* As Go writes it: 1h30m. NAN if it is not one. */
+static double seconds_of(const char *text) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"h", 3600}, {"m", 60}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}, {"", 1}};
+    double total = 0, sign = *text == '-' ? -1 : 1;
+    text += *text == '-';
+    do {
+        char *end;
+        double amount = strtod(text, &end);
+        size_t length = strspn(end, "hmsun"), i = 0;
+        while (i < AN_COUNT(units) && !an_text_is(end, length, units[i].name)) i++;
+        if (end == text || end != text + strspn(text, "0123456789.") || i == AN_COUNT(units)) return NAN;
+        total += amount * units[i].seconds;
+        text = end + length;
+    } while (*text);
+    return sign * total;
+}
+
+static an_code read_keep_alive(an_chat *chat) {
+    const json_t *value = an_json_given(chat->x->json, "keep_alive");
+    if (!value) return ANNEAL_OK;
+    double seconds = json_is_string(value)   ? seconds_of(json_string_value(value))
+                     : json_is_number(value) ? json_number_value(value)
+                                             : NAN;
+    chat->order.keep_s = seconds < 0 ? INFINITY : seconds;
+    return isnan(seconds) ? an_malformed(&chat->x->call, "keep_alive", "expected seconds, or a duration such as \"5m\"")
+                          : ANNEAL_OK;
+}
+
+static an_code read_options(an_chat *chat, const json_t *options) {
+    an_exchange *x = chat->x;
+    int64_t context = 0, window = -1;
+    if (options && !json_is_object(options)) return an_refuse(&x->call, AN_MALFORMED, "expected an object");
+    AN_TRY(an_refuse_options(x, options, REFUSED_OPTIONS));
+    AN_TRY(an_read_sampling(chat, options));
+    AN_TRY(an_read_stops(chat, options, "stop"));
+    AN_TRY(an_read_budget(chat, options, "num_predict"));
+    AN_TRY(an_get_whole(x, options, "num_ctx", 0, INT32_MAX, &context));
+    AN_TRY(an_get_whole(x, options, "repeat_last_n", -1, INT32_MAX, &window));
+    chat->order.context = (int32_t)context;
+    if (window == 0) chat->request.repetition_penalty = 1;
+    if (window > 0 && chat->request.repetition_penalty != 1 && !isnan(chat->request.repetition_penalty))
+        return an_malformed(&x->call, "repeat_last_n",
+                            "this option is not supported, except as -1 or 0: the penalty covers the whole text");
+    return ANNEAL_OK;
+}
+
+static an_code read_switches(an_chat *chat) {
+    an_exchange *x = chat->x;
+    const json_t *format = an_json_given(x->json, "format"), *think = an_json_given(x->json, "think");
+    if (think && !json_is_boolean(think) &&
+        !(json_is_string(think) && an_is_among(json_string_value(think), "low medium high")))
+        return an_malformed(&x->call, "think", "expected true, false, low, medium or high");
+    chat->request.think = think && !json_is_false(think);
+    chat->order.must_think = chat->request.think ? "think" : NULL;
+    chat->request.closed_schema = true; /* as in Ollama */
+    if (!format || an_json_is(format, "")) return ANNEAL_OK;
+    if (json_is_object(format) || an_json_is(format, "json"))
+        return an_set_schema(chat, json_is_object(format) ? format : NULL);
+    return an_malformed(&x->call, "format", "expected \"json\" or a JSON Schema");
+}
+
+/* Its client leaves out an empty content. */
+static an_code read_message(an_exchange *x, const json_t *message, size_t index, void *user) {
+    (void)index, (void)user;
+    AN_TRY(an_refuse_options(x, message, (const an_refusal[]){{"images", NULL}, {0}}));
+    if (!json_is_object(message) || an_json_given(message, "content")) return ANNEAL_OK;
+    return json_object_set_new((json_t *)message, "content", json_string("")) ? an_exhausted(x) : ANNEAL_OK;
+}
+
+static an_code read_prompt(an_chat *chat, bool *idle) {
+    an_exchange *x = chat->x;
+    const char *prompt = "", *system = "";
+    bool raw = false;
+    AN_TRY(an_get_text(x, x->json, "prompt", &prompt));
+    AN_TRY(an_get_text(x, x->json, "system", &system));
+    AN_TRY(an_get_flag(x, x->json, "raw", &raw));
+    *idle = !*prompt;
+    if (raw && *system) return an_malformed(&x->call, "system", "it needs the chat template, which raw leaves out");
+    chat->request.prompt = raw ? prompt : NULL;
+    if (raw) return ANNEAL_OK;
+    json_t *messages = *system ? json_pack("[{s:s, s:s}]", "role", "system", "content", system) : json_array();
+    return an_converse(chat, "messages",
+                       an_json_push(messages, json_pack("{s:s, s:s}", "role", "user", "content", prompt)));
+}
+
+an_code an_read_ollama(an_chat *chat, bool is_chat, bool *idle) {
+    an_exchange *x = chat->x;
+    AN_TRY(an_read_ollama_model(x, &chat->order.model));
+    AN_TRY(an_refuse_options(x, x->json, REFUSED));
+    AN_TRY(an_in_field(&x->call, read_options(chat, an_json_given(x->json, "options")), "options"));
+    AN_TRY(read_keep_alive(chat));
+    AN_TRY(read_switches(chat));
+    AN_TRY(an_read_logprobs(chat));
+    if (!is_chat) return read_prompt(chat, idle);
+    *idle = !json_array_size(json_object_get(x->json, "messages"));
+    AN_TRY(an_get_each(x, x->json, "messages", read_message, NULL));
+    return an_converse_with(chat, (const char *const[]){"messages", "tools", NULL});
+}

@@ -1,0 +1,165 @@
+/* openai.c: /v1/chat/completions and /v1/completions, going out. */
+#include "server/chat/chat.h"
+
+static bool is_chat(const an_chat *chat) { return chat->request.chat_json != NULL; }
+
+static json_t *envelope(const an_chat *chat, json_t *choices) {
+    const char *object = !is_chat(chat) ? "text_completion"
+                         : chat->stream ? "chat.completion.chunk"
+                                        : "chat.completion";
+    json_t *all = json_pack("{s:s+, s:s, s:I, s:s, s:o}", "id", is_chat(chat) ? "chatcmpl-" : "cmpl-", chat->id.text,
+                            "object", object, "created", chat->created, "model", chat->model, "choices", choices);
+    return chat->stream && chat->with_usage ? an_json_put(all, "usage", json_null()) : all;
+}
+
+/* The choices of one prompt count it once. */
+static json_t *usage_json(const an_chat *chat) {
+    int prompt = 0, cached = 0, completion = 0, reasoning = 0;
+    for (size_t i = 0; i < chat->order.count; i++) {
+        const anneal_result *r = chat->choices[i].result;
+        if (i % chat->per_prompt == 0) prompt += r->prompt_tokens, cached += r->cached_tokens;
+        completion += r->completion_tokens;
+        reasoning += r->reasoning_tokens;
+    }
+    return json_pack("{s:i, s:i, s:i, s:{s:i}, s:{s:i}}", "prompt_tokens", prompt, "completion_tokens", completion,
+                     "total_tokens", prompt + completion, "prompt_tokens_details", "cached_tokens", cached,
+                     "completion_tokens_details", "reasoning_tokens", reasoning);
+}
+
+/* ---- Choices ---- */
+
+static size_t count_characters(const char *text) {
+    size_t count = 0;
+    for (; *text; text++) count += (unsigned char)*text >> 6 != 2;
+    return count;
+}
+
+/* The older route gives a list for each field. Releases the entries. */
+static json_t *logprob_columns(an_chat_choice *choice, json_t *entries) {
+    json_t *tokens = json_array(), *values = json_array(), *tops = json_array(), *offsets = json_array();
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i), *token = json_object_get(entry, "token"), *top = json_object();
+        const json_t *others = json_object_get(entry, "top_logprobs");
+        for (size_t j = 0; j < json_array_size(others); j++) {
+            const json_t *other = json_array_get(others, j);
+            const char *text = json_string_value(json_object_get(other, "token"));
+            if (!json_object_get(top, text))
+                top = an_json_put(top, text, json_incref(json_object_get(other, "logprob")));
+        }
+        tokens = an_json_push(tokens, json_incref(token));
+        values = an_json_push(values, json_incref(json_object_get(entry, "logprob")));
+        tops = an_json_push(tops, top);
+        offsets = an_json_push(offsets, json_integer((json_int_t)choice->offset));
+        choice->offset += count_characters(json_string_value(token));
+    }
+    json_decref(entries);
+    return json_pack("{s:o, s:o, s:o, s:o}", "tokens", tokens, "token_logprobs", values, "top_logprobs", tops,
+                     "text_offset", offsets);
+}
+
+/* `content` is a message, a delta or a text. */
+static json_t *choice_json(an_chat *chat, size_t index, json_t *content) {
+    const anneal_result *result = chat->choices[index].result;
+    json_t *logprobs = an_chat_take_logprobs(chat, index);
+    if (!logprobs)
+        logprobs = json_null();
+    else
+        logprobs =
+            is_chat(chat) ? json_pack("{s:o}", "content", logprobs) : logprob_columns(&chat->choices[index], logprobs);
+    return json_pack("{s:I, s:o, s:o, s:s?}", "index", (json_int_t)index,
+                     !is_chat(chat) ? "text"
+                     : chat->stream ? "delta"
+                                    : "message",
+                     content, "logprobs", logprobs, "finish_reason",
+                     result ? anneal_finish_name(result->finish) : NULL);
+}
+
+/* Clients join the strings of a call's parts, so its id and name go only in the first. */
+static json_t *calls_json(const an_chat *chat, size_t choice, const anneal_tool_call *calls, size_t count) {
+    json_t *list = json_array();
+    for (const anneal_tool_call *call = calls; call < calls + count; call++) {
+        json_t *item = call->name ? json_pack("{s:o, s:s}", "id", an_call_id(chat, "call", choice, call->index), "type",
+                                              "function")
+                                  : json_object();
+        if (chat->stream) item = an_json_put(item, "index", json_integer((json_int_t)call->index));
+        list =
+            an_json_push(list, an_json_put(item, "function",
+                                           json_pack("{s:s*, s:s}", "name", call->name, "arguments", call->arguments)));
+    }
+    return list;
+}
+
+/* Reasoning has two names in use. */
+static json_t *add_parts(const an_chat *chat, size_t choice, json_t *message, const anneal_piece *parts) {
+    if (parts->text_length) message = an_json_put(message, "content", json_stringn(parts->text, parts->text_length));
+    if (parts->reasoning_length) {
+        message = an_json_put(message, "reasoning_content", json_stringn(parts->reasoning, parts->reasoning_length));
+        message = an_json_put(message, "reasoning", json_stringn(parts->reasoning, parts->reasoning_length));
+    }
+    if (!parts->tool_call_count) return message;
+    return an_json_put(message, "tool_calls", calls_json(chat, choice, parts->tool_calls, parts->tool_call_count));
+}
+
+static json_t *whole_content(const an_chat *chat, size_t choice) {
+    const anneal_result *r = chat->choices[choice].result;
+    const char *echo = chat->choices[choice].echo;
+    if (!is_chat(chat)) return json_pack("s+%", echo ? echo : "", r->text, r->text_length);
+    anneal_piece parts = an_whole_piece(r);
+    return add_parts(chat, choice,
+                     json_pack("{s:s, s:s?}", "role", "assistant", "content", r->tool_call_count ? NULL : ""), &parts);
+}
+
+static void write_whole(an_chat *chat) {
+    json_t *choices = json_array();
+    for (size_t i = 0; i < chat->order.count; i++)
+        choices = an_json_push(choices, choice_json(chat, i, whole_content(chat, i)));
+    an_write(chat->x, an_chat_add_origin(chat, chat->order.count - 1,
+                                         an_json_put(envelope(chat, choices), "usage", usage_json(chat))));
+}
+
+/* ---- Streams ---- */
+
+static json_t *chunk_json(an_chat *chat, size_t choice, json_t *content) {
+    return envelope(chat, an_json_push(json_array(), choice_json(chat, choice, content)));
+}
+
+static void write_beginning(an_chat *chat) {
+    for (size_t i = 0; i < chat->order.count; i++) {
+        const char *echo = chat->choices[i].echo;
+        if (!is_chat(chat) && !echo) continue;
+        json_t *content = echo ? json_string(echo) : json_pack("{s:s, s:s}", "role", "assistant", "content", "");
+        an_write_event(chat->x, NULL,
+                       envelope(chat, json_pack("[{s:I, s:o, s:n, s:n}]", "index", (json_int_t)i,
+                                                echo ? "text" : "delta", content, "logprobs", "finish_reason")));
+    }
+}
+
+static void write_piece(an_chat *chat, size_t choice, const anneal_piece *piece) {
+    if (!piece->text_length && !piece->reasoning_length && !piece->tool_call_count && !piece->logprob_count) return;
+    json_t *content =
+        is_chat(chat) ? add_parts(chat, choice, json_object(), piece) : json_stringn(piece->text, piece->text_length);
+    an_write_event(chat->x, NULL, chunk_json(chat, choice, content));
+}
+
+static void write_result(an_chat *chat, size_t choice) {
+    json_t *chunk = chunk_json(chat, choice, is_chat(chat) ? json_object() : json_string(""));
+    an_write_event(chat->x, NULL, an_chat_add_origin(chat, choice, chunk));
+}
+
+static void write_end(an_chat *chat) {
+    if (chat->with_usage)
+        an_write_event(chat->x, NULL, an_json_put(envelope(chat, json_array()), "usage", usage_json(chat)));
+    an_write_plain(chat->x, "data: [DONE]\n\n");
+}
+
+static an_code answer(an_exchange *x, an_code (*read)(an_chat *)) {
+    static const an_codec codec = {write_whole, "text/event-stream", write_beginning,
+                                   write_piece, write_result,        write_end};
+    an_chat *chat;
+    AN_TRY(an_chat_open(x, &codec, false, &chat));
+    AN_TRY(read(chat));
+    return an_chat_answer(chat);
+}
+
+an_code an_post_chat_completion(an_exchange *x) { return answer(x, an_read_openai_chat); }
+an_code an_post_completion(an_exchange *x) { return answer(x, an_read_openai_completion); }

@@ -1,0 +1,169 @@
+/* generation.c: an order's choices are streams of the engine, read in turn on the caller's thread. They hold slots as
+ * evaluations do, but stand in no lane, since the engine runs them together. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "service/state.h"
+
+enum { MOST_LOGPROBS = 21 };
+
+struct an_generation {
+    an_call *call;
+    an_place_of_model place;
+    an_resident *resident;
+    double keep_s, load_s;
+    int32_t prompt_tokens;
+    an_watched watched; /* a stream is NULL once it is closed */
+    anneal_result **results;
+    size_t turn, open, executing;
+    an_spelling spellings[MOST_LOGPROBS];
+};
+
+/* A fault of the request is the caller's to mend, whichever code the library gives it. */
+static an_code blame(an_call *call, an_code code) {
+    if (code == ANNEAL_TOO_LONG) call->failure.reason = AN_OVERFLOW;
+    if (code == ANNEAL_UNSUPPORTED || code == ANNEAL_LIMIT) call->failure.reason = AN_MALFORMED;
+    return code;
+}
+
+static an_code check_model(an_call *call, const an_order *order, const an_generation *g) {
+    anneal_info *info;
+    AN_TRY(anneal_describe(g->resident->model, &info, AN_ERROR(call)));
+    bool thinks = info->can_think;
+    int32_t context = info->context;
+    anneal_info_free(info);
+    if (order->must_think && !thinks)
+        return an_malformed(call, order->must_think, "%.200s does not support thinking", g->place.view.name);
+    if (order->context > context)
+        return an_refuse(call, AN_MALFORMED, "num_ctx is %d, but this model's maximum context length is %d tokens",
+                         order->context, context);
+    return ANNEAL_OK;
+}
+
+static an_code open_streams(an_generation *g, const an_order *order) {
+    an_call *call = g->call;
+    double began = an_now();
+    AN_TRY(an_acquire(call, &g->place, &g->resident));
+    g->load_s = an_now() - began;
+    AN_TRY(check_model(call, order, g));
+    for (size_t i = 0; i < order->count; i++) {
+        AN_TRY(an_call_check(call));
+        AN_TRY(blame(
+            call, anneal_stream_open(g->resident->model, &order->choices[i], &g->watched.streams[i], AN_ERROR(call))));
+    }
+    g->prompt_tokens = anneal_stream_prompt_tokens(g->watched.streams[0]);
+    return an_watch_over(&call->service->chat.watchman, &g->watched, AN_ERROR(call));
+}
+
+an_code an_generation_start(an_call *call, const an_order *order, an_generation **out) {
+    an_generation *g = *out = calloc(1, sizeof *g);
+    if (!g) return an_no_memory(AN_ERROR(call));
+    g->call = call;
+    g->keep_s = order->keep_s;
+    AN_TRY(an_locate(call, order->model, &g->place));
+    AN_TRY(an_take_slots(call, order->count));
+    g->open = order->count;
+    g->watched = (an_watched){.call = {call->service, call->deadline, call->has_left, call->client},
+                              .streams = calloc(order->count, sizeof(anneal_stream *))};
+    g->results = calloc(order->count, sizeof(anneal_result *));
+    if (!g->watched.streams || !g->results) return an_no_memory(AN_ERROR(call));
+    g->watched.count = order->count;
+    return open_streams(g, order);
+}
+
+an_generation_view an_generation_describe(const an_generation *g) {
+    return (an_generation_view){g->place.view.name, g->prompt_tokens, g->load_s};
+}
+
+/* ---- Events ---- */
+
+static void forget_spellings(an_generation *g) {
+    for (an_spelling *s = g->spellings; s < g->spellings + MOST_LOGPROBS && s->bytes; s++) {
+        anneal_free(s->bytes);
+        s->bytes = NULL;
+    }
+}
+
+static an_code give_piece(an_generation *g, const anneal_piece *piece, an_event *out) {
+    an_service *service = g->call->service;
+    pthread_mutex_lock(&service->lock);
+    service->usage.executing += g->open - g->executing;
+    service->usage.completion_tokens += piece->token >= 0;
+    pthread_mutex_unlock(&service->lock);
+    g->executing = g->open;
+    out->piece = piece;
+    out->spellings = g->spellings;
+    for (size_t i = 0; i < piece->logprob_count; i++)
+        AN_TRY(anneal_detokenize(g->resident->model, &piece->logprobs[i].id, 1, &g->spellings[i].bytes,
+                                 &g->spellings[i].length, AN_ERROR(g->call)));
+    return ANNEAL_OK;
+}
+
+static an_code give_result(an_generation *g, an_event *out) {
+    an_call *call = g->call;
+    an_service *service = call->service;
+    pthread_mutex_lock(&service->chat.watchman.lock);
+    anneal_stream *stream = g->watched.streams[out->choice];
+    g->watched.streams[out->choice] = NULL;
+    an_failure stopped = g->watched.call.failure;
+    pthread_mutex_unlock(&service->chat.watchman.lock);
+    AN_TRY(anneal_stream_close(stream, &g->results[out->choice], AN_ERROR(call)));
+    out->result = g->results[out->choice];
+    if (out->result->finish == ANNEAL_FINISH_CANCELLED) {
+        call->failure = stopped;
+        return ANNEAL_CANCELLED;
+    }
+    pthread_mutex_lock(&service->lock);
+    service->usage.prompt_tokens += (uint64_t)out->result->prompt_tokens;
+    service->usage.completion_tokens += (uint64_t)out->result->completion_tokens - out->result->token_count;
+    pthread_mutex_unlock(&service->lock);
+    an_return_slots(service, 1, g->executing > 0);
+    g->executing -= g->executing > 0;
+    g->open--;
+    return ANNEAL_OK;
+}
+
+an_code an_generation_next(an_generation *g, an_event *out) {
+    *out = (an_event){0};
+    forget_spellings(g);
+    if (!g->open) return ANNEAL_OK;
+    AN_TRY(an_call_check(g->call));
+    while (!g->watched.streams[out->choice = g->turn++ % g->watched.count]) continue;
+    const anneal_piece *piece = anneal_stream_next(g->watched.streams[out->choice]);
+    return piece ? give_piece(g, piece, out) : give_result(g, out);
+}
+
+void an_generation_free(an_generation *g) {
+    if (!g) return;
+    an_service *service = g->call->service;
+    an_stop_watching(&service->chat.watchman, &g->watched);
+    for (size_t i = 0; i < g->watched.count; i++) anneal_stream_cancel(g->watched.streams[i]);
+    for (size_t i = 0; i < g->watched.count; i++) {
+        (void)anneal_stream_close(g->watched.streams[i], NULL, NULL);
+        anneal_result_free(g->results[i]);
+    }
+    an_let_go(service, g->resident, g->keep_s);
+    an_return_slots(service, g->open, g->executing);
+    forget_spellings(g);
+    free(g->watched.streams), free(g->results);
+    free(g);
+}
+
+/* A model that is not in memory lends only its tokenizer, so counting never unloads another. */
+an_code an_count_tokens(an_call *call, const an_order *order, size_t *out) {
+    an_place_of_model place;
+    AN_TRY(an_locate(call, order->model, &place));
+    AN_TRY(an_take_slots(call, 1));
+    an_resident *resident = an_acquire_if_loaded(call->service, &place);
+    anneal_model *own = NULL;
+    int32_t *tokens = NULL;
+    an_code code = resident ? ANNEAL_OK : an_load_text(call, &place, &own);
+    if (code == ANNEAL_OK)
+        code = blame(call,
+                     anneal_tokenize(resident ? resident->model : own, order->choices, &tokens, out, AN_ERROR(call)));
+    anneal_free(tokens);
+    anneal_model_free(own);
+    an_let_go(call->service, resident, NAN);
+    an_return_slots(call->service, 1, 0);
+    return code;
+}

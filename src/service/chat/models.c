@@ -1,0 +1,62 @@
+/* models.c: what a caller can ask of one model. */
+#include "service/state.h"
+
+an_code an_describe_model(an_call *call, const char *name, an_model_view *out) {
+    an_place_of_model place;
+    AN_TRY(an_locate(call, name, &place));
+    an_look_up_resident(call->service, &place);
+    *out = place.view;
+    if (out->context) return ANNEAL_OK;
+    AN_TRY(an_inspect(call, &place));
+    *out = place.view;
+    anneal_model *model;
+    anneal_info *info = NULL;
+    an_code code = an_load_text(call, &place, &model);
+    if (code == ANNEAL_OK) code = anneal_describe(model, &info, AN_ERROR(call));
+    if (info)
+        out->context = info->context, out->can_think = info->can_think, out->can_call_tools = info->can_call_tools;
+    anneal_info_free(info);
+    anneal_model_free(model);
+    return code;
+}
+
+an_code an_load_text(an_call *call, const an_place_of_model *place, anneal_model **out) {
+    anneal_load_options options = call->service->settings.load;
+    options.text_only = true;
+    *out = anneal_model_new();
+    return *out ? anneal_load(*out, place->folder, &options, AN_ERROR(call)) : an_no_memory(AN_ERROR(call));
+}
+
+an_code an_load_model(an_call *call, const char *name, double keep_s, an_model_view *out) {
+    an_place_of_model place;
+    an_resident *resident;
+    AN_TRY(an_locate(call, name, &place));
+    AN_TRY(an_take_slots(call, 1));
+    an_code code = an_acquire(call, &place, &resident);
+    an_let_go(call->service, resident, keep_s);
+    an_return_slots(call->service, 1, 0);
+    an_look_up_resident(call->service, &place);
+    *out = place.view;
+    return code;
+}
+
+an_code an_unload_model(an_call *call, const char *name, an_model_view *out) {
+    an_place_of_model place;
+    AN_TRY(an_locate(call, name, &place));
+    an_retire(call->service, place.folder);
+    an_look_up_resident(call->service, &place);
+    *out = place.view;
+    return ANNEAL_OK;
+}
+
+an_code an_switch_model(an_call *call, const char *name, an_model_view *out) {
+    an_service *service = call->service;
+    AN_TRY(an_load_model(call, name, NAN, out));
+    pthread_mutex_lock(&service->chat.preferring);
+    an_preferences wanted = an_preferences_of(service);
+    memcpy(wanted.model, out->name, sizeof wanted.model);
+    an_prefer(service, &wanted);
+    pthread_mutex_unlock(&service->chat.preferring);
+    out->is_default = true;
+    return ANNEAL_OK;
+}

@@ -1,0 +1,169 @@
+"""Which models can be reached, when they are in memory, and the settings that choose among them."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from support.folders import copy_folder, tiny_folder
+from support.serving import CHAT, HELLO, eventually
+
+pytestmark = pytest.mark.threads
+BRIEF = HELLO | {"max_tokens": 2, "temperature": 0}
+COMMIT = "a" * 40
+
+
+@pytest.fixture
+def folder(tmp_path, tiny):
+    """A model directory, beside a model that is not in it, and a Hugging Face cache with one model."""
+    for name in [
+        "models/one",
+        "models/org/two",
+        "models/.hidden",
+        "models/broken",
+        "outside",
+        f"hub/models--org--cached/snapshots/{COMMIT}",
+    ]:
+        copy_folder(tiny, tmp_path / name)
+    (tmp_path / "hub/models--org--cached/refs").mkdir()
+    (tmp_path / "hub/models--org--cached/refs/main").write_text(COMMIT)
+    (tmp_path / "models/broken/model.safetensors").write_bytes(b"short")
+    return tmp_path
+
+
+@pytest.fixture
+def start(serve, folder):
+    options = [f"--model-dir={folder / 'models'}", f"--settings={folder / 'settings.json'}"]
+    return lambda *more: serve(*options, *more, HF_HUB_CACHE=str(folder / "hub"), HF_HUB_OFFLINE="1")
+
+
+def states(server):
+    return {model["id"]: model["state"] for model in server.get("/v1/resources")["language_models"]}
+
+
+def test_only_what_is_named_in_the_directory_or_in_the_cache_can_be_reached(start, folder, tiny):
+    server = start(tiny)
+    listed = [(model["id"], model["source"], model["default"]) for model in server.get("/v1/models")["data"]]
+    assert listed == [
+        (str(tiny), "named", True),
+        ("one", "directory", False),
+        ("org/two", "directory", False),
+        ("org/cached", "cache", False),
+    ]
+    for name, *_ in listed:
+        assert server.post(CHAT, BRIEF | {"model": name})["model"] == name
+    assert server.post(CHAT, BRIEF)["model"] == server.post(CHAT, BRIEF | {"model": "default"})["model"] == str(tiny)
+    assert server.get("/v1/models/org/two")["state"] == "loaded"
+    for name in [
+        str(folder / "outside"),
+        "../outside",
+        "org/../../outside",
+        ".hidden",
+        "org",
+        "org/absent",
+        "org/cached@../../../outside",
+        "x" * 5000,
+    ]:
+        assert server.post(CHAT, BRIEF | {"model": name}, status=404)["code"] == "model_not_found"
+        server.post("/v1/models/load", {"model": name}, status=404)
+        server.post("/api/show", {"model": name}, status=404)
+
+
+def test_a_model_loads_on_first_use_and_goes_when_idle(start):
+    server = start("--model-ttl=1")
+    assert "no default model" in server.post(CHAT, BRIEF, status=404)["message"]
+    assert (
+        server.post("/v1/messages/count_tokens", HELLO | {"model": "one"})["input_tokens"] > 5 and states(server) == {}
+    )
+    server.post(
+        "/api/chat", HELLO | {"model": "org/two", "keep_alive": "1h30m", "stream": False, "options": {"num_predict": 1}}
+    )
+    server.post(CHAT, BRIEF | {"model": "one"})
+    eventually(lambda: states(server) == {"org/two": "loaded"})
+    assert server.post("/v1/models/unload", {"model": "org/two"})["state"] == "unloaded"
+    assert (server.figure("memory.model_bytes"), server.figure("chat.loads")) == (0, 2)
+
+
+def test_the_least_recently_used_makes_room(start):
+    probe = start()
+    probe.post(CHAT, BRIEF | {"model": "one"})
+    limit = probe.figure("memory.model_bytes") * 5 // 2
+    server = start(f"--memory-limit={limit}")
+    for name in ["one", "org/two", "one", "org/cached"]:
+        server.post(CHAT, BRIEF | {"model": name})
+        assert server.figure("memory.model_bytes") <= limit
+    assert states(server).keys() == {"one", "org/cached"}
+    assert (
+        "memory limit is 1024" in start("--memory-limit=1K").post(CHAT, BRIEF | {"model": "one"}, status=413)["message"]
+    )
+
+
+def test_a_busy_model_is_never_taken_from_under_its_request(start):
+    roomy, endless = tiny_folder(max_position_embeddings=2**18), HELLO | {"temperature": 0}
+    server = start(roomy, f"--context={2**18}")
+    with server.begin(CHAT, endless):
+        server.await_figure("queue.executing", 1)
+        assert server.post("/v1/models/unload", {"model": str(roomy)})["state"] == "unloading"
+        made = server.figure("chat.completion_tokens")
+        eventually(lambda: server.figure("chat.completion_tokens") > made)
+    eventually(lambda: states(server) == {})
+
+
+def test_a_switch_validates_the_new_folder_before_it_lets_the_old_model_go(start):
+    server = start()
+    assert server.post("/v1/models/switch", {"model": "one"})["default"]
+    assert "model.safetensors" in server.post("/v1/models/switch", {"model": "broken"}, status=422)["message"]
+    assert states(server) == {"one": "loaded"} and server.post(CHAT, BRIEF)["model"] == "one"
+    server.post("/v1/models/switch", {"model": "org/two"})
+    assert states(server) == {"org/two": "loaded"} and server.post(CHAT, BRIEF)["model"] == "org/two"
+
+
+def test_settings_are_validated_saved_and_read_again(start, folder, tiny):
+    server, wanted = start(), {"model": "org/two", "backend": "ane", "fallback": "cpu"}
+    server.post(CHAT, BRIEF | {"model": "org/two"})
+    server.call("PUT", "/v1/settings", wanted)
+    for fields, status in [
+        ({"model": "broken"}, 422),
+        ({"model": "../outside"}, 404),
+        ({"backend": "gpu"}, 400),
+        ({"fallback": None}, 503),
+    ]:
+        server.call("PUT", "/v1/settings", wanted | fields, status=status)
+    assert json.loads((folder / "settings.json").read_text()) == {"version": 1} | wanted
+    for each in (server, start(tiny)):
+        reply = each.post(CHAT, BRIEF)
+        assert (reply["model"], reply["fallbacks"][0]["from"]) == ("org/two", "ane")
+    overruled = start("--backend=cpu")
+    assert overruled.post(CHAT, BRIEF)["fallbacks"] == [] and "the saved backend is not used" in overruled.said()
+
+
+def test_settings_that_cannot_be_written_are_not_applied(start, folder):
+    server = start()
+    (folder / "settings.json").mkdir()
+    assert "settings.json" in server.call("PUT", "/v1/settings", {"model": "one"}, status=503)["message"]
+    assert server.get("/v1/settings")["model"] is None and not list(folder.glob("settings.json?*"))
+
+
+def test_a_settings_file_as_windows_saves_it_is_read(start, folder):
+    (folder / "settings.json").write_text('{\n"model": "one",\n"version": 1\n}', encoding="utf-8-sig", newline="\r\n")
+    assert start().get("/v1/settings")["model"] == "one"
+
+
+@pytest.mark.parametrize(
+    "text, arguments, words",
+    [
+        ('{"version": 2}', [], "reads version 1"),
+        ("{", [], "settings.json: line 1"),
+        (None, ["models/broken"], "model.safetensors"),
+        (None, ["--model-dir=absent"], "absent"),
+    ],
+)
+def test_a_mistake_stops_the_server_at_its_start(anneal, folder, text, arguments, words):
+    if text:
+        (folder / "settings.json").write_text(text)
+    command = [anneal, "serve", "--port=0", *arguments]
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"ANNEAL_HOME": "."}, capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 1 and words in done.stderr
