@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import divergence, drafting, latency, programs, serving, throughput
+from bench import chatting, divergence, drafting, latency, programs, serving, throughput
 from bench.chart import chart, is_charted
 from bench.engines import LLAMA_BIN, Anneal, IkLlama, Llama, Peer, Work
 from bench.models import MODELS, QWEN3, SMOLLM_135M, SMOLLM_360M, Model
@@ -27,6 +27,8 @@ ROWS: dict[str, tuple[Callable[[Bench, Model], Iterator[Row]], tuple[Model, ...]
     "kl": (divergence.divergence, (SMOLLM_135M,)),
     "depth": (throughput.deep, BOTH),
     "parallel": (throughput.parallel, BOTH),
+    "clients": (chatting.clients, BOTH),
+    "constraint": (chatting.constraint, (QWEN3,)),
     "editing": (drafting.editing, (SMOLLM_360M,)),
     "chat": (drafting.chat, (SMOLLM_360M,)),
     "prefix": (latency.prefix, BOTH),

@@ -92,9 +92,10 @@ def browser():
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")  # it will not start as root otherwise
-    options.ignore_local_proxy_environment_variables()
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "localhost,127.0.0.1")
+        with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+            yield driver
 
 
 @pytest.fixture
@@ -172,9 +173,9 @@ def test_chat_streams_stops_and_resets_by_keyboard(page, server):
 def test_mil_is_linted_at_its_lines_run_compared_and_ported(page):
     page.visit("mil")
     page.paste(NOT_FOR_THE_ANE)
-    page.expect("#diagnostics li", r"(?s)Line 3.*cumsum")
+    page.expect("#diagnostics", r"Line 3\s+the Neural Engine has no cumsum")
     assert page.text("#gutter .error") == "3"
-    page["#diagnostics button"].click()
+    page["#diagnostics li:has(.error) button"].click()
     assert "cumsum" in page.script("return program.value.slice(program.selectionStart, program.selectionEnd)")
     page["summary[data-text=inputs]"].click()
     page.script(

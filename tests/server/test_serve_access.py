@@ -43,7 +43,7 @@ def test_every_route_but_health_and_the_schema_needs_the_key(serve):
     server, open_paths = serve(ANNEAL_API_KEY="s3cret"), set()
     for path, operations in server.document["paths"].items():
         for method, operation in operations.items():
-            needed = server.send(method.upper(), path.format(id="a", name="a", version=1)).status_code == 401
+            needed = server.send(method.upper(), path.format(id="a", name="a", version=1, file="a")).status_code == 401
             assert needed == ("security" in operation)
             open_paths |= set() if needed else {path}
     assert open_paths == {"/", "/console/{file}", "/health", "/openapi.json", "/v2/health/live", "/v2/health/ready"}

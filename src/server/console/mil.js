@@ -9,9 +9,9 @@ const SHOWN_VALUES = 8, MOST_MADE_UP = 1 << 20;
 const program = byId('program'), outcome = byId('outcome');
 
 program.value ||= `program(1.3) {
-    func main<ios18>(tensor<fp16, [1, 4, 1, 32]> x) {
-        tensor<fp16, [1, 4, 1, 32]> gate = sigmoid(x = x);
-        tensor<fp16, [1, 4, 1, 32]> y = mul(x = x, y = gate);
+    func main<ios18>(tensor<fp16, [1, 256, 1, 128]> x) {
+        tensor<fp16, [1, 256, 1, 128]> positive = relu(x = x);
+        tensor<fp16, [1, 256, 1, 128]> y = mul(x = x, y = positive);
     } -> (y);
 }
 `;
