@@ -50,7 +50,7 @@ else()
   pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto zlib)
   set(program_dependencies PkgConfig::CLI)
 endif()
-pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd hiredis)
 list(APPEND program_dependencies PkgConfig::HTTP)
 
 # ---- libanneal, static and shared, from one set of objects ----
@@ -73,10 +73,11 @@ set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERS
 
 # ---- Programs ----
 
-file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/service/*.c src/server/*.c src/cli/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/telemetry/*.c src/service/*.c src/server/*.c src/cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 include(cmake/Embed.cmake)
 embed(command_sources an_openapi_files src/server/openapi/*.json)
+embed(command_sources an_redis_scripts src/service/scripts/*.lua)
 embed(command_sources an_console_files src/server/console/*.*)
 add_library(anneal_commands STATIC ${command_sources})
 target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})

@@ -4,6 +4,7 @@
 #   make run [MODEL=] [PROMPT=]     downloads a model and streams an answer; with an empty PROMPT, chats
 #   make test [STAGES=]             everything that CI checks (docs/testing.md)
 #   make test-full                  the same, with the sweeps that are too slow for CI
+#   make fleet [MODEL=] [PORT=]     Redis, a front and two workers on loopback (docs/fleet.md)
 #   make mlx                        the MLX plug-in, which plain make also builds on Apple silicon
 #   make static                     build/libanneal-static.a, with jansson and utf8proc inside
 #   make build/tests/anneal-double  the command line on a test double of the Neural Engine
@@ -15,13 +16,14 @@
 MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
 PROMPT = Explain in three sentences why the sky is blue.
 PREFIX = /usr/local
+PORT = 8080
 
 # These reach the shell through the environment, so quotes and dollar signs in them stay text.
 override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all mlx static build/tests/anneal-double run test test-full lint bench install clean
+.PHONY: all mlx static build/tests/anneal-double run fleet test test-full lint bench install clean
 .NOTPARALLEL:
 
 all:
@@ -42,6 +44,9 @@ build/tests/anneal-double:
 run: all
 	@build/anneal run -- "$$MODEL" $${PROMPT:+"$$PROMPT"}
 
+fleet: all
+	@scripts/fleet.sh "$(PORT)" $${MODEL:+"$$MODEL"}
+
 test:
 	@scripts/test.sh $(STAGES)
 
@@ -53,6 +58,7 @@ lint:
 
 bench: all
 	@scripts/packages.sh bench
+	@scripts/daemons.sh redis-server
 	@scripts/venv.sh requirements-bench-mil.txt
 	@scripts/build.sh build bench_programs
 	@bench/build-llama.sh build

@@ -87,7 +87,8 @@ def crowd(command: list[Word], tokens: int, firsts: list[float]) -> float:
 
 
 def llama_command(setting: Setting, threads: int) -> list[Word]:
-    options = f"-t {threads} -np {CLIENTS} -c {256 * CLIENTS} -fa {'on' if setting.flash else 'off'} --fit off --offline --no-ui"
+    options = f"-t {threads} -np {CLIENTS} -c {256 * CLIENTS} --fit off --offline --no-ui"
+    options += " -fa on" if setting.flash else " -fa off"
     return [LLAMA_BIN / "llama-server", "-m", setting.file, *options.split()]
 
 

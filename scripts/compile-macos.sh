@@ -21,6 +21,7 @@ borrow libutf8proc utf8proc.h
 borrow libcurl curl
 borrow libedit histedit.h editline
 borrow libmicrohttpd microhttpd.h
+borrow hiredis .
 borrow zlib zlib.h zconf.h
 borrow cmocka cmocka.h
 

@@ -2,7 +2,7 @@
 # Installs the system packages that the given groups need and this machine lacks: with apt, with Homebrew, or else by
 # naming them. A need is met by whatever passes its check, however it was installed.
 #
-# usage: scripts/packages.sh GROUP...     (build, python, lint, test, aarch64, simde, bench, mlx)
+# usage: scripts/packages.sh GROUP...     (build, python, lint, test, redis, aarch64, simde, bench, mlx)
 set -euo pipefail
 exec >&2
 
@@ -34,6 +34,7 @@ check_group() {
         need libssl-dev - library libcrypto
         need zlib1g-dev - library zlib
         need libmicrohttpd-dev libmicrohttpd library libmicrohttpd
+        need libhiredis-dev hiredis library hiredis
         if [ -f /etc/debian_version ]; then need ca-certificates - test -s /etc/ssl/certs/ca-certificates.crt; fi
         ;;
     python) need python3-venv python python ;;
@@ -48,15 +49,18 @@ check_group() {
         need curl - program curl
         need jq jq program jq
         need clang - program clang
+        check_group redis
         need "chromium chromium-driver fonts-wqy-microhei" - program chromedriver
         ;;
     aarch64)
         need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" - compiles aarch64-linux-gnu-gcc
         need qemu-user - program qemu-aarch64
         ;;
+    redis) need redis-tools redis program redis-check-rdb ;;
     simde) need libsimde-dev simde header simde/simde-common.h ;;
     bench)
         check_group mlx
+        check_group redis
         need wrk wrk program wrk
         ;;
     mlx)

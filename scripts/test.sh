@@ -124,7 +124,7 @@ fi
 groups=(build python test mlx)
 for group in lint aarch64 simde; do if chosen $group; then groups+=("$group"); fi; done
 # Not captured like a stage, because sudo may ask for a password.
-scripts/packages.sh "${groups[@]}" || exit
+scripts/packages.sh "${groups[@]}" && scripts/daemons.sh redis-server promtool || exit
 cmake -S . -B build -G Ninja -DANNEAL_WERROR=ON >/dev/null || exit
 printf '%-9s %-7s %4d s\n' packages passed $SECONDS >>$logs/summary
 

@@ -12,15 +12,20 @@ static const char *keep(anneal_program *program, const char *text, bool *fine) {
     return copy;
 }
 
-static bool describe_warnings(anneal_program *program, const an_compilation *c) {
+static bool describe_warnings(anneal_program *program, const an_compilation *c, const char *note) {
     size_t count = c->reading.count + c->linting.count;
-    const anneal_warning **list = an_arena_alloc(&program->arena, count * sizeof(anneal_warning *));
-    anneal_warning *warnings = an_arena_alloc(&program->arena, count * sizeof *warnings);
+    const anneal_warning **list = an_arena_alloc(&program->arena, (count + 1) * sizeof(anneal_warning *));
+    anneal_warning *warnings = an_arena_alloc(&program->arena, (count + 1) * sizeof *warnings);
     bool fine = list && warnings;
     for (size_t i = 0; fine && i < count; i++) {
         const an_diagnostic *d = i < c->reading.count ? &c->reading.items[i] : &c->linting.items[i - c->reading.count];
         warnings[i] = (anneal_warning){d->rule, keep(program, d->message, &fine), d->place.line, d->place.column};
         list[i] = &warnings[i];
+    }
+    if (fine && note) {
+        warnings[count] = (anneal_warning){"remote-fallback", note, 0, 0};
+        list[count] = &warnings[count];
+        count++;
     }
     program->info.warnings = list;
     program->info.warning_count = count;
@@ -42,7 +47,7 @@ static bool describe(anneal_program *program, const an_compilation *c) {
                                   .fallback_count = c->choices.chosen,
                                   .kernels = running.kernels,
                                   .threads = running.threads};
-    return fine && an_describe_ports(program, c->func) && describe_warnings(program, c);
+    return fine && an_describe_ports(program, c->func) && describe_warnings(program, c, running.note);
 }
 
 /* The gate rewrites a function for one backend, so each gets a copy, in a program that borrows the source's text. */
@@ -53,8 +58,10 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
                            .minor_version = c->source->minor_version,
                            .build_info = c->source->build_info,
                            .build_info_count = c->source->build_info_count};
-    an_gate_request request = {
-        choice->name, choice->backend, NULL, {c->options.threads, c->options.memory_limit, c->options.verbatim}};
+    an_gate_request request = {choice->name,
+                               choice->backend,
+                               NULL,
+                               {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name}};
     an_func *copy;
     an_compiled compiled = {0};
     an_diagnostics_free(&c->linting);

@@ -1,6 +1,7 @@
 #include "backend/choices.h"
 
 #include "backend/record.h"
+#include "backend/remote/remote.h"
 
 /* Takes the next name from a list, without the spaces around it. `*list` becomes NULL after the last. */
 static an_code next_name(const char **list, an_choice *choice, an_error *error) {
@@ -23,6 +24,10 @@ static an_code find(an_choice *choice, const an_registry *registry) {
         *choice = registry->known.items[i];
         return choice->backend ? ANNEAL_OK : ANNEAL_UNAVAILABLE;
     }
+    if (registry && an_is_remote(choice->name) && !an_is_worker_among(choice->name, registry->remotes[0]) &&
+        !an_is_worker_among(choice->name, registry->remotes[1]))
+        return an_fail(&choice->failure, ANNEAL_INVALID,
+                       "this server was not started with %s in --backend or --remotes", choice->name);
     return an_backend_find(choice->name, &choice->backend, &choice->failure);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     an_choices known;
     char automatic[128];
+    const char *remotes[2]; /* lists, or NULL. A remote backend is known only if its worker is in one of them. */
 } an_registry;
 
 an_code an_registry_build(an_registry *registry, an_error *error);

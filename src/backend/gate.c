@@ -62,6 +62,8 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
     lint(func, request, for_ane, list);
     AN_TRY(an_diagnostics_result(list, func->program, for_ane, error));
     if (!backend) return ANNEAL_OK;
+    if (!request->language && !backend->runner->supports)
+        return backend->runner->compile(func, &request->runner, &out->runnable, error);
     if (!request->runner.verbatim) AN_TRY(improve(func, error));
     an_diagnostics refusals = {0};
     check_support(func, request, &refusals);

@@ -2,6 +2,7 @@
 #include "backend/ane/ane.h"
 #include "backend/cpu/cpu.h"
 #include "backend/mlx/mlx.h"
+#include "backend/remote/remote.h"
 
 an_code an_backend_find(const char *name, const an_backend **out, an_error *error) {
     *out = strcmp(name, an_cpu_backend.name) == 0 ? &an_cpu_backend : NULL;
@@ -13,8 +14,8 @@ an_code an_backend_find(const char *name, const an_backend **out, an_error *erro
 #else
         return an_ane_find(name, out, error);
 #endif
-    if (strncmp(name, "remote:", strlen("remote:")) == 0)
-        return an_fail(error, ANNEAL_UNAVAILABLE, "this version of anneal has no %s backend", name);
+    if (an_is_remote(name)) return an_remote_find(name, out, error);
     return an_fail(error, ANNEAL_INVALID,
-                   "there is no backend named \"%s\", expected cpu, ane, ane-prefill, mlx or auto", name);
+                   "there is no backend named \"%s\", expected cpu, ane, ane-prefill, mlx, remote:HOST:PORT or auto",
+                   name);
 }

@@ -19,12 +19,14 @@ typedef struct {
     int32_t threads;       /* 0 means the machine's fast cores */
     uint64_t memory_limit; /* for constants and tensors together; 0 means what the machine or cgroup has */
     bool verbatim;         /* no retry, and the backend's own words for a failure */
+    const char *name;      /* the backend's, as the caller wrote it */
 } an_runner_options;
 
 typedef struct {
-    const char *kernels; /* a static string */
+    const char *kernels; /* it lasts as long as the runnable */
     int32_t threads;
-    uint64_t bytes; /* held now */
+    uint64_t bytes;   /* held now */
+    const char *note; /* something that the caller should be warned of, or NULL */
 } an_runnable_info;
 
 typedef struct {
@@ -39,11 +41,13 @@ typedef struct {
      */
     an_code (*deliver)(void *user, an_error *error);
     void *user;
-    an_state **state; /* read, and on success replaced; with NULL the states begin as zeros and are forgotten */
+    an_state **state;        /* read, and on success replaced; with NULL the states begin as zeros and are forgotten */
+    const char *traceparent; /* for another machine to go on with; may be NULL */
 } an_evaluation;
 
 typedef struct {
-    /* `op` belongs to a verified function. */
+    /* `op` belongs to a verified function. NULL for a backend that hands the function to another machine's gate, and so
+     * wants it with no pass applied. */
     bool (*supports)(const an_op *op, an_error *why_not);
     an_code (*compile)(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error);
     /* If it fails or is interrupted, the state is as it was. */

@@ -12,6 +12,7 @@ int an_bench_main(char **arguments);
 int an_doctor_main(char **arguments);
 int an_mil_main(char **arguments);
 int an_serve_main(char **arguments);
+int an_worker_main(char **arguments);
 
 typedef struct {
     const char *name; /* NULL ends a table */

@@ -13,6 +13,7 @@ static const an_command commands[] = {
     {"bench", an_bench_main, "measure prefill and decode speed"},
     {"mil", an_mil_main, "check, port and run MIL programs"},
     {"serve", an_serve_main, "share this machine over HTTP"},
+    {"worker", an_worker_main, "lend this machine to a fleet, or as a remote backend"},
     {"doctor", an_doctor_main, "find out what this machine can run, and why not"},
     {0},
 };

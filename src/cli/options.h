@@ -30,7 +30,7 @@ typedef struct {
     void *fields;
 } an_option_group;
 
-enum { AN_MAX_OPERANDS = 2, AN_MAX_GROUPS = 5 };
+enum { AN_MAX_OPERANDS = 2, AN_MAX_GROUPS = 6 };
 
 typedef struct {
     const char *command;

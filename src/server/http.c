@@ -8,7 +8,7 @@
 #include "server/routes.h"
 
 /* A stranger's body is read and dropped only up to this size. */
-enum { SMALL_BODY = 1 << 20, STREAM_BLOCK = 4096 };
+enum { SMALL_BODY = 1 << 20, STREAM_BLOCK = 4096, CLIENT_LEFT = 499 };
 
 const char *an_header(const an_exchange *x, const char *name) {
     return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
@@ -43,6 +43,7 @@ static enum MHD_Result on_parameter(void *user, enum MHD_ValueKind kind, const c
 static an_code read_head(an_exchange *x, const char *method, const char *path, uint64_t length) {
     AN_TRY(an_check_site(x));
     AN_TRY(an_find_route(x, method, path));
+    x->call.span.method = x->route->method, x->call.span.route = x->route->path;
     if (!(x->route->traits & AN_PUBLIC)) AN_TRY(an_check_key(x));
     AN_TRY(an_check_body_size(x, length));
     double milliseconds = INFINITY;
@@ -74,10 +75,14 @@ static void drop_request(an_exchange *x) {
     x->charged = x->reply.length;
 }
 
-/* Before the last bytes go out, so that a client which has them finds the work gone. */
+/* These two come before the last bytes go out, so that a client which has them finds the work gone and recorded. */
 static void end_stream(an_exchange *x) {
     x->more = NULL;
     if (x->close) x->close(x);
+}
+
+static void end_span(an_exchange *x) {
+    if (!x->call.span.ended_ns) an_span_end(&x->call, x->status ? x->status : CLIENT_LEFT);
 }
 
 static ssize_t read_stream(void *exchange, uint64_t position, char *to, size_t room) {
@@ -88,7 +93,7 @@ static ssize_t read_stream(void *exchange, uint64_t position, char *to, size_t r
         /* Waiting for a token is not being idle. */
         (void)MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
         while (x->more && !x->reply.length && !x->reply.failed)
-            if (!x->more(x)) end_stream(x);
+            if (!x->more(x)) end_stream(x), end_span(x);
         (void)MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT,
                                         (unsigned)x->server->settings.idle_timeout);
     }
@@ -111,11 +116,13 @@ static struct MHD_Response *make_response(an_exchange *x) {
 static enum MHD_Result send_reply(an_exchange *x, an_code code) {
     if (code != ANNEAL_OK || !x->more) end_stream(x);
     if (code != ANNEAL_OK) an_write_failure(x);
+    if (!x->more) end_span(x);
     drop_request(x);
     struct MHD_Response *response = x->reply.failed ? NULL : make_response(x);
     if (!response) return MHD_NO;
     bool whole = MHD_add_response_header(response, "Content-Type", x->content_type) &&
-                 MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+                 MHD_add_response_header(response, "X-Content-Type-Options", "nosniff") &&
+                 MHD_add_response_header(response, "X-Request-Id", x->call.span.trace.span);
     for (size_t i = 0; whole && i < x->header_count; i++)
         whole = MHD_add_response_header(response, x->headers[i].name, x->headers[i].value);
     enum MHD_Result result = whole ? MHD_queue_response(x->connection, x->status, response) : MHD_NO;
@@ -130,6 +137,8 @@ static enum MHD_Result begin(an_exchange *x, const char *method, const char *pat
     atomic_fetch_add(&x->server->unfinished, x->awaited);
     x->content_type = "application/json";
     x->dialect = an_dialect_of(path);
+    /* What the caller wrote stays out of the log and the labels. */
+    an_span_begin(&x->call, an_header(x, "traceparent"), "OTHER", "/unknown");
     const char *declared = an_header(x, "Content-Length");
     uint64_t length = declared ? strtoull(declared, NULL, 10) : 0;
     an_code code = read_head(x, method, path, length);
@@ -173,7 +182,9 @@ static void on_end(void *server, struct MHD_Connection *connection, void **conte
     (void)server, (void)connection, (void)why;
     an_exchange *x = *context;
     if (!x) return;
+    if (!x->call.span.ended_ns && !has_failed(x)) (void)an_refuse(&x->call, AN_ABANDONED, "the client has left");
     end_stream(x);
+    end_span(x);
     an_call_end(&x->call);
     an_buffer_free(&x->reply);
     drop_request(x);

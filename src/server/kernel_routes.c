@@ -154,15 +154,10 @@ an_code an_post_batch(an_exchange *x) { return with_inputs(x, "inputs inputs_per
 /* ---- Submissions ---- */
 
 static an_code write_submission(an_exchange *x, an_code code, an_submission_view *view) {
-    static const char *const states[] = {[AN_QUEUED] = "queued",
-                                         [AN_EXECUTING] = "executing",
-                                         [AN_COMPLETED] = "completed",
-                                         [AN_FAILED] = "failed",
-                                         [AN_WITHDRAWN] = "cancelled"};
     x->outputs = view->outputs;
     AN_TRY(code);
-    json_t *all =
-        json_pack("{s:s, s:s, s:s}", "submission_id", view->id, "state", states[view->stage], "backend", view->backend);
+    json_t *all = json_pack("{s:s, s:s, s:s}", "submission_id", view->id, "state", an_stage_name(view->stage),
+                            "backend", view->backend);
     if (view->stage == AN_FAILED) all = an_json_put(all, "error", an_failure_json(&view->failure));
     if (view->stage != AN_COMPLETED) return an_write(x, all);
     an_write_open(x, all);

@@ -42,7 +42,7 @@ an_code an_v2_server(an_exchange *x) {
 an_code an_v2_live(an_exchange *x) { return an_write_plain(x, "{\"live\":true}"); }
 
 an_code an_v2_ready(an_exchange *x) {
-    if (atomic_load(&x->server->draining)) return an_refuse(&x->call, AN_ABSENT, "the server is shutting down");
+    AN_TRY(an_check_ready(x));
     return an_write_plain(x, "{\"ready\":true}");
 }
 

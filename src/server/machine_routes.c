@@ -2,6 +2,8 @@
 #include "base/machine.h"
 #include "base/process.h"
 #include "server/chat/chat.h"
+#include "service/fleet/fleet.h"
+#include "service/metrics.h"
 
 typedef struct {
     const char *name;
@@ -53,10 +55,37 @@ static void add_resident(const an_model_view *model, void *user) {
     all->bytes += model->held_bytes;
 }
 
+/* An announcement, with names in place of its models' descriptions. */
+static json_t *worker_json(json_t *announced) {
+    json_t *worker = json_copy(announced);
+    for (const char *const *field = (const char *[]){"models", "loaded", NULL}; *field; field++) {
+        json_t *names = json_array(), *models = json_object_get(announced, *field);
+        for (size_t i = 0; i < json_array_size(models); i++)
+            names = an_json_push(names, json_incref(json_object_get(json_array_get(models, i), "name")));
+        worker = an_json_put(worker, *field, names);
+    }
+    return worker;
+}
+
+/* It is answered even with Redis down, since that is when it is wanted. */
+static json_t *add_fleet(json_t *all, an_call *call, an_usage *usage) {
+    json_t *announced = NULL, *workers = json_array(), *fleet = json_null();
+    if (an_service_settings_of(call->service)->redis) {
+        bool reached = an_fleet_status(call, usage, &announced) == ANNEAL_OK;
+        fleet = json_pack("{s:b, s:s?}", "reachable", reached, "reason", reached ? NULL : AN_ERROR(call)->message);
+    }
+    for (size_t i = 0; i < json_array_size(announced); i++)
+        workers = an_json_push(workers, worker_json(json_array_get(announced, i)));
+    json_decref(announced);
+    return an_json_put(an_json_put(all, "fleet", fleet), "workers", workers);
+}
+
 static json_t *add_usage(json_t *all, an_server *server) {
+    an_call call = {server->service, .deadline = INFINITY};
     an_usage u = an_service_usage(server->service);
     residents loaded = {json_array(), 0};
-    an_each_resident(server->service, add_resident, &loaded);
+    all = add_fleet(all, &call, &u);
+    if (!call.failure.is_redis) (void)an_each_resident(&call, add_resident, &loaded);
     all = an_json_put(all, "language_models", loaded.list);
     all = an_json_put(
         all, "chat",
@@ -84,9 +113,31 @@ an_code an_get_resources(an_exchange *x) {
     return an_write(x, add_usage(all, server));
 }
 
-an_code an_get_health(an_exchange *x) {
+/* Anyone may ask, so the answer does not say where Redis is. */
+an_code an_check_ready(an_exchange *x) {
     if (atomic_load(&x->server->draining)) return an_refuse(&x->call, AN_ABSENT, "the server is shutting down");
+    return an_check_fleet(&x->call) == ANNEAL_OK ? ANNEAL_OK
+                                                 : an_refuse(&x->call, AN_ABSENT, "the fleet's Redis does not answer");
+}
+
+an_code an_get_health(an_exchange *x) {
+    AN_TRY(an_check_ready(x));
     return an_write_plain(x, "{\"status\":\"ok\"}");
+}
+
+an_code an_get_metrics(an_exchange *x) {
+    x->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    an_write_service_metrics(x->server->service, &x->reply);
+    return ANNEAL_OK;
+}
+
+an_code an_post_flush(an_exchange *x) {
+    bool finish = false;
+    AN_TRY(an_expect_fields(x, x->json, "", "finish"));
+    AN_TRY(an_get_flag(x, x->json, "finish", &finish));
+    bool flushed = an_service_flush(x->server->service, finish);
+    json_int_t dropped = (json_int_t)an_telemetry_dropped(an_service_settings_of(x->server->service)->telemetry);
+    return an_write(x, json_pack("{s:b, s:I}", "flushed", flushed, "dropped", dropped));
 }
 
 an_code an_get_openapi(an_exchange *x) { return an_write_plain(x, x->server->openapi.data); }

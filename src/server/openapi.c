@@ -41,7 +41,8 @@ static json_t *parameters_json(const an_route *route, json_t *known) {
 }
 
 static json_t *success_json(const an_route *route) {
-    if (!route->response) return json_pack("{s:{}, s:{}, s:{}}", "text/html", "text/css", "text/javascript");
+    if (!route->response)
+        return json_pack("{s:{}, s:{}, s:{}, s:{}}", "text/plain", "text/html", "text/css", "text/javascript");
     json_t *content = content_json(route->response, route->traits & AN_BINARY_OUT);
     if (!(route->traits & AN_STREAMS)) return content;
     return an_json_put(content, an_dialect_of(route->path) == AN_OLLAMA ? "application/x-ndjson" : "text/event-stream",
@@ -58,10 +59,10 @@ static json_t *responses_json(const an_route *route) {
         {"403", "A Host or Origin that is not this server's", 0, 0},
         {"404", "No such id or name", 0, 0},
         {"413", "Past a limit", 0, 0},
-        {"422", "Refused by the gate or a compiler, or a broken model", AN_WORKS | AN_CHATS, 0},
+        {"422", "Refused by the gate or a compiler, or a broken model", AN_WORKS | AN_CHATS | AN_MAY_REFUSE, 0},
         {"429", "Busy; Retry-After says when to try again", 0, 0},
-        {"502", "The device failed", AN_WORKS, 0},
-        {"503", "The backend is unavailable, or the server is shutting down", 0, 0},
+        {"502", "The device failed, or a worker", AN_WORKS | AN_CHATS, 0},
+        {"503", "The backend or Redis is unavailable, or the server is shutting down", 0, 0},
         {"504", "The deadline passed", 0, 0},
     };
     json_t *all = json_pack("{s:{s:s, s:o}}", route->traits & AN_ACCEPTS ? "202" : "200", "description", "Success",

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "server/base64.h"
+#include "base/base64.h"
 #include "server/tensors.h"
 #include "service/store.h"
 

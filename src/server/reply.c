@@ -6,23 +6,23 @@
 
 static const struct {
     unsigned status;
-    const char *type, *code;
+    const char *type;
     const char *anthropic_type; /* if it differs */
 } KINDS[] = {
-    [AN_MALFORMED] = {400, "invalid_request_error", "malformed", NULL},
-    [AN_OVERFLOW] = {400, "invalid_request_error", "context_length_exceeded", NULL},
-    [AN_NO_MODEL] = {404, "invalid_request_error", "model_not_found", "not_found_error"},
-    [AN_UNAUTHORISED] = {401, "authentication_error", "invalid_api_key", NULL},
-    [AN_FORBIDDEN] = {403, "permission_error", "forbidden", NULL},
-    [AN_UNKNOWN_NAME] = {404, "invalid_request_error", "not_found", "not_found_error"},
-    [AN_WRONG_METHOD] = {405, "invalid_request_error", "wrong_method", NULL},
-    [AN_TOO_LARGE] = {413, "invalid_request_error", "too_large", "request_too_large"},
-    [AN_REFUSED] = {422, "invalid_request_error", "refused", NULL},
-    [AN_BUSY] = {429, "rate_limit_error", "busy", NULL},
-    [AN_ABANDONED] = {499, "invalid_request_error", "cancelled", NULL},
-    [AN_DEVICE_FAILED] = {502, "server_error", "device_failed", "api_error"},
-    [AN_ABSENT] = {503, "server_error", "unavailable", "overloaded_error"},
-    [AN_LATE] = {504, "server_error", "deadline_passed", "timeout_error"},
+    [AN_MALFORMED] = {400, "invalid_request_error", NULL},
+    [AN_OVERFLOW] = {400, "invalid_request_error", NULL},
+    [AN_NO_MODEL] = {404, "invalid_request_error", "not_found_error"},
+    [AN_UNAUTHORISED] = {401, "authentication_error", NULL},
+    [AN_FORBIDDEN] = {403, "permission_error", NULL},
+    [AN_UNKNOWN_NAME] = {404, "invalid_request_error", "not_found_error"},
+    [AN_WRONG_METHOD] = {405, "invalid_request_error", NULL},
+    [AN_TOO_LARGE] = {413, "invalid_request_error", "request_too_large"},
+    [AN_REFUSED] = {422, "invalid_request_error", NULL},
+    [AN_BUSY] = {429, "rate_limit_error", NULL},
+    [AN_ABANDONED] = {499, "invalid_request_error", NULL},
+    [AN_DEVICE_FAILED] = {502, "server_error", "api_error"},
+    [AN_ABSENT] = {503, "server_error", "overloaded_error"},
+    [AN_LATE] = {504, "server_error", "timeout_error"},
 };
 
 void an_add_header(an_exchange *x, const char *name, const char *format, ...) {
@@ -58,7 +58,7 @@ static json_t *message_json(const an_failure *failure) {
 json_t *an_failure_json(const an_failure *failure) {
     an_reason reason = an_reason_of(failure);
     return json_pack("{s:o, s:s, s:s?, s:s}", "message", message_json(failure), "type", KINDS[reason].type, "param",
-                     failure->field[0] ? failure->field : NULL, "code", KINDS[reason].code);
+                     failure->field[0] ? failure->field : NULL, "code", an_reason_name(reason));
 }
 
 an_dialect an_dialect_of(const char *path) {
@@ -73,7 +73,10 @@ static json_t *body_json(const an_exchange *x) {
     an_reason reason = an_reason_of(failure);
     if (x->dialect == AN_OPENAI) {
         json_t *error = an_failure_json(failure);
-        if (reason == AN_REFUSED) error = an_json_put(error, "diagnostics", an_diagnostics_json(&x->call.diagnostics));
+        json_t *relayed = x->call.relayed_diagnostics;
+        if (reason == AN_REFUSED)
+            error = an_json_put(error, "diagnostics",
+                                relayed ? json_incref(relayed) : an_diagnostics_json(&x->call.diagnostics));
         return json_pack("{s:o}", "error", error);
     }
     const char *overflow =

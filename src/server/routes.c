@@ -18,6 +18,9 @@ const an_route an_routes[] = {
     {"GET", "/openapi.json", an_get_openapi, "openapi", "This document", .response = "Object", AN_PUBLIC},
     {"GET", "/v1/resources", an_get_resources, "resources", "The machine, its settings and its load",
      .response = "Resources"},
+    {"GET", "/metrics", an_get_metrics, "metrics", "Figures, in Prometheus's text format", .traits = 0},
+    {"POST", "/v1/telemetry/flush", an_post_flush, "flushTelemetry",
+     "Write out all telemetry, and perhaps finish the W&B run", "Flush", .response = "Flushed"},
     {"GET", "/", an_get_console, "console", "The web console", .traits = AN_PUBLIC},
     {"GET", "/console/{file}", an_get_console, "consoleFile", "One of the console's files", .traits = AN_PUBLIC},
 
@@ -45,7 +48,7 @@ const an_route an_routes[] = {
     {"POST", "/v1/models/load", an_post_load, "loadLanguageModel", "Load one", "ModelName", "LanguageModel",
      .traits = AN_WORKS},
     {"POST", "/v1/models/unload", an_post_unload, "unloadLanguageModel", "Unload one, once its requests have ended",
-     "ModelName", .response = "LanguageModel"},
+     "ModelName", "LanguageModel", .traits = AN_MAY_REFUSE},
     {"POST", "/v1/models/switch", an_post_switch, "switchLanguageModel", "Load one in place of the default",
      "ModelName", "LanguageModel", .traits = AN_WORKS},
     {"GET", "/v1/models/{name}", an_get_language_model, "getLanguageModel", "Describe one", .response = "LanguageModel",

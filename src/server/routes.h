@@ -13,7 +13,8 @@ enum {
     AN_ACCEPTS = 32, /* it answers 202 */
     AN_CHATS = 64,   /* its body follows another's protocol, and parts of it are passed on whole */
     AN_STREAMS = 128,
-    AN_SLASHES = 256, /* its last parameter takes the rest of the path */
+    AN_SLASHES = 256,    /* its last parameter takes the rest of the path */
+    AN_MAY_REFUSE = 512, /* with 422, though it brings no work */
 };
 
 /* Writes the reply, or fails. */
@@ -51,7 +52,9 @@ an_answer_fn an_post_pipeline, an_post_compare, an_post_diff;
 /* store_routes.c */
 an_answer_fn an_post_tensor, an_list_tensors, an_get_tensor, an_delete_tensor;
 /* machine_routes.c */
-an_answer_fn an_get_health, an_get_resources, an_get_openapi;
+an_answer_fn an_get_health, an_get_resources, an_get_openapi, an_get_metrics, an_post_flush;
+/* Fails unless the server takes work. */
+an_answer_fn an_check_ready;
 /* workbench_routes.c and console_routes.c */
 an_answer_fn an_post_lint, an_post_port, an_get_console;
 /* The folder chat */

@@ -72,8 +72,9 @@ an_code an_post_tensor(an_exchange *x) {
     AN_TRY(raw ? read_upload(x) : read_document(x));
     AN_TRY(an_get_number(x, raw ? x->query : x->json, "ttl_s", 0.001, &ttl));
     an_stored stored;
-    AN_TRY(an_store_put(&x->call, x->inputs.at, ttl, &stored));
-    an_write(x, stored_json(&stored));
+    an_error fallback = {0};
+    AN_TRY(an_store_put(&x->call, x->inputs.at, ttl, &stored, &fallback));
+    an_write(x, an_add_store_fallback(stored_json(&stored), &fallback));
     an_item_free(&stored.item);
     return ANNEAL_OK;
 }
@@ -110,8 +111,13 @@ static void list_one(const an_stored *stored, void *x) {
 
 an_code an_list_tensors(an_exchange *x) {
     an_write_plain(x, "{\"tensors\":[");
-    an_each_stored(&x->call, list_one, x);
-    return an_write_plain(x, "]}");
+    an_code code = an_each_stored(&x->call, list_one, x);
+    if (code != ANNEAL_OK && !x->call.failure.is_redis) return code;
+    an_write_plain(x, "],\"unreachable\":");
+    an_write(x, code == ANNEAL_OK ? json_array()
+                                  : json_pack("[{s:s, s:s}]", "tier", "remote", "reason", AN_ERROR(&x->call)->message));
+    an_forget_failure(&x->call);
+    return an_write_plain(x, "}");
 }
 
 an_code an_delete_tensor(an_exchange *x) {

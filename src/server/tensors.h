@@ -27,3 +27,5 @@ void an_write_values(an_exchange *x, const an_item *item);
 void an_write_elements(an_exchange *x, const an_item *item);
 /* Adds "outputs" in the same way. If they are for the store and it cannot take them all, it keeps none. */
 an_code an_write_outputs(an_exchange *x, const an_items *items);
+/* Says why a tensor is in the local tier, if the remote one failed. */
+json_t *an_add_store_fallback(json_t *object, const an_error *fallback);

@@ -2,7 +2,7 @@
  */
 #include <stdlib.h>
 
-#include "server/base64.h"
+#include "base/base64.h"
 #include "server/tensors.h"
 #include "service/reports.h"
 #include "service/store.h"
@@ -35,22 +35,30 @@ void an_write_elements(an_exchange *x, const an_item *item) {
     an_write_plain(x, x->format == AN_AS_VALUES ? "}" : "\"}");
 }
 
+json_t *an_add_store_fallback(json_t *object, const an_error *fallback) {
+    if (fallback->code == ANNEAL_OK) return object;
+    return an_json_put(object, "fallback", json_pack("{s:s, s:s}", "from", "remote", "reason", fallback->message));
+}
+
 static an_code write_refs(an_exchange *x, const an_items *items) {
     an_stored *stored = calloc(items->count + 1, sizeof *stored);
     an_code code = stored ? ANNEAL_OK : an_exhausted(x);
     json_t *list = json_array();
     size_t kept = 0;
+    an_error fallback = {0};
     while (code == ANNEAL_OK && kept < items->count) {
         const an_item *item = &items->at[kept];
         an_item nameless = {.type = item->type,
                             .bytes = item->bytes}; /* a program's names may be too long for the store */
-        if ((code = an_store_put(&x->call, &nameless, 0, &stored[kept])) != ANNEAL_OK) break;
-        list = an_json_push(list,
-                            an_json_put(an_tensor_json(item->name, &item->type), "ref", json_string(stored[kept].id)));
+        if ((code = an_store_put(&x->call, &nameless, 0, &stored[kept], &fallback)) != ANNEAL_OK) break;
+        list = an_json_push(list, an_add_store_fallback(an_json_put(an_tensor_json(item->name, &item->type), "ref",
+                                                                    json_string(stored[kept].id)),
+                                                        &fallback));
         an_item_free(&stored[kept++].item);
     }
     an_write(x, list);
-    while (code != ANNEAL_OK && kept) (void)an_store_remove(&x->call, stored[--kept].id);
+    while (code != ANNEAL_OK && kept)
+        (void)an_store_remove(&(an_call){x->call.service, .deadline = INFINITY}, stored[--kept].id);
     if (code != ANNEAL_OK) an_error_prefix(AN_ERROR(&x->call), "the evaluation ran, but its outputs cannot be stored");
     free(stored);
     return code;

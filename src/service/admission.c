@@ -24,12 +24,16 @@ an_code an_check_room(an_call *call) {
     return code;
 }
 
+an_code an_check_choice_count(an_call *call, size_t count) {
+    int32_t most = call->service->settings.max_pending;
+    if (count <= (size_t)most) return ANNEAL_OK;
+    return an_malformed(call, "n", "%zu choices would never fit the queue, which holds %d", count, most);
+}
+
 an_code an_take_slots(an_call *call, size_t count) {
     an_service *service = call->service;
     AN_TRY(an_call_check(call));
-    if (count > (size_t)service->settings.max_pending)
-        return an_malformed(call, "n", "%zu choices would never fit the queue, which holds %d", count,
-                            service->settings.max_pending);
+    AN_TRY(an_check_choice_count(call, count));
     pthread_mutex_lock(&service->lock);
     an_code code = check_room(call, count);
     if (code == ANNEAL_OK) service->usage.pending += count, service->usage.admitted += count;

@@ -20,6 +20,51 @@ an_reason an_reason_of(const an_failure *failure) {
     }
 }
 
+static const char *const REASONS[] = {
+    [AN_BY_CODE] = "",
+    [AN_MALFORMED] = "malformed",
+    [AN_OVERFLOW] = "context_length_exceeded",
+    [AN_UNKNOWN_NAME] = "not_found",
+    [AN_NO_MODEL] = "model_not_found",
+    [AN_TOO_LARGE] = "too_large",
+    [AN_REFUSED] = "refused",
+    [AN_BUSY] = "busy",
+    [AN_DEVICE_FAILED] = "device_failed",
+    [AN_ABSENT] = "unavailable",
+    [AN_LATE] = "deadline_passed",
+    [AN_ABANDONED] = "cancelled",
+    [AN_UNAUTHORISED] = "invalid_api_key",
+    [AN_FORBIDDEN] = "forbidden",
+    [AN_WRONG_METHOD] = "wrong_method",
+};
+
+const char *an_reason_name(an_reason reason) { return REASONS[reason]; }
+
+an_reason an_reason_named(const char *name) {
+    an_reason reason = AN_COUNT(REASONS) - 1;
+    while (reason != AN_BY_CODE && strcmp(REASONS[reason], name) != 0) reason--;
+    return reason;
+}
+
+void an_forget_failure(an_call *call) {
+    call->failure = (an_failure){0};
+    an_diagnostics_free(&call->diagnostics);
+    json_decref(call->relayed_diagnostics);
+    call->relayed_diagnostics = NULL;
+}
+
+void an_span_begin(an_call *call, const char *traceparent, const char *method, const char *route) {
+    call->span = (an_span_record){an_trace_begin(traceparent), method, route, .began_ns = an_wall_ns()};
+}
+
+void an_span_end(an_call *call, unsigned status) {
+    an_span_record *span = &call->span;
+    span->status = status;
+    span->ended_ns = an_max(an_wall_ns(), span->began_ns);
+    if (call->failure.error.code != ANNEAL_OK) span->failure = an_reason_name(an_reason_of(&call->failure));
+    an_record_span(call->service->settings.telemetry, span);
+}
+
 void an_enclose(an_failure *failure, const char *format, ...) {
     char outer[sizeof failure->field];
     va_list arguments;
@@ -42,7 +87,7 @@ an_code an_call_begin(an_call *call, bool brings_work) {
 }
 
 void an_call_end(an_call *call) {
-    an_diagnostics_free(&call->diagnostics);
+    an_forget_failure(call);
     if (!call->counted) return;
     pthread_mutex_lock(&call->service->lock);
     call->service->usage.calls--;

@@ -5,6 +5,7 @@
 
 #include "ir/diagnostics.h"
 #include "service/service.h"
+#include "service/tensors.h"
 
 typedef enum {
     AN_BY_CODE, /* whichever fits the error's code */
@@ -29,26 +30,35 @@ typedef struct {
     an_reason reason;
     an_error error;
     char field[160]; /* the part of the request that is at fault, or "" */
+    bool is_redis;   /* Redis is at fault */
 } an_failure;
 
 an_reason an_reason_of(const an_failure *failure);
+/* As callers and other machines know it. A name that is unknown gives AN_BY_CODE. */
+const char *an_reason_name(an_reason reason);
+an_reason an_reason_named(const char *name);
 
-typedef struct {
+typedef struct an_call an_call;
+struct an_call {
     an_service *service;
     double deadline;                /* on an_now's clock, or INFINITY */
     bool (*has_left)(void *client); /* may be NULL */
     void *client;
+    /* Given an evaluation's outputs before its state changes, which a failure prevents; may be NULL. */
+    an_code (*confirm)(an_call *call, const an_items *outputs);
 
     an_failure failure;
-    an_diagnostics diagnostics; /* of a program that was refused */
-    double evaluation_s;        /* of the last one, without its wait */
+    an_diagnostics diagnostics;  /* of a program that was refused */
+    json_t *relayed_diagnostics; /* the same, as a worker gave them; or NULL */
+    an_span_record span;
+    double evaluation_s; /* of the last one, without its wait */
 
     /* The service's */
     bool counted;
     double next_look;
     uint64_t held_bytes;
     atomic_int fate;
-} an_call;
+};
 
 /* A submission is either cancelled or allowed to change its kernel's state, whichever comes first. */
 enum { AN_OPEN, AN_CANCELLED, AN_COMMITTED };
@@ -57,6 +67,11 @@ enum { AN_OPEN, AN_CANCELLED, AN_COMMITTED };
 an_code an_call_begin(an_call *call, bool brings_work);
 /* After any an_call_begin, or none. */
 void an_call_end(an_call *call);
+void an_forget_failure(an_call *call);
+/* The call's place in a trace. `traceparent` may be NULL, and the names are static. */
+void an_span_begin(an_call *call, const char *traceparent, const char *method, const char *route);
+/* Records it. `status` is HTTP's, or 0. */
+void an_span_end(an_call *call, unsigned status);
 /* Fails if the work should stop. It is cheap enough to ask between operations. */
 an_code an_call_check(an_call *call);
 /* Fails as an evaluation would now, if the queue is full, for a call that would first do costly work. */

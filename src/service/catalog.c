@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -26,6 +26,8 @@ static an_code enter(an_call *call, an_catalog catalog, const char *name, const 
     an_kernel_release(old);
     if (code != ANNEAL_OK) return code;
     (void)snprintf(kernel->name, sizeof kernel->name, "%s", name);
+    kernel->catalog = catalog;
+    if (service->fleet) return an_fleet_enter(call, catalog, *out = kernel, replaced);
     pthread_mutex_lock(&service->lock);
     old = an_table_get(&service->catalogs[catalog], name); /* it may have changed meanwhile */
     bool entered = an_table_put(&service->catalogs[catalog], name, kernel);
@@ -55,6 +57,7 @@ an_code an_register_model(an_call *call, const char *name, const an_source *sour
 
 an_code an_find_kernel(an_call *call, an_catalog catalog, const char *name, an_kernel **out) {
     *out = look_up(call->service, catalog, name);
+    if (call->service->fleet) AN_TRY(an_fleet_find(call, catalog, name, out));
     return *out ? ANNEAL_OK : unknown(call, catalog, name);
 }
 
@@ -62,13 +65,15 @@ an_code an_remove_kernel(an_call *call, an_catalog catalog, const char *name) {
     pthread_mutex_lock(&call->service->lock);
     an_kernel *kernel = an_table_take(&call->service->catalogs[catalog], name);
     pthread_mutex_unlock(&call->service->lock);
-    if (!kernel) return unknown(call, catalog, name);
+    bool found = kernel != NULL;
     an_kernel_release(kernel);
-    return ANNEAL_OK;
+    if (call->service->fleet) AN_TRY(an_fleet_remove(call, catalog, name, &found));
+    return found ? ANNEAL_OK : unknown(call, catalog, name);
 }
 
 an_code an_each_kernel(an_call *call, an_catalog catalog, void (*visit)(an_kernel *kernel, void *user), void *user) {
     an_service *service = call->service;
+    if (service->fleet) return an_fleet_each(call, catalog, visit, user);
     const an_table *table = &service->catalogs[catalog];
     size_t count = 0;
     pthread_mutex_lock(&service->lock);

@@ -66,9 +66,8 @@ an_code an_describe_outputs(an_call *call, const an_source *source, an_kernel *k
     return code;
 }
 
-an_code an_described_type(an_call *call, const an_kernel *kernel, size_t output, an_type *type) {
-    const an_item *described = &kernel->outputs.at[output];
-    if (!kernel->described || !an_type_is_fixed(&described->type)) return ANNEAL_OK;
+an_code an_read_as(an_call *call, const an_item *described, an_type *type) {
+    if (!an_type_is_fixed(&described->type)) return ANNEAL_OK;
     if (an_type_bytes(&described->type) != an_type_bytes(type))
         return an_in_field(call, disagreement(call, described->name, type, an_type_bytes(&described->type)),
                            "output_descriptors");

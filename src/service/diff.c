@@ -53,11 +53,6 @@ static an_code run_on(search *s, const char *backend, an_items *outputs) {
     return code;
 }
 
-static void forget_failure(an_call *call) {
-    call->failure = (an_failure){0};
-    an_diagnostics_free(&call->diagnostics);
-}
-
 static an_code probe(search *s, size_t begin, size_t end) {
     an_func *func = s->parsed.compilation.func;
     func->outputs = s->results + begin;
@@ -82,7 +77,7 @@ static an_code probe(search *s, size_t begin, size_t end) {
 
 static an_code note_failure(search *s, const an_value *result, an_reason reason) {
     json_t *item = an_json_put(describe(result), "reason", json_string(AN_ERROR(s->call)->message));
-    forget_failure(s->call);
+    an_forget_failure(s->call);
     if (reason == AN_DEVICE_FAILED)
         s->first = an_json_put(item, "agree", json_false());
     else
@@ -102,7 +97,7 @@ static an_code search_between(search *s, size_t begin, size_t end) {
     if (code == ANNEAL_OK || (reason != AN_REFUSED && reason != AN_TOO_LARGE && reason != AN_DEVICE_FAILED))
         return code;
     if (end - begin == 1) return note_failure(s, s->results[begin], reason);
-    forget_failure(call);
+    an_forget_failure(call);
     AN_TRY(search_between(s, begin, (begin + end) / 2));
     return search_between(s, (begin + end) / 2, end);
 }

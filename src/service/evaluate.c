@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "backend/remote/remote.h"
 #include "base/clock.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 /* The tensors as the library takes them, to be freed. NULL if memory ran out. */
 static anneal_tensor *as_tensors(const an_item *items, size_t count) {
@@ -26,6 +27,7 @@ an_code an_check_kernel_inputs(an_call *call, const an_kernel *kernel, const an_
 }
 
 static an_ticket **lane_of(const an_kernel *kernel) {
+    if (an_is_remote(kernel->shared->program->info.backend)) return &kernel->shared->lane;
     return &an_lanes_of(kernel->service, kernel->shared->program->runner)->evaluating;
 }
 
@@ -53,18 +55,30 @@ static bool should_stop(void *user) {
     return noted(e, an_call_check(e->call)) != ANNEAL_OK;
 }
 
+an_code an_hold_bytes(an_call *call, uint64_t bytes) {
+    uint64_t limit = call->service->settings.max_output;
+    if (call->held_bytes + bytes > limit)
+        return an_refuse(call, AN_TOO_LARGE, "the outputs take more than %" PRIu64 " bytes, which is the limit", limit);
+    call->held_bytes += bytes;
+    return ANNEAL_OK;
+}
+
+void an_note_evaluation(an_call *call, const an_kernel *kernel, double seconds) {
+    call->evaluation_s = call->span.evaluation_s = seconds;
+    (void)snprintf(call->span.backend, sizeof call->span.backend, "%s", kernel->shared->program->info.backend);
+    if (kernel->catalog == AN_MODELS) memcpy(call->span.model, kernel->name, sizeof kernel->name);
+}
+
 static an_code take_output(const evaluation *e, size_t i) {
     an_call *call = e->call;
     const an_tensor *from = &e->kernel->shared->program->outputs[i];
     an_type type = from->type;
-    AN_TRY(an_described_type(call, e->kernel, i, &type));
-    uint64_t bytes = an_type_bytes(&type), limit = call->service->settings.max_output;
-    if (call->held_bytes + bytes > limit)
-        return an_refuse(call, AN_TOO_LARGE, "the outputs take more than %" PRIu64 " bytes, which is the limit", limit);
+    if (e->kernel->described) AN_TRY(an_read_as(call, &e->kernel->outputs.at[i], &type));
+    uint64_t bytes = an_type_bytes(&type);
+    AN_TRY(an_hold_bytes(call, bytes));
     void *data;
     AN_TRY(an_items_add_new(e->outputs, e->kernel->outputs.at[i].name, &type, &data, AN_ERROR(call)));
     if (bytes) memcpy(data, from->data, bytes);
-    call->held_bytes += bytes;
     return ANNEAL_OK;
 }
 
@@ -74,6 +88,7 @@ static an_code deliver(void *user, an_error *error) {
     evaluation *e = user;
     for (size_t i = 0; i < e->kernel->outputs.count; i++) AN_TRY(noted(e, take_output(e, i)));
     AN_TRY(noted(e, an_call_check(e->call)));
+    if (e->call->confirm) AN_TRY(noted(e, e->call->confirm(e->call, e->outputs)));
     int fate = AN_OPEN;
     if (atomic_compare_exchange_strong(&e->call->fate, &fate, AN_COMMITTED) || fate == AN_COMMITTED) return ANNEAL_OK;
     return noted(e, an_call_check(e->call));
@@ -83,10 +98,15 @@ static an_code run(an_call *call, an_kernel *kernel, const an_item *inputs, size
     anneal_tensor *tensors = as_tensors(inputs, count);
     if (!tensors) return an_no_memory(AN_ERROR(call));
     evaluation e = {.call = call, .kernel = kernel, .outputs = outputs};
-    an_evaluation hooks = {.interrupted = should_stop, .deliver = deliver, .user = &e, .state = &kernel->state};
+    an_traceparent parent = an_traceparent_of(&call->span.trace);
+    an_evaluation hooks = {.traceparent = parent.text,
+                           .interrupted = should_stop,
+                           .deliver = deliver,
+                           .user = &e,
+                           .state = &kernel->state};
     double began = an_now();
     an_code code = an_program_run(kernel->shared->program, tensors, count, hooks, AN_ERROR(call));
-    call->evaluation_s = an_now() - began;
+    an_note_evaluation(call, kernel, an_now() - began);
     if (e.own.error.code != ANNEAL_OK) call->failure = e.own;
     an_account(kernel, code, call->evaluation_s);
     free(tensors);
@@ -103,6 +123,7 @@ an_code an_execute(an_ticket *ticket, an_kernel *kernel, const an_item *inputs, 
 }
 
 an_code an_evaluate(an_call *call, an_kernel *kernel, const an_item *inputs, size_t count, an_items *outputs) {
+    if (call->service->fleet) return an_fleet_evaluate(call, kernel, inputs, count, outputs);
     an_ticket ticket;
     AN_TRY(an_accept(call, kernel, inputs, count, &ticket));
     return an_execute(&ticket, kernel, inputs, count, outputs);
@@ -150,7 +171,7 @@ an_code an_evaluate_batch(an_call *call, an_kernel *kernel, const an_items *inpu
             return code;
         on_item(code == ANNEAL_OK ? &outputs : NULL, user);
         an_items_free(&outputs); /* they still count, since the answer holds them */
-        call->failure = (an_failure){0};
+        an_forget_failure(call);
     }
     return ANNEAL_OK;
 }

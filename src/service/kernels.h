@@ -46,6 +46,7 @@ an_kernel_stats an_kernel_statistics(an_kernel *kernel);
 
 typedef enum { AN_KERNELS, AN_MODELS } an_catalog;
 
+/* Release `*out` of these two even after a failure. */
 an_code an_create_kernel(an_call *call, const an_source *source, an_kernel **out);
 /* A model of that name stays until the new one is ready, and its running evaluations finish. */
 an_code an_register_model(an_call *call, const char *name, const an_source *source, bool *replaced, an_kernel **out);

@@ -1,9 +1,8 @@
 /* leases.c: from a source, through the gate, to a kernel within the limits; and back to nothing. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 /* ---- The gate ---- */
 
@@ -56,6 +55,8 @@ static an_code compile(an_call *call, an_parsed *parsed, an_shared *shared) {
     AN_TRY(an_parse(call, parsed));
     an_compilation *c = &parsed->compilation;
     AN_TRY(blame(call, c, an_compilation_run(c, &shared->program, AN_ERROR(call))));
+    an_note_fallbacks(call, shared->program->info.backend, shared->program->info.fallbacks,
+                      shared->program->info.fallback_count);
     shared->at_rest = an_program_bytes(shared->program, false);
     /* A device's copy of the weights is not among what its backend holds. */
     shared->bytes = an_max(shared->at_rest, an_items_bytes(&parsed->source->weights) + parsed->source->length);
@@ -195,6 +196,7 @@ an_code an_lease(an_call *call, const an_source *source, const an_kernel *replac
             call, an_refuse(call, AN_TOO_LARGE, "they pass the limit of %" PRIu64 " bytes for all kernels", limit),
             "weights");
     AN_TRY(choose_backends(call, &parsed.compilation, source->backend));
+    if (call->service->fleet) return an_fleet_lease(call, source, NULL, &parsed.compilation.choices, out);
     AN_TRY(identify(source, &parsed.compilation.choices, &key, AN_ERROR(call)));
     an_code code = lease(call, &parsed, &key, replaced, out);
     an_parsed_free(&parsed);
@@ -204,6 +206,8 @@ an_code an_lease(an_call *call, const an_source *source, const an_kernel *replac
 an_code an_lease_alone(an_call *call, an_parsed *parsed, const char *backend, an_kernel **out) {
     *out = NULL;
     AN_TRY(choose_backends(call, &parsed->compilation, backend));
+    const an_compilation *c = &parsed->compilation;
+    if (call->service->fleet) return an_fleet_lease(call, &(an_source){.backend = backend}, c->func, &c->choices, out);
     return lease(call, parsed, &(an_sha256){""}, NULL, out);
 }
 
@@ -233,7 +237,7 @@ void an_kernel_release(an_kernel *kernel) {
     pthread_mutex_lock(&kernel->service->lock);
     bool last = --kernel->holders == 0;
     pthread_mutex_unlock(&kernel->service->lock);
-    if (last) destroy(kernel);
+    if (last) (kernel->service->fleet ? an_fleet_free_kernel : destroy)(kernel);
 }
 
 /* Gives whether all programs together now keep more than the limit. */
@@ -250,12 +254,10 @@ static bool count_working_memory(an_kernel *kernel, bool trim) {
 
 void an_account(an_kernel *kernel, an_code code, double seconds) {
     if (count_working_memory(kernel, false)) (void)count_working_memory(kernel, true);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     pthread_mutex_lock(&kernel->service->lock);
     kernel->stats.counts[code != ANNEAL_OK]++;
     kernel->stats.nanoseconds[code != ANNEAL_OK] += (uint64_t)(seconds * 1e9);
-    kernel->stats.last_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    kernel->stats.last_ms = (int64_t)(an_wall_ns() / 1000000);
     /* The device may have lost the program, so sending it again must compile it again. */
     if (code == ANNEAL_BACKEND) stop_sharing(kernel->service, kernel->shared);
     pthread_mutex_unlock(&kernel->service->lock);

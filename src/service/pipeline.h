@@ -21,7 +21,7 @@ typedef struct {
     size_t wire_count;
 
     /* Filled in when it has run */
-    char backend[32];
+    char backend[128];
     double seconds;
 } an_pipeline_step;
 

@@ -1,7 +1,9 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/machine.h"
+#include "service/redis.h"
 #include "service/state.h"
 
 an_service_settings an_service_defaults(void) {
@@ -18,14 +20,61 @@ an_service_settings an_service_defaults(void) {
                                  .model_ttl = 300};
 }
 
+/* Without the reasons, which may quote a program. */
+void an_note_fallbacks(const an_call *call, const char *backend, const anneal_fallback *fallbacks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        an_record_event(
+            call->service->settings.telemetry, "fallback",
+            json_pack("{s:s, s:s, s:s}", "id", call->span.trace.span, "from", fallbacks[i].from, "to", backend));
+}
+
+bool an_start_thread(pthread_t *joinable, void *(*run)(void *), void *context) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0) return false;
+    bool started =
+        pthread_attr_setdetachstate(&attributes, joinable ? PTHREAD_CREATE_JOINABLE : PTHREAD_CREATE_DETACHED) == 0 &&
+        pthread_attr_setstacksize(&attributes, AN_STACK_BYTES) == 0 &&
+        pthread_create(joinable ? joinable : &(pthread_t){0}, &attributes, run, context) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+static void withhold_others(an_choices *known, const an_choices *offered) {
+    for (an_choice *choice = known->items; choice < known->items + known->count; choice++) {
+        bool listed = !choice->backend;
+        for (size_t i = 0; i < offered->count; i++) listed |= strcmp(offered->items[i].name, choice->name) == 0;
+        if (listed) continue;
+        choice->backend = NULL;
+        an_error_set(&choice->failure, ANNEAL_UNAVAILABLE, "the worker's --backend leaves it out");
+    }
+}
+
 static an_code find_backends(an_service *service, an_error *error) {
     AN_TRY(an_registry_build(&service->registry, error));
+    const an_service_settings *settings = &service->settings;
     an_choices usual = {0};
-    AN_TRY(an_choices_read(&usual, service->settings.backend, &service->registry, error));
+    service->registry.remotes[0] = settings->backend;
+    service->registry.remotes[1] = settings->remotes;
+    AN_TRY(an_choices_read(&usual, settings->backend, &service->registry, error));
+    if (settings->remotes) AN_TRY(an_choices_read(&(an_choices){0}, settings->remotes, &service->registry, error));
+    if (settings->offers_only_backend && strcmp(settings->backend, "auto") != 0) {
+        withhold_others(&service->registry.known, &usual);
+        (void)snprintf(service->registry.automatic, sizeof service->registry.automatic, "%s",
+                       strstr(settings->backend, "auto") ? "cpu" : settings->backend);
+    }
     const an_choices *known = &service->registry.known;
     for (size_t i = 0; i < known->count; i++)
         if (known->items[i].backend) service->lanes[i].runner = known->items[i].backend->runner;
-    return an_choices_check(&usual, error);
+    return settings->redis ? ANNEAL_OK : an_choices_check(&usual, error);
+}
+
+static an_code open_redis(an_service *service, an_error *error) {
+    const an_service_settings *s = &service->settings;
+    const char *store = s->tensor_store ? s->tensor_store : s->redis;
+    if (s->redis && (s->model_count || s->model_dir || s->remotes || strstr(s->backend, "remote:")))
+        return an_fail(error, ANNEAL_INVALID, "a front runs nothing itself: give models and backends to its workers");
+    if (s->redis) AN_TRY(an_redis_open(s->redis, "fleet.lua", s->telemetry, &service->fleet, error));
+    return store ? an_redis_open(store, "store.lua", s->telemetry, &service->remote_store, error) : ANNEAL_OK;
 }
 
 an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error) {
@@ -35,13 +84,14 @@ an_code an_service_new(const an_service_settings *settings, an_service **out, an
     if (!settings->threads) service->settings.threads = an_machine_threads();
     service->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     service->ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    service->chat = (an_chat_state){.watchman = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
+    service->chat = (an_chat_state){.watchman = {PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER},
                                     .preferring = PTHREAD_MUTEX_INITIALIZER,
-                                    .changed = PTHREAD_COND_INITIALIZER};
+                                    .changed = PTHREAD_COND_INITIALIZER,
+                                    .preferences.backend = "auto"};
     if (!settings->load.memory_limit) service->settings.load.memory_limit = an_machine_memory() / 4 * 3;
-    json_object_seed(0); /* before there are threads */
     an_code code = find_backends(service, error);
-    if (code == ANNEAL_OK) code = an_read_preferences(service, error);
+    if (code == ANNEAL_OK) code = open_redis(service, error);
+    if (code == ANNEAL_OK && !service->fleet) code = an_read_preferences(service, error);
     if (code == ANNEAL_OK) return code;
     an_service_free(service);
     *out = NULL;
@@ -64,6 +114,7 @@ void an_service_free(an_service *service) {
     an_watchman_end(&service->chat.watchman);
     an_retire(service, NULL);
     free(service->chat.settings_file);
+    an_redis_close(service->fleet), an_redis_close(service->remote_store);
     pthread_cond_destroy(&service->chat.changed);
     pthread_mutex_destroy(&service->chat.preferring);
     an_table_free(&service->shared);

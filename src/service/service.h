@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "telemetry/telemetry.h"
 
 typedef struct an_service an_service;
 
@@ -30,6 +30,12 @@ typedef struct {
     const char *model_dir, *settings_file; /* either may be NULL */
     anneal_load_options load;              /* its memory_limit is for all models together */
     int32_t model_ttl;                     /* seconds that an idle one stays; 0 for ever */
+
+    bool offers_only_backend; /* a request may name no backend outside `backend`, unless that is "auto" */
+    const char *remotes;      /* the remote backends that a request may name, besides those in `backend`; or NULL */
+    const char *redis;        /* the address of the fleet whose front this is, or NULL */
+    const char *tensor_store; /* of the store's remote tier; NULL means the fleet's, if there is one */
+    an_telemetry *telemetry;  /* may be NULL */
 } an_service_settings;
 
 an_service_settings an_service_defaults(void);
@@ -60,6 +66,7 @@ typedef struct {
     size_t submissions, tensors;
     uint64_t store_bytes;
     uint64_t loads, prompt_tokens, completion_tokens; /* of language models, since the start */
+    size_t workers;                                   /* of a front's fleet */
 } an_usage;
 
 an_usage an_service_usage(an_service *service);

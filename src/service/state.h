@@ -29,6 +29,7 @@ an_code an_admit(an_call *call, an_ticket **lane, an_ticket *ticket);
 void an_line_up(an_call *call, an_ticket **lane, an_ticket *ticket);
 an_code an_await_turn(an_ticket *ticket);
 void an_leave(an_ticket *ticket);
+an_code an_check_choice_count(an_call *call, size_t count);
 /* Slots with no place, for work that needs no turn: all of them or none. */
 an_code an_take_slots(an_call *call, size_t count);
 void an_return_slots(an_service *service, size_t count, size_t executing);
@@ -42,6 +43,7 @@ typedef struct {
     size_t users;
     uint64_t bytes;                  /* counted against the limit */
     uint64_t at_rest, working_bytes; /* what the backend held after compiling, and what it holds beyond that */
+    an_ticket *lane;                 /* for a remote program, which takes none of this machine's cores */
 } an_shared;
 
 struct an_kernel {
@@ -54,6 +56,9 @@ struct an_kernel {
     bool described;   /* by the caller */
     an_kernel_stats stats;
     char name[AN_LONGEST_NAME + 1];
+    an_catalog catalog;
+    an_random_name source; /* in a fleet: where Redis has its program */
+    bool owns_source;      /* which then goes with this lease */
 };
 
 /* A source, read only if it must be compiled. Start from {.source}. */
@@ -80,16 +85,30 @@ void an_account(an_kernel *kernel, an_code code, double seconds);
 /* ---- descriptors.c ---- */
 
 an_code an_describe_outputs(an_call *call, const an_source *source, an_kernel *kernel);
-/* The type under which an output of this type is given to the caller. */
-an_code an_described_type(an_call *call, const an_kernel *kernel, size_t output, an_type *type);
+/* Turns an output's type into the one that it is described as, if that is fixed. */
+an_code an_read_as(an_call *call, const an_item *described, an_type *type);
 
 /* ---- evaluate.c ---- */
 
 /* The tensors may have no bytes, and sizes that are not known. */
 an_code an_check_kernel_inputs(an_call *call, const an_kernel *kernel, const an_item *inputs, size_t count);
+/* Counts outputs against the call's limit. */
+an_code an_hold_bytes(an_call *call, uint64_t bytes);
+void an_note_evaluation(an_call *call, const an_kernel *kernel, double seconds);
 /* The two halves of an_evaluate. The second must follow a success of the first, and gives the slot back. */
 an_code an_accept(an_call *call, an_kernel *kernel, const an_item *inputs, size_t count, an_ticket *ticket);
 an_code an_execute(an_ticket *ticket, an_kernel *kernel, const an_item *inputs, size_t count, an_items *outputs);
+
+/* ---- service.c ---- */
+
+/* An event for each backend that was passed over. */
+void an_note_fallbacks(const an_call *call, const char *backend, const anneal_fallback *fallbacks, size_t count);
+/* With NULL for `joinable`, it is detached. */
+bool an_start_thread(pthread_t *joinable, void *(*run)(void *), void *context);
+
+/* ---- submissions.c ---- */
+
+an_code an_no_submission(an_call *call, const char *id);
 
 /* ---- The rest: with the lock held, each frees what has expired by that time ---- */
 
@@ -100,6 +119,7 @@ struct an_service {
     an_service_settings settings;
     an_registry registry;
     atomic_bool stopping;
+    struct an_redis *fleet, *remote_store; /* either may be NULL */
     an_chat_state chat;
 
     pthread_mutex_t lock; /* for all that follows; never held while a backend works */

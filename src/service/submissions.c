@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 /* For a cancelled one to give its slot back, so that the caller can use it at once. */
 static const double PATIENCE = 1;
@@ -62,6 +62,7 @@ static void *work(void *context) {
     an_service *service = s->call.service;
     an_items outputs = {0};
     an_code code = an_execute(&s->ticket, s->kernel, s->inputs.at, s->inputs.count, &outputs);
+    an_span_end(&s->call, 0);
     uint64_t input_bytes = an_items_bytes(&s->inputs);
     an_items_free(&s->inputs);
     an_kernel_release(s->kernel);
@@ -73,17 +74,6 @@ static void *work(void *context) {
     return NULL;
 }
 
-static bool start_thread(submission *s) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    if (pthread_attr_init(&attributes) != 0) return false;
-    bool started = pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
-                   pthread_attr_setstacksize(&attributes, AN_STACK_BYTES) == 0 &&
-                   pthread_create(&thread, &attributes, work, s) == 0;
-    pthread_attr_destroy(&attributes);
-    return started;
-}
-
 /* Once this succeeds, the submission belongs to its thread. */
 static an_code launch(submission *s, an_submission_view *out) {
     an_service *service = s->call.service;
@@ -93,7 +83,7 @@ static an_code launch(submission *s, an_submission_view *out) {
     an_prune_submissions(service, an_now());
     uint64_t bytes = an_items_bytes(&s->inputs);
     bool fits = !service->waiting_bytes || service->waiting_bytes + bytes <= service->settings.max_output;
-    bool started = fits && an_table_put(&service->submissions, out->id, s) && start_thread(s);
+    bool started = fits && an_table_put(&service->submissions, out->id, s) && an_start_thread(NULL, work, s);
     if (started) {
         service->waiting_bytes += bytes;
         an_hold(s->kernel);
@@ -109,12 +99,14 @@ static an_code launch(submission *s, an_submission_view *out) {
 }
 
 an_code an_submit(an_call *call, an_kernel *kernel, const an_items *inputs, an_submission_view *out) {
+    if (call->service->fleet) return an_fleet_submit(call, kernel, inputs, out);
     an_random_name id;
     AN_TRY(an_new_name(&id, AN_ERROR(call)));
     submission *s = calloc(1, sizeof *s);
     if (!s) return an_no_memory(AN_ERROR(call));
     s->call.service = call->service;
     s->call.deadline = call->deadline;
+    an_span_begin(&s->call, an_traceparent_of(&call->span.trace).text, "job", "evaluate");
     s->kernel = kernel;
     memcpy(s->view.id, id.text, sizeof s->view.id);
     (void)snprintf(s->view.backend, sizeof s->view.backend, "%s", kernel->shared->program->info.backend);
@@ -126,10 +118,22 @@ an_code an_submit(an_call *call, an_kernel *kernel, const an_items *inputs, an_s
     return code;
 }
 
+const char *an_stage_name(an_stage stage) {
+    static const char *const names[] = {[AN_QUEUED] = "queued",
+                                        [AN_EXECUTING] = "executing",
+                                        [AN_COMPLETED] = "completed",
+                                        [AN_FAILED] = "failed",
+                                        [AN_WITHDRAWN] = "cancelled"};
+    return names[stage];
+}
+
+an_code an_no_submission(an_call *call, const char *id) {
+    return an_refuse(call, AN_UNKNOWN_NAME, "there is no submission \"%.80s\"; finished ones are kept only for a while",
+                     id);
+}
+
 static an_code copy_view(an_call *call, const char *id, const submission *s, an_submission_view *out) {
-    if (!s)
-        return an_refuse(call, AN_UNKNOWN_NAME,
-                         "there is no submission \"%.80s\"; finished ones are kept only for a while", id);
+    if (!s) return an_no_submission(call, id);
     *out = s->view;
     out->outputs = (an_items){0};
     if (!s->finished)
@@ -141,6 +145,7 @@ static an_code copy_view(an_call *call, const char *id, const submission *s, an_
 
 an_code an_find_submission(an_call *call, const char *id, an_submission_view *out) {
     an_service *service = call->service;
+    if (service->fleet) return an_fleet_submission(call, id, false, out);
     pthread_mutex_lock(&service->lock);
     an_prune_submissions(service, an_now());
     an_code code = copy_view(call, id, an_table_get(&service->submissions, id), out);
@@ -150,6 +155,7 @@ an_code an_find_submission(an_call *call, const char *id, an_submission_view *ou
 
 an_code an_cancel_submission(an_call *call, const char *id, an_submission_view *out) {
     an_service *service = call->service;
+    if (service->fleet) return an_fleet_submission(call, id, true, out);
     pthread_mutex_lock(&service->lock);
     submission *s = an_table_get(&service->submissions, id);
     if (s && atomic_compare_exchange_strong(&s->call.fate, &(int){AN_OPEN}, AN_CANCELLED) && s->ticket.lane)

@@ -4,12 +4,13 @@
 #include "service/kernels.h"
 
 typedef enum { AN_QUEUED, AN_EXECUTING, AN_COMPLETED, AN_FAILED, AN_WITHDRAWN } an_stage;
+const char *an_stage_name(an_stage stage);
 
 /* A copy, from one moment. Start from {0}, and free `outputs`. */
 typedef struct {
     char id[33];
     an_stage stage;
-    char backend[32];
+    char backend[128];
     an_items outputs;   /* if completed */
     an_failure failure; /* if failed */
 } an_submission_view;

@@ -1,6 +1,7 @@
 import pytest
 
-from support.serving import Server
+from support.redis_server import Redis
+from support.serving import Server, Worker
 
 
 @pytest.fixture
@@ -14,6 +15,28 @@ def serve(anneal):
     yield start
     for each in started:
         each.stop()
+
+
+@pytest.fixture
+def work(anneal, tmp_path):
+    started = []
+
+    def start(*options, program=anneal, **variables):
+        started.append(Worker(program, *options, **{"HF_HUB_CACHE": str(tmp_path / "no-models")} | variables))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.terminate()
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture
+def redis(tmp_path):
+    running = Redis(tmp_path / "redis")
+    yield running
+    running.kill()
 
 
 @pytest.fixture

@@ -195,10 +195,10 @@ def test_qwen3s_template_and_vocabulary_carry_a_forced_call_and_its_result(serve
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
 REFUSED = [
     *[(CHAT, {name: value}, name) for name, value in {
-        "audio": {"voice": "x"}, "modalities": ["text", "audio"], "functions": [{"name": "f"}], "web_search_options": {},
-        "prediction": {"content": "x"}, "guided_regex": "a", "min_tokens": 3, "temperature": 2.5, "max_tokens": 0, "seed": 1.5,
+        "audio": {"voice": "x"}, "modalities": ["text", "audio"], "functions": [{"name": "f"}], "seed": 1.5,
+        "prediction": {"content": "x"}, "guided_regex": "a", "min_tokens": 3, "temperature": 2.5, "max_tokens": 0,
         "top_logprobs": 2, "logit_bias": {"x": 1}, "reasoning_effort": "some", "response_format": {"type": "xml"},
-        "tool_choice": "required", "stop": 1, "stream": "yes",
+        "tool_choice": "required", "stop": 1, "stream": "yes", "web_search_options": {},
     }.items()],
     (CHAT, {"messages": IMAGE}, "image_url"),
     (CHAT, {"reasoning_effort": "none", "enable_thinking": True}, "disagrees"),

@@ -228,7 +228,8 @@ def test_every_page_in_both_languages_and_appearances_and_on_a_phone(page, build
                 <= size[0]
             )
             colours = page.script(
-                "return ['html', 'body', 'main', arguments[0]].map(s => getComputedStyle(document.querySelector(s)).backgroundColor)",
+                "return ['html', 'body', 'main', arguments[0]]"
+                ".map(s => getComputedStyle(document.querySelector(s)).backgroundColor)",
                 f"#page-{name}",
             )
             backgrounds[scheme] |= set(colours) - {"rgba(0, 0, 0, 0)"}

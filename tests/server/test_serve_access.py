@@ -36,7 +36,7 @@ def test_bad_settings_stop_it_from_starting(anneal, server):
     assert "--max-pending '0'" in refusal(anneal, "--max-pending=0")
     assert "ANE_PUBLIC_ENDPOINT" in refusal(anneal, ANE_PUBLIC_ENDPOINT="mac.example.ts.net")
     assert "no backend named" in refusal(anneal, "--backend=gpu")
-    assert f"cannot listen on {server.url}" in refusal(anneal, f"--port={server.port}", status=1)
+    assert f"cannot listen on 127.0.0.1:{server.port}" in refusal(anneal, f"--port={server.port}", status=1)
 
 
 def test_every_route_but_health_and_the_schema_needs_the_key(serve):

@@ -214,11 +214,12 @@ def status_on(connection):
         return int(lines.readline().split()[1])
 
 
-class Server(Client):
-    def __init__(self, program, *options, **variables):
-        self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+class Daemon:
+    def __init__(self, command, variables):
+        self.errors = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.killed = False
         self.process = subprocess.Popen(
-            [program, "serve", "--port=0", "--json", *options],
+            command,
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -227,16 +228,41 @@ class Server(Client):
         with self.process.stdout as output:
             line = output.readline()
         assert line, self.said()
-        super().__init__(json.loads(line)["url"].replace("0.0.0.0", "127.0.0.1"))
+        self.announced = json.loads(line)
 
     def said(self):
         self.errors.seek(0)
         return self.errors.read()
 
+    def kill(self):
+        self.killed = True
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def stop(self):
         """A sanitizer or the test double fails the exit if anything was left behind."""
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(120) == 0, self.said()
+            assert self.process.wait(120) == 0 or self.killed, self.said()[-8000:]
         finally:
             self.process.kill()
+
+
+class Server(Client, Daemon):
+    def __init__(self, program, *options, **variables):
+        Daemon.__init__(self, [program, "serve", "--port=0", "--json", *options], variables)
+        Client.__init__(self, self.announced["url"].replace("0.0.0.0", "127.0.0.1"))
+
+
+class Worker(Daemon):
+    def __init__(self, program, *options, **variables):
+        super().__init__([program, "worker", "--json", "--threads=1", "--drain-timeout=0", *options], variables)
+        self.id, self.backend = self.announced.get("id"), f"remote:{self.announced.get('address')}"

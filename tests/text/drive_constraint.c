@@ -145,7 +145,7 @@ static json_t *answer(const json_t *job) {
 int main(int count, char **arguments) {
     an_problems problems = {0};
     an_tokenizer *tokenizer = count == 2 ? an_tokenizer_load(arguments[1], &problems) : NULL;
-    an_token_tree *tree;
+    an_token_tree *tree = NULL;
     must(tokenizer && !an_token_tree_new(tokenizer, &tree, NULL));
     end_token = an_tokenizer_added(tokenizer, "<|im_end|>");
     options = (an_constraint_options){tokenizer, tree, &end_token, 1, 0};

@@ -276,7 +276,7 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
 static an_runnable_info describe(const an_runnable *handle) {
     const runnable *r = (const runnable *)handle;
     char route = r->program->route->letter;
-    return (an_runnable_info){route == 'A' ? "route A" : route == 'B' ? "route B" : "route C", 1, r->arena.bytes};
+    return (an_runnable_info){route == 'A' ? "route A" : route == 'B' ? "route B" : "route C", 1, r->arena.bytes, NULL};
 }
 
 const an_runner an_ane_runner = {supports, compile, evaluate, NULL, NULL, describe, destroy};

@@ -154,6 +154,7 @@ static an_code begin_stream(an_chat *chat) {
 
 an_code an_chat_answer(an_chat *chat) {
     if (!chat->choices) AN_TRY(an_chat_make_choices(chat, 1));
+    chat->order.streams = chat->stream;
     AN_TRY(an_generation_start(&chat->x->call, &chat->order, &chat->generation));
     chat->view = an_generation_describe(chat->generation);
     chat->model = chat->view.model;

@@ -50,7 +50,7 @@ an_code an_get_ollama_tags(an_exchange *x) {
 
 an_code an_get_ollama_ps(an_exchange *x) {
     an_write_plain(x, "{\"models\":[");
-    an_each_resident(x->call.service, write_running, x);
+    AN_TRY(an_each_resident(&x->call, write_running, x));
     return an_write_plain(x, "]}");
 }
 

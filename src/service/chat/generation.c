@@ -3,16 +3,17 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 enum { MOST_LOGPROBS = 21 };
 
 struct an_generation {
     an_call *call;
+    an_generation_view view;
+    an_relay *relay; /* on a front, which uses none of the rest */
     an_place_of_model place;
     an_resident *resident;
-    double keep_s, load_s;
-    int32_t prompt_tokens;
+    double keep_s;
     an_watched watched; /* a stream is NULL once it is closed */
     anneal_result **results;
     size_t turn, open, executing;
@@ -44,26 +45,24 @@ static an_code open_streams(an_generation *g, const an_order *order) {
     an_call *call = g->call;
     double began = an_now();
     AN_TRY(an_acquire(call, &g->place, &g->resident));
-    g->load_s = an_now() - began;
+    g->view = (an_generation_view){g->place.view.name, .load_s = an_now() - began};
     AN_TRY(check_model(call, order, g));
     for (size_t i = 0; i < order->count; i++) {
         AN_TRY(an_call_check(call));
         AN_TRY(blame(
             call, anneal_stream_open(g->resident->model, &order->choices[i], &g->watched.streams[i], AN_ERROR(call))));
     }
-    g->prompt_tokens = anneal_stream_prompt_tokens(g->watched.streams[0]);
+    g->view.prompt_tokens = anneal_stream_prompt_tokens(g->watched.streams[0]);
     return an_watch_over(&call->service->chat.watchman, &g->watched, AN_ERROR(call));
 }
 
-an_code an_generation_start(an_call *call, const an_order *order, an_generation **out) {
-    an_generation *g = *out = calloc(1, sizeof *g);
-    if (!g) return an_no_memory(AN_ERROR(call));
-    g->call = call;
+static an_code start_here(an_generation *g, const an_order *order) {
+    an_call *call = g->call;
     g->keep_s = order->keep_s;
     AN_TRY(an_locate(call, order->model, &g->place));
     AN_TRY(an_take_slots(call, order->count));
     g->open = order->count;
-    g->watched = (an_watched){.call = {call->service, call->deadline, call->has_left, call->client},
+    g->watched = (an_watched){.call = {call->service, call->deadline, call->has_left, .client = call->client},
                               .streams = calloc(order->count, sizeof(anneal_stream *))};
     g->results = calloc(order->count, sizeof(anneal_result *));
     if (!g->watched.streams || !g->results) return an_no_memory(AN_ERROR(call));
@@ -71,9 +70,19 @@ an_code an_generation_start(an_call *call, const an_order *order, an_generation 
     return open_streams(g, order);
 }
 
-an_generation_view an_generation_describe(const an_generation *g) {
-    return (an_generation_view){g->place.view.name, g->prompt_tokens, g->load_s};
+an_code an_generation_start(an_call *call, const an_order *order, an_generation **out) {
+    an_generation *g = *out = calloc(1, sizeof *g);
+    if (!g) return an_no_memory(AN_ERROR(call));
+    g->call = call;
+    AN_TRY(call->service->fleet ? an_relay_start(call, order, &g->view, &g->relay) : start_here(g, order));
+    (void)snprintf(call->span.model, sizeof call->span.model, "%s", g->view.model);
+    const char *input = order->choices->chat_json ? order->choices->chat_json : order->choices->prompt;
+    if (an_telemetry_wants_content(call->service->settings.telemetry))
+        call->span.content = json_pack("{s:s*}", "input", input);
+    return ANNEAL_OK;
 }
+
+an_generation_view an_generation_describe(const an_generation *g) { return g->view; }
 
 /* ---- Events ---- */
 
@@ -113,17 +122,32 @@ static an_code give_result(an_generation *g, an_event *out) {
         call->failure = stopped;
         return ANNEAL_CANCELLED;
     }
-    pthread_mutex_lock(&service->lock);
-    service->usage.prompt_tokens += (uint64_t)out->result->prompt_tokens;
-    service->usage.completion_tokens += (uint64_t)out->result->completion_tokens - out->result->token_count;
-    pthread_mutex_unlock(&service->lock);
     an_return_slots(service, 1, g->executing > 0);
     g->executing -= g->executing > 0;
     g->open--;
     return ANNEAL_OK;
 }
 
-an_code an_generation_next(an_generation *g, an_event *out) {
+/* The span has the tokens of all choices, and the rest from the one that ends first. */
+static void note_result(an_generation *g, const anneal_result *r) {
+    an_span_record *span = &g->call->span;
+    an_service *service = g->call->service;
+    span->prompt_tokens += r->prompt_tokens, span->cached_tokens += r->cached_tokens,
+        span->completion_tokens += r->completion_tokens;
+    pthread_mutex_lock(&service->lock);
+    service->usage.prompt_tokens += (uint64_t)r->prompt_tokens;
+    service->usage.completion_tokens += (uint64_t)r->completion_tokens - r->token_count;
+    pthread_mutex_unlock(&service->lock);
+    if (span->finish) return;
+    span->finish = anneal_finish_name(r->finish);
+    span->first_token_s = (double)(int64_t)(an_wall_ns() - span->began_ns) / 1e9 - r->decode_s;
+    span->token_s = r->completion_tokens > 1 ? r->decode_s / (r->completion_tokens - 1) : 0;
+    (void)snprintf(span->backend, sizeof span->backend, "%s", r->backend);
+    if (span->content) span->content = an_json_put(span->content, "output", json_stringn(r->text, r->text_length));
+    an_note_fallbacks(g->call, r->backend, r->fallbacks, r->fallback_count);
+}
+
+static an_code next_here(an_generation *g, an_event *out) {
     *out = (an_event){0};
     forget_spellings(g);
     if (!g->open) return ANNEAL_OK;
@@ -133,8 +157,15 @@ an_code an_generation_next(an_generation *g, an_event *out) {
     return piece ? give_piece(g, piece, out) : give_result(g, out);
 }
 
+an_code an_generation_next(an_generation *g, an_event *out) {
+    AN_TRY(g->relay ? an_relay_next(g->relay, out) : next_here(g, out));
+    if (out->result) note_result(g, out->result);
+    return ANNEAL_OK;
+}
+
 void an_generation_free(an_generation *g) {
     if (!g) return;
+    an_relay_free(g->relay);
     an_service *service = g->call->service;
     an_stop_watching(&service->chat.watchman, &g->watched);
     for (size_t i = 0; i < g->watched.count; i++) anneal_stream_cancel(g->watched.streams[i]);
@@ -151,6 +182,7 @@ void an_generation_free(an_generation *g) {
 
 /* A model that is not in memory lends only its tokenizer, so counting never unloads another. */
 an_code an_count_tokens(an_call *call, const an_order *order, size_t *out) {
+    if (call->service->fleet) return an_fleet_count_tokens(call, order, out);
     an_place_of_model place;
     AN_TRY(an_locate(call, order->model, &place));
     AN_TRY(an_take_slots(call, 1));

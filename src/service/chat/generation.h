@@ -10,6 +10,7 @@ typedef struct {
     const char *must_think; /* the option that asks for it, if a model that cannot is to be refused */
     int32_t context;        /* the least that the model must have, or 0 */
     double keep_s;          /* as for an_load_model */
+    bool streams; /* the caller passes each piece on at once. Otherwise pieces with no logprobs may be left out. */
 } an_order;
 
 typedef struct {

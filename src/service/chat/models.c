@@ -1,7 +1,8 @@
 /* models.c: what a caller can ask of one model. */
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 an_code an_describe_model(an_call *call, const char *name, an_model_view *out) {
+    if (call->service->fleet) return an_fleet_ask_about(call, "describe", name, NAN, out);
     an_place_of_model place;
     AN_TRY(an_locate(call, name, &place));
     an_look_up_resident(call->service, &place);
@@ -28,6 +29,7 @@ an_code an_load_text(an_call *call, const an_place_of_model *place, anneal_model
 }
 
 an_code an_load_model(an_call *call, const char *name, double keep_s, an_model_view *out) {
+    if (call->service->fleet) return an_fleet_ask_about(call, "load", name, keep_s, out);
     an_place_of_model place;
     an_resident *resident;
     AN_TRY(an_locate(call, name, &place));
@@ -41,6 +43,7 @@ an_code an_load_model(an_call *call, const char *name, double keep_s, an_model_v
 }
 
 an_code an_unload_model(an_call *call, const char *name, an_model_view *out) {
+    if (call->service->fleet) return an_not_on_a_front(call, "unload a model");
     an_place_of_model place;
     AN_TRY(an_locate(call, name, &place));
     an_retire(call->service, place.folder);
@@ -51,6 +54,7 @@ an_code an_unload_model(an_call *call, const char *name, an_model_view *out) {
 
 an_code an_switch_model(an_call *call, const char *name, an_model_view *out) {
     an_service *service = call->service;
+    if (service->fleet) return an_not_on_a_front(call, "change the default model");
     AN_TRY(an_load_model(call, name, NAN, out));
     pthread_mutex_lock(&service->chat.preferring);
     an_preferences wanted = an_preferences_of(service);

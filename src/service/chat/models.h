@@ -23,19 +23,21 @@ typedef struct {
     int32_t context;
     bool can_think, can_call_tools;
 
-    const char *state; /* "unloaded", "loading", "loaded" or "unloading" */
+    char state[16];    /* "unloaded", "loading", "loaded" or "unloading" */
     char backend[128]; /* "" unless it is loaded */
     uint64_t held_bytes;
     size_t users;
     double expires_in; /* seconds, or INFINITY */
 } an_model_view;
 
+static inline bool an_means_default(const char *name) { return !name || !*name || strcmp(name, "default") == 0; }
+
 typedef void an_model_visit_fn(const an_model_view *model, void *user);
 
 /* Each that passes validation. */
 an_code an_each_model(an_call *call, an_model_visit_fn *visit, void *user);
-/* Those in memory. It reads no file. `visit` runs with the service's lock held. */
-void an_each_resident(an_service *service, an_model_visit_fn *visit, void *user);
+/* Those in memory. It reads no file. `visit` may run with the service's lock held. */
+an_code an_each_resident(an_call *call, an_model_visit_fn *visit, void *user);
 an_code an_describe_model(an_call *call, const char *name, an_model_view *out);
 
 /* `keep_s` is how long it stays once idle: NAN for the server's setting, INFINITY for ever. */

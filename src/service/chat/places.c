@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "hub/hub.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 enum { DEEPEST_FOLDER = 2 }; /* as in org/name */
 
@@ -41,7 +41,7 @@ static char *find_folder(const an_service_settings *settings, const char *name, 
 
 an_code an_locate(an_call *call, const char *name, an_place_of_model *out) {
     an_preferences preferences = an_preferences_of(call->service);
-    if (!name || !*name || strcmp(name, "default") == 0) name = preferences.model;
+    if (an_means_default(name)) name = preferences.model;
     if (!*name)
         return an_in_field(
             call,
@@ -126,6 +126,7 @@ static an_code list_names(const an_service_settings *settings, json_t **out, an_
 }
 
 an_code an_each_model(an_call *call, an_model_visit_fn *visit, void *user) {
+    if (call->service->fleet) return an_fleet_each_model(call, false, visit, user);
     json_t *names;
     an_code code = list_names(&call->service->settings, &names, AN_ERROR(call));
     for (void *at = json_object_iter(names); at && code == ANNEAL_OK; at = json_object_iter_next(names, at)) {

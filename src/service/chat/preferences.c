@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/record.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 enum { VERSION = 1, LARGEST_FILE = 64 << 10 };
 
@@ -63,6 +63,7 @@ static an_code write_file(an_call *call, const an_preferences *p) {
 }
 
 an_code an_save_preferences(an_call *call, const an_preferences *asked) {
+    if (call->service->fleet) return an_not_on_a_front(call, "change the settings for chat");
     an_preferences wanted = *asked;
     AN_TRY(check_backends(call, &wanted));
     if (wanted.model[0]) {

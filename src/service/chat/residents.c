@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "service/state.h"
+#include "service/fleet/front.h"
 
 static const double LONGEST_SLEEP = 0.05;
 
@@ -34,7 +34,7 @@ static uint64_t count_bytes(an_service *service) {
     for (an_resident *r = service->chat.residents; r; r = r->next) {
         an_model_view *view = &r->place.view;
         if (r->model && (!r->retired || view->users)) measure(r);
-        view->state = r->retired ? "unloading" : r->model ? "loaded" : "loading";
+        strcpy(view->state, r->retired ? "unloading" : r->model ? "loaded" : "loading");
         view->expires_in = view->users ? r->keep_s : fmax(r->idle_since + r->keep_s - an_now(), 0);
         view->is_default = strcmp(view->name, service->chat.preferences.model) == 0;
         total += view->held_bytes;
@@ -47,6 +47,8 @@ static void retire(an_service *service, an_resident *r) {
     r->retired = true;
     if (r->place.view.users) return;
     pthread_mutex_unlock(&service->lock);
+    if (r->model)
+        an_record_event(service->settings.telemetry, "model_unloaded", json_pack("{s:s}", "model", r->place.view.name));
     anneal_model_free(r->model);
     pthread_mutex_lock(&service->lock);
     an_resident **link = &service->chat.residents;
@@ -141,6 +143,8 @@ static an_code load(an_call *call, an_resident *r) {
     pthread_mutex_unlock(&service->lock);
     anneal_model *model;
     code = load_weights(call, &place, &model);
+    if (model)
+        an_record_event(service->settings.telemetry, "model_loaded", json_pack("{s:s}", "model", place.view.name));
     pthread_mutex_lock(&service->lock);
     r->model = model;
     service->usage.loads += model != NULL;
@@ -220,11 +224,14 @@ void an_retire(an_service *service, const char *folder) {
     pthread_mutex_unlock(&service->lock);
 }
 
-void an_each_resident(an_service *service, an_model_visit_fn *visit, void *user) {
+an_code an_each_resident(an_call *call, an_model_visit_fn *visit, void *user) {
+    an_service *service = call->service;
+    if (service->fleet) return an_fleet_each_model(call, true, visit, user);
     pthread_mutex_lock(&service->lock);
     count_bytes(service);
     for (const an_resident *r = service->chat.residents; r; r = r->next) visit(&r->place.view, user);
     pthread_mutex_unlock(&service->lock);
+    return ANNEAL_OK;
 }
 
 void an_look_up_resident(an_service *service, an_place_of_model *place) {
@@ -239,7 +246,7 @@ void an_look_up_resident(an_service *service, an_place_of_model *place) {
         view.is_default = place->view.is_default;
         place->view = view;
     } else if (r) {
-        place->view.state = r->place.view.state;
+        strcpy(place->view.state, r->place.view.state);
     }
     pthread_mutex_unlock(&service->lock);
 }

@@ -204,7 +204,7 @@ static bool begin_value(an_json_state *s, uint8_t byte, an_trail *trail) {
 
 static bool step_literal(an_json_state *s, uint8_t byte, an_trail *trail) {
     const char *text = LITERALS[s->leaf->shape->kind];
-    return byte == text[s->length++] && (text[s->length] || an_json_end_value(s, trail));
+    return byte == (uint8_t)text[s->length++] && (text[s->length] || an_json_end_value(s, trail));
 }
 
 /* ---- Between values ---- */

@@ -65,7 +65,7 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
 
 static an_runnable_info describe(const an_graph *graph) {
     return (an_runnable_info){graph->kernels->name, an_pool_size(graph->pool),
-                              graph->heap.bytes + graph->program->arena.bytes};
+                              graph->heap.bytes + graph->program->arena.bytes, NULL};
 }
 
 const an_runner an_cpu_runner = {supports, compile, an_graph_evaluate, free_state, trim, describe, destroy};

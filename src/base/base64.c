@@ -1,4 +1,4 @@
-#include "server/base64.h"
+#include "base/base64.h"
 
 static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 enum { NO_DIGIT = 0xFF };

@@ -1,0 +1,114 @@
+/* jobs.c: a front's side of a job: into a queue, and its messages back. */
+#include "base/clock.h"
+#include "service/fleet/front.h"
+
+static const double RENEW_EVERY_S = 0.5;
+
+json_t *an_job_head(const an_call *call, const char *op, json_t *fields) {
+    return an_json_put(an_json_put(fields, "op", json_string(op)), "traceparent",
+                       json_string(an_traceparent_of(&call->span.trace).text));
+}
+
+static an_code explain(an_call *call, const char *verdict, const char *wanted) {
+    if (strcmp(verdict, "queued") == 0) return ANNEAL_OK;
+    if (strcmp(verdict, "full") == 0)
+        return an_refuse(call, AN_BUSY, "the fleet's queue is full, with %d pending",
+                         call->service->settings.max_pending);
+    if (strcmp(verdict, "heavy") == 0)
+        return an_refuse(call, AN_BUSY, "the inputs of unfinished submissions take up the memory for them");
+    if (strcmp(verdict, "gone") == 0)
+        return an_refuse(call, AN_UNKNOWN_NAME, "the program is no longer in the fleet's Redis");
+    if (strcmp(verdict, "unheard") == 0 && strncmp(wanted, "the model", strlen("the model")) == 0)
+        return an_in_field(
+            call, an_refuse(call, AN_NO_MODEL, "%s is not found; GET /v1/models lists those of this fleet", wanted),
+            "model");
+    call->failure.reason = AN_ABSENT;
+    return an_fail(AN_ERROR(call), ANNEAL_UNAVAILABLE, "no worker of the fleet offers %s", wanted);
+}
+
+static an_code enqueue(an_fleet_job *job, const an_buffer *order, const an_buffer *input, const char *wanted) {
+    an_call *call = job->call;
+    AN_TRY(an_call_check(call));
+    AN_TRY(order->failed ? an_no_memory(AN_ERROR(call)) : an_new_name(&job->id, AN_ERROR(call)));
+    char key[64];
+    (void)snprintf(key, sizeof key, AN_KEYS "in:%s", job->id.text);
+    an_chunk last;
+    redisReply *reply;
+    AN_TRY(an_redis_stage(call->service->fleet, call, key, input, &last));
+    AN_TRY(an_redis_run(call->service->fleet, call, &reply, "enqueue %s %s %b", job->id.text, order->data, last.bytes,
+                        last.length));
+    an_code code = explain(call, an_reply_text(reply), wanted);
+    freeReplyObject(reply);
+    return code;
+}
+
+an_code an_job_send(an_fleet_job *job, json_t *order, an_buffer *input, const char *wanted) {
+    const an_call *call = job->call;
+    double left_ms = ceil((call->deadline - an_now()) * 1000);
+    order = an_json_put(order, "most", json_integer(call->service->settings.max_pending));
+    if (left_ms < 1e12) order = an_json_put(order, "timeout_ms", json_integer((json_int_t)left_ms));
+    an_buffer text = {0};
+    an_json_write(&text, order);
+    an_code code = enqueue(job, &text, input, wanted);
+    an_buffer_free(&text), an_buffer_free(input);
+    job->open = code == ANNEAL_OK;
+    job->renew_at = an_now() + RENEW_EVERY_S;
+    return code;
+}
+
+static an_code lost(an_fleet_job *job) { return an_refuse(job->call, AN_ABSENT, "the fleet's Redis has lost the job"); }
+
+static an_code renew(an_fleet_job *job) {
+    if (an_now() < job->renew_at) return ANNEAL_OK;
+    job->renew_at = an_now() + RENEW_EVERY_S;
+    redisReply *reply;
+    AN_TRY(an_redis_run(job->call->service->fleet, job->call, &reply, "await %s", job->id.text));
+    bool known = reply->integer != 0;
+    freeReplyObject(reply);
+    return known ? ANNEAL_OK : lost(job);
+}
+
+static an_code collect(an_fleet_job *job) {
+    an_redis *redis = job->call->service->fleet;
+    redisReply *reply;
+    job->ended = true;
+    AN_TRY(an_redis_run(redis, job->call, &reply, "collect %s", job->id.text));
+    job->open = an_reply_at(reply, 1)->integer > 1; /* else the script has forgotten it */
+    an_code code = reply->elements ? an_redis_fetch(redis, job->call, reply, &job->bytes) : lost(job);
+    freeReplyObject(reply);
+    return code;
+}
+
+/* An empty message says that the job has ended. */
+static an_code await_message(an_fleet_job *job) {
+    for (bool came = false; !came;) {
+        redisReply *reply;
+        AN_TRY(an_call_check(job->call));
+        AN_TRY(renew(job));
+        AN_TRY(an_redis_await(job->call->service->fleet, job->call, &reply, "BLPOP " AN_KEYS "events:%s 0.5",
+                              job->id.text));
+        if ((came = reply->elements))
+            an_buffer_add(&job->bytes, an_reply_text(an_reply_at(reply, 1)), an_reply_at(reply, 1)->len);
+        freeReplyObject(reply);
+    }
+    if (job->bytes.failed) return an_no_memory(AN_ERROR(job->call));
+    return job->bytes.length ? ANNEAL_OK : collect(job);
+}
+
+an_code an_job_next(an_fleet_job *job) {
+    json_decref(job->message.head);
+    job->message = (an_packet){0};
+    job->bytes.length = 0;
+    an_code code = await_message(job);
+    /* Redis is down: the job's lease will run out there, and the caller need not wait to find that out again. */
+    if (job->call->failure.is_redis) job->open = false;
+    AN_TRY(code);
+    AN_TRY(an_packet_read(job->bytes.data, job->bytes.length, &job->message, AN_ERROR(job->call)));
+    return an_unpack_failure(job->call, &job->message);
+}
+
+void an_job_end(an_fleet_job *job) {
+    if (job->open) (void)an_redis_run(job->call->service->fleet, &(an_call){0}, NULL, "abandon %s", job->id.text);
+    json_decref(job->message.head);
+    an_buffer_free(&job->bytes);
+}

@@ -1,0 +1,42 @@
+/* redis.h: a Redis or Valkey server, with one Lua script that holds all that must be atomic there.
+ *
+ * Any thread may call these. Whatever goes wrong with the server is AN_ABSENT, and the next call tries it again. */
+#pragma once
+
+#include <hiredis.h>
+
+#include "service/call.h"
+
+/* The 1 is the version of everything that is stored there. The scripts have it too. */
+#define AN_KEYS "anneal:1:"
+
+typedef struct an_redis an_redis;
+
+/* `script` names a .lua file. A server that is down is no failure here; one that refuses the password is. Close `*out`
+ * even after a failure. */
+an_code an_redis_open(const char *url, const char *script, an_telemetry *telemetry, an_redis **out, an_error *error);
+/* Accepts NULL. */
+void an_redis_close(an_redis *redis);
+const char *an_redis_host(const an_redis *redis);
+
+/* Formats are hiredis's, in which %b takes bytes and their length. `out` may be NULL; free it with freeReplyObject. */
+an_code an_redis_do(an_redis *redis, an_call *call, redisReply **out, const char *format, ...);
+/* The first word names a function of the script, and the rest are its arguments. */
+an_code an_redis_run(an_redis *redis, an_call *call, redisReply **out, const char *format, ...);
+/* For a command that blocks for up to a second. It fails as soon as the call should stop. */
+an_code an_redis_await(an_redis *redis, an_call *call, redisReply **out, const char *format, ...);
+an_code an_redis_await_words(an_redis *redis, an_call *call, redisReply **out, const char **words, size_t count);
+
+/* A part that is missing reads as nil: no elements, 0 and "". */
+const redisReply *an_reply_at(const redisReply *reply, size_t index);
+static inline const char *an_reply_text(const redisReply *reply) { return reply->str ? reply->str : ""; }
+
+/* A large value would stall the server's other clients, so a value is a list of chunks. All but the last are sent
+ * ahead, and expire unless the script is then given the last. */
+typedef struct {
+    const char *bytes;
+    size_t length;
+} an_chunk;
+an_code an_redis_stage(an_redis *redis, an_call *call, const char *key, const an_buffer *value, an_chunk *last);
+/* Reads a whole value, from a script's {key, number of chunks, first chunk}. AN_UNKNOWN_NAME if it is gone. */
+an_code an_redis_fetch(an_redis *redis, an_call *call, const redisReply *start, an_buffer *out);

@@ -1,0 +1,8 @@
+/* session.h: one connection to a worker. */
+#pragma once
+
+#include "backend/remote/link.h"
+#include "service/service.h"
+
+/* Greets the client, and answers it until the link closes. All that it leased is then freed. */
+void an_serve_link(an_service *service, an_link *link, size_t longest_frame);

@@ -1,0 +1,147 @@
+/* inside.h: between the queue and its sinks. Only the queue's thread touches a sink. */
+#pragma once
+
+#include <curl/curl.h>
+#include <stdatomic.h>
+
+#include "telemetry/telemetry.h"
+
+typedef enum { AN_SPAN, AN_EVENT, AN_METRICS } an_record_kind;
+
+typedef struct {
+    an_record_kind kind;
+    an_span_record span; /* of the other kinds: `ended_ns` is the time, `route` the name, and `content` the fields */
+} an_entry_record;
+
+/* ---- records.c ---- */
+
+/* A span's attributes, by OpenTelemetry's names. */
+json_t *an_span_attributes(const an_span_record *span);
+void an_add_json_line(an_buffer *out, const an_entry_record *record);
+/* Nothing for metrics. */
+void an_add_log_line(an_buffer *out, const an_entry_record *record);
+
+/* ---- protobuf.c ---- */
+
+/* Adds one to the `spans` of a ScopeSpans. */
+void an_add_otlp_span(an_buffer *spans, const an_span_record *span);
+/* An ExportTraceServiceRequest. `resource` is an object of attributes. */
+void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *resource);
+
+/* ---- prometheus.c ---- */
+
+enum { AN_BUCKETS = 14, AN_MOST_SERIES = 512 };
+
+typedef struct {
+    uint64_t buckets[AN_BUCKETS], count;
+    double sum;
+} an_histogram;
+
+typedef struct {
+    struct {
+        const char *method, *route;
+        unsigned status;
+        uint64_t count;
+    } requests[AN_MOST_SERIES];
+    size_t series;
+    uint64_t request_count, failure_count;
+    an_histogram request, evaluation, first_token, token;
+} an_tallies;
+
+void an_tally(an_tallies *tallies, const an_span_record *span);
+void an_write_tallies(const an_tallies *tallies, an_buffer *out);
+void an_write_metrics(const an_metric *metrics, an_buffer *out);
+
+/* ---- local.c ---- */
+
+typedef struct {
+    char *path;
+    uint64_t file_bytes;
+    an_error failure; /* the last */
+} an_local_sink;
+
+/* Whole lines. False if they could not be written. */
+bool an_local_write(an_local_sink *sink, const an_buffer *lines);
+
+/* ---- post.c ---- */
+
+/* An address that may be down, and when to try it again. */
+typedef struct {
+    char *url;
+    struct curl_slist *headers;
+    double timeout_s, not_before, backoff_s;
+    bool retryable; /* the last failure may pass */
+    an_error failure;
+} an_destination;
+
+typedef struct {
+    CURLM *multi;
+    _Atomic double hurry_until; /* when a flush must be over, or 0 */
+} an_poster;
+
+bool an_add_post_header(an_destination *to, const char *name, const char *value);
+/* To `to->url` and `path`. True for a 2xx. While a flush waits, it takes at most half of the time that is left. */
+bool an_post(an_poster *poster, an_destination *to, const char *path, const an_buffer *body, an_buffer *reply);
+/* Counts a failure that the reply's text showed. */
+void an_post_failed(an_destination *to, const char *why);
+void an_destination_free(an_destination *to);
+/* NULL if it is unset or empty. */
+const char *an_variable(const char *name);
+
+/* ---- otlp.c ---- */
+
+typedef struct {
+    an_destination to; /* its url is NULL if the sink is off */
+    json_t *resource;
+    an_buffer spans;
+    size_t count;
+} an_otlp_sink;
+
+an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_error *error);
+/* Sends the spans that it holds, and forgets them if that worked. */
+bool an_otlp_send(an_poster *poster, an_otlp_sink *sink);
+void an_otlp_forget(an_otlp_sink *sink);
+void an_otlp_close(an_otlp_sink *sink);
+
+/* ---- wandb.c ---- */
+
+typedef struct {
+    bool asked;
+    const char *why_off; /* or NULL */
+    an_destination api;
+    an_otlp_sink weave;
+    char project[256], entity[256], run[33];
+    const char *role;
+    bool started;
+    uint64_t began_ns;
+    json_int_t offset; /* lines of the history that the service has */
+    json_t *history, *summary;
+    an_buffer run_lines, span_lines; /* what has not been sent, as the local sink would have it */
+} an_wandb_sink;
+
+an_code an_wandb_open(an_wandb_sink *sink, const an_telemetry_settings *settings, an_error *error);
+void an_wandb_add(an_wandb_sink *sink, const an_entry_record *record);
+/* Empties the sink. What it could not send is added to `unsent`, and then it gives the reason; otherwise NULL. */
+const char *an_wandb_send(an_poster *poster, an_wandb_sink *sink, bool finish, an_buffer *unsent);
+void an_wandb_close(an_wandb_sink *sink);
+
+/* ---- sinks.c ---- */
+
+typedef struct {
+    an_telemetry_settings settings;
+    an_local_sink local;
+    an_otlp_sink otlp;
+    an_wandb_sink wandb;
+    an_poster poster;
+    an_buffer log, lines;
+    double next_otlp, next_wandb;
+    bool said_local, said_otlp, said_wandb; /* that it is failing */
+    atomic_uint_fast64_t dropped;
+} an_sinks;
+
+an_code an_sinks_open(an_sinks *sinks, const an_telemetry_settings *settings, an_error *error);
+bool an_sinks_want(const an_sinks *sinks, an_record_kind kind);
+void an_sinks_add(an_sinks *sinks, const an_entry_record *record);
+typedef enum { AN_WHEN_DUE, AN_FLUSH, AN_FINISH, AN_LAST } an_urgency;
+void an_sinks_send(an_sinks *sinks, an_urgency urgency);
+void an_sinks_close(an_sinks *sinks);
