@@ -8,6 +8,7 @@
 #   make mlx                        the MLX plug-in, which plain make also builds on Apple silicon
 #   make static                     build/libanneal-static.a, with jansson and utf8proc inside
 #   make build/tests/anneal-double  the command line on a test double of the Neural Engine
+#   make fuzz [FUZZ_SECONDS=] [TARGETS=]     libFuzzer on every parser, for ten minutes each
 #   make lint                       the linters alone
 #   make bench [ROWS=] [MODELS=] [THREADS=] [IK_LLAMA=DIR]     anneal beside its peers (docs/performance.md)
 #   make install [PREFIX=] [DESTDIR=]
@@ -23,7 +24,7 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all mlx static build/tests/anneal-double run fleet test test-full lint bench install clean
+.PHONY: all mlx static build/tests/anneal-double run fleet test test-full fuzz lint bench install clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +53,9 @@ test:
 
 test-full:
 	@ANNEAL_TEST_FULL=1 scripts/test.sh $(STAGES)
+
+fuzz:
+	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),600) $(TARGETS)
 
 lint:
 	@scripts/test.sh lint

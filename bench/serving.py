@@ -37,7 +37,7 @@ PRODUCT = program("""tensor<fp32, [1, 4]> row = reshape(x = x, shape = tensor<in
 class Server:
     url: str
 
-    def ask(self, path: str, body: dict[str, str] | None = None) -> Any:
+    def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
         connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
         connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
         with connection.getresponse() as reply:
@@ -68,14 +68,21 @@ class Server:
 
 
 @contextmanager
-def started(bench: Bench) -> Iterator[Server]:
-    command = [str(ANNEAL), "serve", "--port=0", "--json", "--backend=cpu", f"--threads={bench.anneal.threads}"]
+def daemon(*arguments: str) -> Iterator[Any]:
+    """What it prints once it is ready."""
+    command = [str(ANNEAL), *arguments, "--json", "--backend=cpu"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         assert child.stdout
         try:
-            yield Server(json.loads(child.stdout.readline())["url"])
+            yield json.loads(child.stdout.readline())
         finally:
             child.terminate()
+
+
+@contextmanager
+def started(bench: Bench, *options: str) -> Iterator[Server]:
+    with daemon("serve", "--port=0", f"--threads={bench.anneal.threads}", *options) as ready:
+        yield Server(ready["url"])
 
 
 def speed(bench: Bench, server: Server) -> Row:

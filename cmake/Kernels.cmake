@@ -1,15 +1,11 @@
 # The kernels and their test need nothing but libm, so they also build for other processors and through SIMDe.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/*.c)
-add_library(anneal_kernels OBJECT ${kernel_sources})
-
-# Instrumenting the AVX-512 sets takes minutes, for nothing where they cannot run.
-if(ANNEAL_SANITIZE AND EXISTS /proc/cpuinfo)
-  file(STRINGS /proc/cpuinfo has_avx512 REGEX "avx512f" LIMIT_COUNT 1)
-  if(NOT has_avx512)
-    list(FILTER kernel_sources INCLUDE REGEX "/avx512[^/]*$")
-    set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-Og")
-  endif()
+if(NOT ANNEAL_AVX512)
+  list(FILTER kernel_sources EXCLUDE REGEX "/avx512[^/]*$")
+  set_source_files_properties(src/kernels/kernels.c tests/kernels/test_kernels.c
+    PROPERTIES COMPILE_DEFINITIONS AN_NO_AVX512)
 endif()
+add_library(anneal_kernels OBJECT ${kernel_sources})
 
 file(GLOB kernel_test_sources CONFIGURE_DEPENDS tests/kernels/*.c)
 add_executable(kernels_test_kernels ${kernel_test_sources} $<TARGET_OBJECTS:anneal_kernels>)

@@ -10,6 +10,7 @@ program() { command -v "$1"; }
 library() { pkg-config --exists "$1"; }
 header() { echo "#include <$1>" | "${CC:-cc}" -E -; }
 compiles() { echo "#include <stdio.h>" | "$1" -x c -E -; }
+sanitizes() { echo "int main(void) { return 0; }" | clang -fsanitize=address -x c -o /dev/null -; }
 python() { python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))'; }
 
 # need DEBIAN_PACKAGES HOMEBREW_FORMULA CHECK...; a formula of "-" means that macOS has it or does without.
@@ -48,7 +49,7 @@ check_group() {
         need graphviz graphviz program dot
         need curl - program curl
         need jq jq program jq
-        need clang - program clang
+        need "clang libclang-rt-dev" - sanitizes
         check_group redis
         need "chromium chromium-driver fonts-wqy-microhei" - program chromedriver
         ;;

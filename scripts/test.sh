@@ -15,8 +15,7 @@ logs=build/logs
 # Homebrew keeps clang-tidy off the path.
 if [ "$(uname)" = Darwin ]; then PATH=$PATH:$(brew --prefix 2>/dev/null)/opt/llvm/bin; fi
 # A sanitizer's report must not pass for the program's own exit status of 1.
-# The check for use after return is off because gcc 12 misaligns AVX-512 variables on its separate stack.
-export ASAN_OPTIONS=exitcode=86:allocator_may_return_null=1:detect_stack_use_after_return=0
+export ASAN_OPTIONS=exitcode=86:allocator_may_return_null=1
 export UBSAN_OPTIONS=exitcode=86:print_stacktrace=1
 export TSAN_OPTIONS=exitcode=86:allocator_may_return_null=1:halt_on_error=1
 
@@ -53,9 +52,18 @@ stage_python() {
 
 stage_lint() { scripts/lint.sh; }
 stage_macos() { scripts/compile-macos.sh; }
-stage_release() { compile build all && await_python && scripts/build-mlx.sh 2>&1 && suites build ""; }
-stage_asan() { compile build/asan all -DANNEAL_SANITIZE=address,undefined && suites build/asan "not heavy"; }
-stage_tsan() { compile build/tsan all -DANNEAL_SANITIZE=thread && suites build/tsan threads -E '^kernels_'; }
+
+stage_release() {
+    local marks=
+    # The tests that the asan stage runs would only run again.
+    if chosen asan && [ -z "${ANNEAL_TEST_FULL:-}" ]; then marks=heavy; fi
+    compile build all && await_python && scripts/build-mlx.sh 2>&1 && suites build "$marks"
+}
+
+# Instrumenting the AVX-512 kernels takes minutes, and they are the same source as the others.
+sanitized() { compile "$1" all -DCMAKE_C_COMPILER=clang -DANNEAL_SANITIZE="$2" -DANNEAL_AVX512="${ANNEAL_TEST_FULL:-OFF}"; }
+stage_asan() { sanitized build/asan address,undefined && suites build/asan "not heavy"; }
+stage_tsan() { sanitized build/tsan thread && suites build/tsan threads -R '_(pool|cpu|program)$'; }
 
 stage_aarch64() {
     compile build/aarch64 all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux \

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.cache import ROOT, cached
-from support.double import Double
+from support.double import FULL, Double
 from support.folders import tiny_folder
 
 
@@ -21,6 +21,15 @@ def from_hub(name: str) -> Path:
     if not all(isinstance(path, str) for path in paths):
         paths = [hf_hub_download(name, file) for file in files]
     return Path(paths[0]).parent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items) -> None:
+    for item in items:
+        if "mlx" in item.fixturenames:  # only the release build has the plug-in
+            item.add_marker(pytest.mark.heavy)
+        if item.get_closest_marker("slow") and not FULL:
+            item.add_marker(pytest.mark.skip(reason="it is left to make test-full"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,13 +4,15 @@
 enum { VNNI = AN_CPU_AVX512 | AN_CPU_VNNI };
 
 static const an_kernels SETS[] = {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(AN_NO_AVX512)
     {"avx512-bf16", VNNI | AN_CPU_BF16, AN_CPU_FAST_BF16, &an_floats_avx512, &an_pairs_avx512_bf16,
      &an_integer_avx512_vnni, &an_row_avx512, &an_pack_avx512, &an_tensor_avx512},
     {"avx512-vnni", VNNI, 0, &an_floats_avx512, &an_floats_avx512, &an_integer_avx512_vnni, &an_row_avx512,
      &an_pack_avx512, &an_tensor_avx512},
     {"avx512", AN_CPU_AVX512, 0, &an_floats_avx512, &an_floats_avx512, &an_integer_avx2, &an_row_avx512,
      &an_pack_avx512, &an_tensor_avx512},
+#endif
+#if defined(__x86_64__)
     {"avx2", AN_CPU_AVX2, 0, &an_floats_avx2, &an_floats_avx2, &an_integer_avx2, &an_row_avx2, &an_pack_avx2,
      &an_tensor_avx2},
 #elif defined(__aarch64__)

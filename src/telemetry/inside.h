@@ -13,10 +13,26 @@ typedef struct {
     an_span_record span; /* of the other kinds: `ended_ns` is the time, `route` the name, and `content` the fields */
 } an_entry_record;
 
+/* Keeps a batch's room, since fresh pages cost more than writing the records does. */
+static inline void an_empty_batch(an_buffer *buffer) {
+    if (buffer->failed || buffer->capacity > 4 << 20) an_buffer_free(buffer);
+    buffer->length = 0;
+}
+
 /* ---- records.c ---- */
 
-/* A span's attributes, by OpenTelemetry's names. */
-json_t *an_span_attributes(const an_span_record *span);
+/* There are some for every request, so they are written without building a tree of values. */
+typedef struct {
+    const char *name;
+    enum { AN_TEXT_VALUE, AN_TEXT_LIST_VALUE, AN_WHOLE_VALUE, AN_REAL_VALUE } kind; /* a list has one text */
+    const char *text;
+    size_t length;
+    double number;
+} an_span_attribute;
+
+enum { AN_MOST_ATTRIBUTES = 20 };
+/* By OpenTelemetry's names. Gives their number. */
+size_t an_span_attributes(const an_span_record *span, an_span_attribute out[AN_MOST_ATTRIBUTES]);
 void an_add_json_line(an_buffer *out, const an_entry_record *record);
 /* Nothing for metrics. */
 void an_add_log_line(an_buffer *out, const an_entry_record *record);
@@ -93,7 +109,7 @@ const char *an_variable(const char *name);
 typedef struct {
     an_destination to; /* its url is NULL if the sink is off */
     json_t *resource;
-    an_buffer spans;
+    an_buffer spans, body;
     size_t count;
 } an_otlp_sink;
 

@@ -61,21 +61,20 @@ an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, 
 }
 
 bool an_otlp_send(an_poster *poster, an_otlp_sink *sink) {
-    an_buffer body = {0};
-    an_wrap_otlp_spans(&body, &sink->spans, sink->resource);
-    bool sent = an_post(poster, &sink->to, "", &body, NULL);
-    an_buffer_free(&body);
+    an_wrap_otlp_spans(&sink->body, &sink->spans, sink->resource);
+    bool sent = an_post(poster, &sink->to, "", &sink->body, NULL);
+    an_empty_batch(&sink->body);
     if (sent) an_otlp_forget(sink);
     return sent;
 }
 
 void an_otlp_forget(an_otlp_sink *sink) {
-    an_buffer_free(&sink->spans);
+    an_empty_batch(&sink->spans);
     sink->count = 0;
 }
 
 void an_otlp_close(an_otlp_sink *sink) {
-    an_otlp_forget(sink);
+    an_buffer_free(&sink->spans), an_buffer_free(&sink->body);
     an_destination_free(&sink->to);
     json_decref(sink->resource);
 }

@@ -1,6 +1,4 @@
 /* protobuf.c: spans in OTLP's binary form. The numbers are those of opentelemetry-proto's trace.proto. */
-#include <stdlib.h>
-
 #include "telemetry/inside.h"
 
 enum { VARINT = 0, FIXED64 = 1, SIZED = 2, SPAN_KIND_SERVER = 2, STATUS_ERROR = 2 };
@@ -27,64 +25,79 @@ static void add_bytes(an_buffer *out, unsigned field, const void *bytes, size_t 
     an_buffer_add(out, bytes, length);
 }
 
-/* Frees the message. */
-static void add_message(an_buffer *out, unsigned field, an_buffer *message) {
-    add_bytes(out, field, message->data, message->length);
-    out->failed |= message->failed;
-    an_buffer_free(message);
+/* A message's length comes before it, so one byte is kept for that, and more are made if it needs them. */
+static size_t open_message(an_buffer *out, unsigned field) {
+    an_buffer_add(out, (uint8_t[]){(uint8_t)(field << 3 | SIZED), 0}, 2);
+    return out->length;
 }
 
-static void add_value(an_buffer *out, unsigned field, const json_t *value) {
-    an_buffer any = {0}, items = {0};
-    if (json_is_string(value)) add_bytes(&any, 1, json_string_value(value), json_string_length(value));
-    if (json_is_integer(value)) add_number(&any, 3, (uint64_t)json_integer_value(value));
-    if (json_is_real(value)) add_fixed(&any, 4, &(double){json_real_value(value)});
-    for (size_t i = 0; i < json_array_size(value); i++) add_value(&items, 1, json_array_get(value, i));
-    if (json_is_array(value)) add_message(&any, 5, &items);
-    add_message(out, field, &any);
+static void close_message(an_buffer *out, size_t start) {
+    size_t length = out->length - start, more = 0;
+    while (length >> 7 * (more + 1)) more++;
+    if (more) an_buffer_add(out, (char[8]){0}, more);
+    if (out->failed) return;
+    if (more) memmove(out->data + start + more, out->data + start, length);
+    for (size_t i = 0; i <= more; i++)
+        out->data[start - 1 + i] = (char)((length >> 7 * i & 0x7F) | (i < more ? 0x80 : 0));
 }
 
-static void add_attributes(an_buffer *out, unsigned field, json_t *attributes) {
-    for (void *at = json_object_iter(attributes); at; at = json_object_iter_next(attributes, at)) {
-        an_buffer pair = {0};
-        add_bytes(&pair, 1, json_object_iter_key(at), strlen(json_object_iter_key(at)));
-        add_value(&pair, 2, json_object_iter_value(at));
-        add_message(out, field, &pair);
+static void add_value(an_buffer *out, unsigned field, const an_span_attribute *a) {
+    size_t value = open_message(out, field);
+    if (a->kind == AN_TEXT_VALUE) add_bytes(out, 1, a->text, a->length);
+    if (a->kind == AN_WHOLE_VALUE) add_number(out, 3, (uint64_t)a->number);
+    if (a->kind == AN_REAL_VALUE) add_fixed(out, 4, &a->number);
+    if (a->kind == AN_TEXT_LIST_VALUE) {
+        size_t list = open_message(out, 5);
+        add_value(out, 1, &(an_span_attribute){.text = a->text, .length = a->length});
+        close_message(out, list);
     }
+    close_message(out, value);
 }
+
+static void add_attribute(an_buffer *out, unsigned field, const an_span_attribute *a) {
+    size_t pair = open_message(out, field);
+    add_bytes(out, 1, a->name, strlen(a->name));
+    add_value(out, 2, a);
+    close_message(out, pair);
+}
+
+static int digit(char hex) { return hex <= '9' ? hex - '0' : hex - 'a' + 10; }
 
 static void add_id(an_buffer *out, unsigned field, const char *hex) {
     uint8_t bytes[16];
     size_t count = 0;
-    for (; *hex; hex += 2) bytes[count++] = (uint8_t)strtol((char[]){hex[0], hex[1], 0}, NULL, 16);
+    for (; *hex; hex += 2) bytes[count++] = (uint8_t)(digit(hex[0]) << 4 | digit(hex[1]));
     if (count) add_bytes(out, field, bytes, count);
 }
 
-void an_add_otlp_span(an_buffer *spans, const an_span_record *s) {
-    an_buffer span = {0}, name = {0}, status = {0};
-    add_id(&span, 1, s->trace.trace), add_id(&span, 2, s->trace.span), add_id(&span, 4, s->trace.parent);
-    an_buffer_printf(&name, "%s %s", s->method, s->route);
-    add_message(&span, 5, &name);
-    add_number(&span, 6, SPAN_KIND_SERVER);
-    add_fixed(&span, 7, &s->began_ns), add_fixed(&span, 8, &s->ended_ns);
-    json_t *attributes = an_span_attributes(s);
-    add_attributes(&span, 9, attributes);
-    json_decref(attributes);
-    if (s->status >= 500) { /* a 4xx is the caller's fault, and no error of a server's span */
-        add_number(&status, 3, STATUS_ERROR);
-        add_message(&span, 15, &status);
-    }
-    add_message(spans, 2, &span);
+void an_add_otlp_span(an_buffer *out, const an_span_record *s) {
+    size_t span = open_message(out, 2);
+    add_id(out, 1, s->trace.trace), add_id(out, 2, s->trace.span), add_id(out, 4, s->trace.parent);
+    size_t name = open_message(out, 5);
+    an_buffer_add_text(out, s->method), an_buffer_add(out, " ", 1), an_buffer_add_text(out, s->route);
+    close_message(out, name);
+    add_number(out, 6, SPAN_KIND_SERVER);
+    add_fixed(out, 7, &s->began_ns), add_fixed(out, 8, &s->ended_ns);
+    an_span_attribute attributes[AN_MOST_ATTRIBUTES];
+    for (size_t i = 0, count = an_span_attributes(s, attributes); i < count; i++) add_attribute(out, 9, &attributes[i]);
+    /* A 4xx is the caller's fault, and no error of a server's span. */
+    if (s->failure && s->status / 100 != 4) add_bytes(out, 15, (uint8_t[]){3 << 3 | VARINT, STATUS_ERROR}, 2);
+    close_message(out, span);
 }
 
 void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *attributes) {
-    an_buffer scope = {0}, scope_spans = {0}, resource = {0}, resource_spans = {0};
-    add_bytes(&scope, 1, "anneal", strlen("anneal"));
-    add_message(&scope_spans, 1, &scope);
-    an_buffer_add(&scope_spans, spans->data, spans->length);
-    scope_spans.failed |= spans->failed;
-    add_attributes(&resource, 1, attributes);
-    add_message(&resource_spans, 1, &resource);
-    add_message(&resource_spans, 2, &scope_spans);
-    add_message(out, 1, &resource_spans);
+    size_t resource_spans = open_message(out, 1), resource = open_message(out, 1);
+    for (void *at = json_object_iter(attributes); at; at = json_object_iter_next(attributes, at)) {
+        const json_t *value = json_object_iter_value(at);
+        add_attribute(out, 1,
+                      &(an_span_attribute){json_object_iter_key(at), .text = json_string_value(value),
+                                           .length = json_string_length(value)});
+    }
+    close_message(out, resource);
+    size_t scope_spans = open_message(out, 2), scope = open_message(out, 1);
+    add_bytes(out, 1, "anneal", strlen("anneal"));
+    close_message(out, scope);
+    an_buffer_add(out, spans->data, spans->length);
+    out->failed |= spans->failed;
+    close_message(out, scope_spans), close_message(out, resource_spans);
 }

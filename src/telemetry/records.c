@@ -1,45 +1,103 @@
 /* records.c: a record as attributes, as a line of JSON and as a line of the log. */
 #include <time.h>
 
+#include "base/utf8.h"
 #include "telemetry/inside.h"
 
-static json_t *add_text(json_t *all, const char *name, const char *text) {
-    json_t *value = text && *text ? json_string(text) : NULL;
-    return value ? an_json_put(all, name, value) : all;
+/* ---- Attributes ---- */
+
+typedef an_span_attribute attribute;
+
+static void note_text(attribute **at, const char *name, const char *text) {
+    if (text && *text) *(*at)++ = (attribute){name, AN_TEXT_VALUE, text, .length = strlen(text)};
 }
 
-static json_t *add_chat(json_t *all, const an_span_record *s) {
-    json_t *more =
-        json_pack("{s:s, s:s, s:[s], s:i, s:i, s:i, s:f, s:O*, s:O*}", "gen_ai.operation.name", "chat",
-                  "gen_ai.provider.name", "anneal", "gen_ai.response.finish_reasons", s->finish,
-                  "gen_ai.usage.input_tokens", s->prompt_tokens, "gen_ai.usage.output_tokens", s->completion_tokens,
-                  "anneal.cached_tokens", s->cached_tokens, "anneal.first_token_s", s->first_token_s, "input.value",
-                  json_object_get(s->content, "input"), "output.value", json_object_get(s->content, "output"));
-    (void)json_object_update_new(all, more);
-    return all;
+static void note_string(attribute **at, const char *name, const json_t *string) {
+    if (string)
+        *(*at)++ = (attribute){name, AN_TEXT_VALUE, json_string_value(string), .length = json_string_length(string)};
 }
 
-json_t *an_span_attributes(const an_span_record *s) {
-    bool is_http = s->route[0] == '/';
-    json_t *all = is_http ? json_pack("{s:s, s:s, s:i}", "http.request.method", s->method, "http.route", s->route,
-                                      "http.response.status_code", (int)s->status)
-                          : json_object();
-    all = add_text(add_text(add_text(all, "error.type", s->failure), "anneal.backend", s->backend),
-                   "gen_ai.request.model", s->model);
-    if (s->evaluation_s > 0) all = an_json_put(all, "anneal.evaluation_s", json_real(s->evaluation_s));
-    return s->finish ? add_chat(all, s) : all;
+static void note_whole(attribute **at, const char *name, double number) {
+    *(*at)++ = (attribute){name, AN_WHOLE_VALUE, .number = number};
 }
 
-/* By hand, as there is one for each request. Its own strings need no escapes. */
+static void note_seconds(attribute **at, const char *name, double number) {
+    if (number > 0) *(*at)++ = (attribute){name, AN_REAL_VALUE, .number = number};
+}
+
+static void note_chat(attribute **at, const an_span_record *s) {
+    note_text(at, "gen_ai.operation.name", "chat");
+    note_text(at, "gen_ai.provider.name", "anneal");
+    *(*at)++ =
+        (attribute){"gen_ai.response.finish_reasons", AN_TEXT_LIST_VALUE, s->finish, .length = strlen(s->finish)};
+    note_whole(at, "gen_ai.usage.input_tokens", s->prompt_tokens);
+    note_whole(at, "gen_ai.usage.output_tokens", s->completion_tokens);
+    note_whole(at, "anneal.cached_tokens", s->cached_tokens);
+    note_seconds(at, "anneal.first_token_s", s->first_token_s);
+    note_string(at, "input.value", json_object_get(s->content, "input"));
+    note_string(at, "output.value", json_object_get(s->content, "output"));
+}
+
+size_t an_span_attributes(const an_span_record *s, an_span_attribute out[AN_MOST_ATTRIBUTES]) {
+    attribute *at = out;
+    if (s->status) {
+        note_text(&at, "http.request.method", s->method);
+        note_text(&at, "http.route", s->route);
+        note_whole(&at, "http.response.status_code", s->status);
+    }
+    note_text(&at, "error.type", s->failure);
+    note_text(&at, "anneal.backend", s->backend);
+    if (an_is_utf8(s->model, strlen(s->model)))
+        note_text(&at, "gen_ai.request.model", s->model); /* it may have been cut */
+    note_seconds(&at, "anneal.evaluation_s", s->evaluation_s);
+    if (s->finish) note_chat(&at, s);
+    return (size_t)(at - out);
+}
+
+/* ---- Lines. printf would take most of their time. ---- */
+
+#define add_literal(out, text) an_buffer_add(out, text, sizeof(text) - 1)
+
+static void add_decimal(an_buffer *out, uint64_t number, int decimals) {
+    char text[24], *at = text + sizeof text;
+    for (int i = 0; number || i <= decimals; i++, number /= 10) {
+        if (decimals && i == decimals) *--at = '.';
+        *--at = (char)('0' + number % 10);
+    }
+    an_buffer_add(out, at, (size_t)(text + sizeof text - at));
+}
+
+static void add_string(an_buffer *out, const char *text, size_t length) {
+    size_t plain = 0;
+    while (plain < length && text[plain] >= ' ' && text[plain] != '"' && text[plain] != '\\') plain++;
+    if (plain < length) return an_json_write(out, json_stringn(text, length));
+    add_literal(out, "\""), an_buffer_add(out, text, length), add_literal(out, "\"");
+}
+
+static void add_attribute(an_buffer *out, const attribute *a) {
+    add_literal(out, "\""), an_buffer_add_text(out, a->name), add_literal(out, "\":");
+    if (a->kind == AN_WHOLE_VALUE) return add_decimal(out, (uint64_t)a->number, 0);
+    if (a->kind == AN_REAL_VALUE) return add_decimal(out, (uint64_t)(a->number * 1e9), 9);
+    if (a->kind == AN_TEXT_LIST_VALUE) add_literal(out, "[");
+    add_string(out, a->text, a->length);
+    if (a->kind == AN_TEXT_LIST_VALUE) add_literal(out, "]");
+}
+
 static void add_span_line(an_buffer *out, const an_span_record *s) {
-    an_buffer_printf(
-        out,
-        "{\"version\":1,\"kind\":\"span\",\"time_ns\":%llu,\"name\":\"%s %s\",\"trace_id\":\"%s\",\"span_id\":\"%s\","
-        "\"parent_id\":\"%s\",\"duration_ns\":%llu,\"fields\":",
-        (unsigned long long)s->began_ns, s->method, s->route, s->trace.trace, s->trace.span, s->trace.parent,
-        (unsigned long long)(s->ended_ns - s->began_ns));
-    an_json_write(out, an_span_attributes(s));
-    an_buffer_add_text(out, "}\n");
+    add_literal(out, "{\"version\":1,\"kind\":\"span\",\"time_ns\":"), add_decimal(out, s->began_ns, 0);
+    add_literal(out, ",\"name\":\""), an_buffer_add_text(out, s->method), add_literal(out, " "),
+        an_buffer_add_text(out, s->route);
+    add_literal(out, "\",\"trace_id\":\""), an_buffer_add_text(out, s->trace.trace);
+    add_literal(out, "\",\"span_id\":\""), an_buffer_add_text(out, s->trace.span);
+    add_literal(out, "\",\"parent_id\":\""), an_buffer_add_text(out, s->trace.parent);
+    add_literal(out, "\",\"duration_ns\":"), add_decimal(out, s->ended_ns - s->began_ns, 0);
+    add_literal(out, ",\"fields\":{");
+    attribute attributes[AN_MOST_ATTRIBUTES];
+    for (size_t i = 0, count = an_span_attributes(s, attributes); i < count; i++) {
+        if (i) add_literal(out, ",");
+        add_attribute(out, &attributes[i]);
+    }
+    add_literal(out, "}}\n");
 }
 
 void an_add_json_line(an_buffer *out, const an_entry_record *record) {
@@ -79,11 +137,12 @@ void an_add_log_line(an_buffer *out, const an_entry_record *record) {
         for (void *at = json_object_iter(s->content); at; at = json_object_iter_next(s->content, at))
             add_value(out, json_object_iter_key(at), json_incref(json_object_iter_value(at)));
     } else {
-        char line[256];
-        unsigned long microseconds = (s->ended_ns - s->began_ns) / 1000;
-        (void)snprintf(line, sizeof line, " id=%s trace=%s %s %s %.0u%s%lu.%03lums", s->trace.span, s->trace.trace,
-                       s->method, s->route, s->status, s->status ? " " : "", microseconds / 1000, microseconds % 1000);
-        an_buffer_add_text(out, line);
+        add_literal(out, " id="), an_buffer_add_text(out, s->trace.span);
+        add_literal(out, " trace="), an_buffer_add_text(out, s->trace.trace);
+        add_literal(out, " "), an_buffer_add_text(out, s->method), add_literal(out, " "),
+            an_buffer_add_text(out, s->route);
+        if (s->status) add_literal(out, " "), add_decimal(out, s->status, 0);
+        add_literal(out, " "), add_decimal(out, (s->ended_ns - s->began_ns) / 1000, 3), add_literal(out, "ms");
         if (s->failure) an_buffer_printf(out, " error=%s", s->failure);
         if (s->model[0]) add_value(out, "model", json_string(s->model));
         if (s->finish)

@@ -54,20 +54,15 @@ static void report(an_sinks *s, bool *said, const char *what, const char *why) {
     *said = why != NULL;
 }
 
-static void clear(an_buffer *buffer) {
-    if (buffer->failed || buffer->capacity > BATCH_BYTES) an_buffer_free(buffer);
-    buffer->length = 0;
-}
-
 /* Not through stdio, whose lock a blocked write would keep from the rest of the program. */
 static void write_locally(an_sinks *s) {
     bool written = !s->lines.length || an_local_write(&s->local, &s->lines);
     for (size_t i = 0; !written && i < s->lines.length; i++) atomic_fetch_add(&s->dropped, s->lines.data[i] == '\n');
     if (s->lines.length) report(s, &s->said_local, "records are being lost", written ? NULL : s->local.failure.message);
-    clear(&s->lines);
+    an_empty_batch(&s->lines);
     for (ssize_t done = 0, put = 0; put >= 0 && (size_t)done < s->log.length; done += put)
         put = write(STDERR_FILENO, s->log.data + done, s->log.length - (size_t)done);
-    clear(&s->log);
+    an_empty_batch(&s->log);
 }
 
 static void send_otlp(an_sinks *s, an_urgency urgency) {

@@ -1,6 +1,5 @@
 #include "telemetry/trace.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
@@ -48,8 +47,9 @@ an_trace an_trace_begin(const char *traceparent) {
 }
 
 an_traceparent an_traceparent_of(const an_trace *trace) {
-    an_traceparent out = {""};
-    if (trace->trace[0])
-        (void)snprintf(out.text, sizeof out.text, "00-%s-%s-0%d", trace->trace, trace->span, trace->sampled);
+    if (!trace->trace[0]) return (an_traceparent){""};
+    an_traceparent out = {"00-TTTTTTTTTTTTTTTTTTTTTTTTTTTTTTTT-SSSSSSSSSSSSSSSS-00"};
+    memcpy(out.text + 3, trace->trace, 32), memcpy(out.text + 36, trace->span, 16);
+    out.text[54] = trace->sampled ? '1' : '0';
     return out;
 }

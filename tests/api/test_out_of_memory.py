@@ -12,7 +12,7 @@ from support.reciters import reciter
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the linker's --wrap")
 
 
-@pytest.mark.parametrize("task", ["load", "validate", "generate", "constrain"])
+@pytest.mark.parametrize("task", ["load", "validate", "generate", pytest.param("constrain", marks=pytest.mark.heavy)])
 def test_a_failed_allocation_is_reported_and_leaves_nothing(build, tiny, task):
     folder = reciter(calls=False) if task == "constrain" else tiny
     done = subprocess.run([build / "tests/api/drive_fail", folder, task], capture_output=True, text=True)

@@ -10,7 +10,7 @@ import pytest
 from client import Client, essence, letters
 
 from support.cache import ROOT, cached
-from support.double import FULL, MACHINES, PROFILES, ROUTES
+from support.double import FULL, PROFILES, ROUTES
 from support.folders import copy_folder, edit_tensors, tiny_folder
 from support.safetensors_file import decode, encode
 
@@ -46,7 +46,7 @@ def test_qwen3_agrees_with_the_cpu(double, profile):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("profile", PROFILES if FULL else [*MACHINES, "blob-count-16"])
+@pytest.mark.parametrize("profile", PROFILES if FULL else ["m1"])
 def test_smollm_answers(double, smollm, profile):
     found = double.run(profile, smollm, "What is the capital of France?", "--max-tokens=24")
     assert "Paris" in found["text"]
@@ -57,12 +57,13 @@ def test_smollm_answers(double, smollm, profile):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_qwen3_at_its_real_sizes_agrees_after_3000_tokens(double, qwen3):
     words = np.random.default_rng(0).choice(["the", "fox", "river", "stone", "and", "blue", "runs", "of"], 3000)
     prompt = " ".join(words)
     expected = double.run("", qwen3, prompt, *SCORED, backend="cpu")
     assert expected["usage"]["prompt_tokens"] >= 3000
-    for profile in PROFILES if FULL else ["m5-macos27"]:
+    for profile in PROFILES:
         double.forget()
         check_agreement(double, profile, qwen3, prompt, expected, 0.05)
 

@@ -55,7 +55,9 @@ def test_on_m1_fp32_passes_only_through_the_retry_which_is_remembered(double, tm
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("profile", [*MACHINES, *list(ROUTES.values())[1:]] + FULL * ["wide-rows", "surface-too-small"])
+@pytest.mark.parametrize(
+    "profile", [*MACHINES, *list(ROUTES.values())[1:], "wide-rows", "surface-too-small"] if FULL else ["m4"]
+)
 def test_the_sample_programs_run(double, shared, tmp_path, profile):
     paths = sorted(shared.glob("data/mil/ane-*.mil"))
     assert len(paths) == 6

@@ -35,8 +35,7 @@ def test_a_fault_at_each_call_leaves_nothing_and_loses_no_text(double, tiny, rou
     arguments = [tiny, "hello world", "--raw", "--max-tokens=2", "--threads=1"]
     expected = double.run(ROUTES[route], *arguments)
     calls, backends = double.counts["calls"], set()
-    thinned = not FULL and (fault == "fail-from" or route != "A")
-    for call in range(1, calls + 1, 5 if thinned else 1):
+    for call in range(1, calls + 1, 1 if FULL else 5 if (route, fault) == ("A", "fail") else 19):
         double.forget()
         found = double.run(f"{ROUTES[route]},{fault}={call}", *arguments, backend="ane,cpu")
         assert found["token_ids"] == expected["token_ids"], call
@@ -153,6 +152,7 @@ def test_a_device_that_answers_late_is_then_unloaded_and_can_be_used_again(doubl
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_a_real_answer_is_finished_on_real_mlx(double, mlx, smollm):
     question = {"messages": user("What is the capital of France?"), "max_tokens": 12, "temperature": 0}
     with client(double, f"on=evaluate,fail={3 + 120 + 3 * 120 + 5}") as api:

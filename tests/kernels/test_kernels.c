@@ -71,7 +71,7 @@ static void test_halves(void) {
 
 static void test_choice(void) {
     check(strcmp(an_kernels_best(0)->name, "portable") == 0, "a plain processor gets the portable set");
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(AN_NO_AVX512)
     unsigned intel = AN_CPU_AVX2 | AN_CPU_AVX512 | AN_CPU_VNNI | AN_CPU_BF16;
     check(strcmp(an_kernels_best(AN_CPU_AVX2)->name, "avx2") == 0, "AVX2");
     check(strcmp(an_kernels_best(intel)->name, "avx512-vnni") == 0, "slow BF16 is passed over");

@@ -1,7 +1,6 @@
 """Each operation against an independent oracle, on seeded random shapes, layouts and arguments."""
 
 import re
-import subprocess
 import zlib
 from pathlib import Path
 
@@ -69,19 +68,3 @@ def test_every_operation_in_the_table_has_a_case():
     elsewhere = {"const", "read_state", "write_state", "other", "attention", "rms_norm", "rope", "swiglu"}
     assert len(names) > 100
     assert {name for name in names - used - elsewhere if not name.startswith("constexpr_")} == set()
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["slice_update", "concat", "split", "pad", "gather", "fill", "topk", "quantization", "attention", "avg_pool"],
-)
-def test_no_damage_to_a_program_crashes_anything(build, tmp_path, name):
-    sheet = Sheet(1, flexible=True)
-    sheet.constant = sheet.main.const  # no weight file
-    sheet.shape = lambda least=0, most=4: tuple(sheet.number(1, 3) for _ in range(max(least, min(most, 2))))
-    CASES[name](sheet)
-    done = subprocess.run(
-        [build / "tests/mil/drive_damage", sheet.program.write(tmp_path), "400"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert 0 < int(done.stdout.split()[0]) < 400

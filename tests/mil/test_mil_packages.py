@@ -8,44 +8,13 @@ import numpy as np
 import pytest
 
 from support.cache import ROOT, cached
+from support.packages import MODEL_FILE, WEIGHT, small_packages
 from support.programs import evaluate, mil, mil_json, refusal
-
-MODEL_FILE = "Data/com.apple.CoreML/model.mlmodel"
-WEIGHT = np.arange(96, dtype=np.float32).reshape(12, 8) / 16
-
-
-def write_packages(folder):
-    import coremltools as ct
-    from coremltools.converters.mil import Builder as mb
-    from coremltools.converters.mil.mil import get_new_symbol, types
-
-    def convert(name, specs, graph, **options):
-        program = mb.program(input_specs=specs, opset_version=ct.target.iOS18)(graph)
-        options |= {"minimum_deployment_target": ct.target.iOS18, "compute_precision": ct.precision.FLOAT32}
-        ct.convert(program, skip_model_load=True, **options).save(str(folder / f"{name}.mlpackage"))
-
-    def count(x, total):
-        return mb.identity(
-            x=mb.coreml_update_state(state=total, value=mb.add(x=mb.read_state(input=total), y=x)), name="y"
-        )
-
-    def linear(x):
-        return mb.linear(x=x, weight=WEIGHT, name="y")
-
-    shapes = ct.EnumeratedShapes([(1, 8), (3, 8)])
-    convert("plain", [mb.TensorSpec((1, 8))], linear)
-    convert("choices", [mb.TensorSpec((get_new_symbol(), 8))], linear, inputs=[ct.TensorType("x", shapes)])
-    convert("state", [mb.TensorSpec((2,), types.fp16), mb.StateTensorSpec((2,), types.fp16)], count)
-    both = ct.utils.MultiFunctionDescriptor()
-    both.add_function(str(folder / "plain.mlpackage"), "main", "first")
-    both.add_function(str(folder / "state.mlpackage"), "main", "second")
-    both.default_function_name = "second"
-    ct.utils.save_multifunction(both, str(folder / "both.mlpackage"))
 
 
 @pytest.fixture(scope="module")
 def packages():
-    return cached("packages", [ROOT / __file__, ROOT / "requirements-convert.txt"], write_packages)
+    return small_packages()
 
 
 def test_enumerated_shapes_come_from_the_description(anneal, packages, tmp_path):
@@ -81,14 +50,6 @@ def test_a_damaged_package_is_named(anneal, packages, tmp_path, name, damage, me
     assert message in refusal(anneal, path, {})
 
 
-def test_no_damage_to_a_package_crashes_the_reader(build, packages):
-    done = subprocess.run(
-        [build / "tests/mil/drive_damage", packages / "both.mlpackage" / MODEL_FILE], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert 0 < int(done.stdout.split()[0]) < int(done.stdout.split()[1])
-
-
 # ---- Real models ----
 
 
@@ -118,6 +79,7 @@ def agree(anneal, stem, module, inputs):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_resnet18_matches_pytorch(anneal, converted):
     import torch_models
 
@@ -125,6 +87,7 @@ def test_resnet18_matches_pytorch(anneal, converted):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_minilm_matches_pytorch_at_several_lengths_and_once_ported(anneal, converted, tmp_path):
     import torch_models
 

@@ -74,6 +74,7 @@ def test_the_unquantised_model_would_not_pass(anneal: Path, tmp_path: Path) -> N
     assert not error_against(mlx_logits(converted(source, tmp_path / "mlx")), anneal, source).acceptable
 
 
+@pytest.mark.slow
 def test_real_weights(anneal: Path, smollm: Path, tmp_path: Path) -> None:
     """A trained model has outlying activations, which 8 bits would not hold."""
     folder = converted(smollm, tmp_path / "mlx", q_bits=4)

@@ -104,7 +104,7 @@ def test_qwen3(anneal: Path, qwen3: Path, length: str) -> None:
     assert error_against(transformers_logits(qwen3), anneal, qwen3, prompt_for(qwen3, length)).acceptable
 
 
-@pytest.mark.parametrize("length", ["short", "long"])
+@pytest.mark.parametrize("length", ["short", pytest.param("long", marks=pytest.mark.slow)])
 def test_smollm(anneal: Path, smollm: Path, length: str) -> None:
     assert error_against(transformers_logits(smollm), anneal, smollm, prompt_for(smollm, length)).acceptable
 

@@ -57,6 +57,7 @@ def test_the_module_maps_compile(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_without_the_neural_engine_the_swift_sources_hold_no_private_name(build, tiny, tmp_path):
     """Built by clang with the package's own flags, less optimisation. The kernels compile slowly, so are reused."""
     left_out = [ROOT / folder for folder in [*listed("exclude"), "src/kernels"]]

@@ -44,12 +44,14 @@ def test_the_static_library_keeps_to_its_prefixes(build):
     assert {name for name in names if not name.startswith(("an_", "anneal_"))} == set()
 
 
-def test_the_library_cannot_exit_abort_print_or_connect(build):
+def test_the_library_cannot_exit_abort_print_or_listen(build):
     used = symbols(build / SHARED, "-g" if MACOS else "-D", "-u")
     assert "malloc" in used
-    forbidden = "exit _exit abort __assert_fail __assert_rtn printf puts putchar perror stdout stderr socket"
+    forbidden = "exit _exit abort __assert_fail __assert_rtn printf puts putchar perror stdout stderr listen bind"
     assert used & set(forbidden.split()) == set()
     assert {name for name in used if name.startswith("an_")} == set()
+    undefined = output("nm", "-P", "-A", "-u", build / "libanneal.a")
+    assert re.findall(r"(\w+)\.c\.o\W+_?socket\b", undefined) == ["link"]  # the remote backend's
 
 
 @pytest.fixture(scope="module")

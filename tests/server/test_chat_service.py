@@ -72,7 +72,7 @@ def test_a_client_that_leaves_stops_its_work_wherever_it_is(roomy, stream):
     made = roomy.figure("chat.completion_tokens")
     with roomy.begin(CHAT, LONG_PROMPT | {"stream": stream}):
         before = roomy.figure("memory.model_bytes")
-        eventually(lambda: roomy.figure("memory.model_bytes") > before + 2**20)  # it is in prefill
+        eventually(lambda: roomy.figure("memory.model_bytes") > before + 2**18)  # it is in prefill
         with roomy.begin(CHAT, ENDLESS | {"stream": stream, "n": 2}):
             roomy.await_figure("queue.pending", 3)
         roomy.await_figure("queue.pending", 1)

@@ -15,6 +15,7 @@ from support.redis_server import Redis, free_port
 from support.serving import (
     CHAT,
     DOUBLE,
+    FLEXIBLE,
     HELLO,
     ILL_TYPED,
     NOT_FOR_THE_ANE,
@@ -29,16 +30,10 @@ from support.serving import (
     lists_of,
     scale,
     tensor,
-    text_of,
     weighted_fields,
 )
 
 pytestmark = pytest.mark.threads
-FLEXIBLE = text_of("tensor<fp32, [?]> x", "tensor<fp32, [?]> y = relu(x = x);").replace(
-    " x) {",
-    " x) [FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
-    '((("DefaultShapes", {{"x", [2]}}), ("RangeDims", {{"x", [[1, 3]]}})))] {',
-)
 
 
 def without(value, *names):

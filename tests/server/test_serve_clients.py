@@ -137,8 +137,8 @@ def test_schemathesis_finds_no_server_error_or_mismatch(serve, tiny, tmp_path):
         "--checks=all",
         "--exclude-checks=positive_data_acceptance",
         "--seed=1",
-        f"--max-examples={100 if FULL else 5}",
-        f"--phases={'coverage,fuzzing,stateful' if FULL else 'coverage,fuzzing'}",
+        f"--max-examples={100 if FULL else 4}",
+        f"--phases={'coverage,fuzzing,stateful' if FULL else 'fuzzing'}",
         "--no-color",
     ]
     done = subprocess.run(

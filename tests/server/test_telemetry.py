@@ -227,7 +227,8 @@ def test_what_wandb_cannot_take_goes_to_the_local_sink(serve, recorder, tmp_path
 REAL_CLIENT = """
 import wandb
 quiet = dict(x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True, disable_git=True, console="off")
-with wandb.init(entity="us", project="lab", name="one", config={"role": "serve"}, settings=wandb.Settings(**quiet)) as run:
+settings = wandb.Settings(**quiet)
+with wandb.init(entity="us", project="lab", name="one", config={"role": "serve"}, settings=settings) as run:
     run.log({"event": "started"})
     run.log({"pending": 0})
 """

@@ -42,6 +42,12 @@ TOTAL = text_of(
     f"state<{PAIR}> s, {PAIR} x",
     f"{PAIR} old = read_state(input = s); {PAIR} y = add(x = old, y = x); write_state(input = s, data = y);",
 )
+FLEXIBLE = text_of("tensor<fp32, [?]> x", "tensor<fp32, [?]> y = relu(x = x);").replace(
+    " x) {",
+    " x) [FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
+    "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
+    '((("DefaultShapes", {{"x", [2]}}), ("RangeDims", {{"x", [[1, 3]]}})))] {',
+)
 ILL_TYPED = text_of(f"{PAIR} x", "tensor<fp32, [3]> y = relu(x = x);")
 NOT_FOR_THE_ANE = text_of(f"{BLOCK} x", f"{BLOCK} y = cumsum(x = x, axis = int32(3));")
 # It takes far longer than any test waits, yet can stop after each product.

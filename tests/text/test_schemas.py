@@ -116,6 +116,7 @@ def test_pydantic_reads_what_is_written_and_what_it_writes_is_taken(constraint):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_with_qwens_vocabulary_the_allowed_tokens_are_those_that_trying_each_finds(build, qwen3):
     schema = Everything.model_json_schema()
     schema["properties"]["note"] = {"type": "string", "pattern": "^[a-z ]+$", "minLength": 8, "maxLength": 200}

@@ -225,6 +225,7 @@ def test_llama3_style(drive):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_saved_again_by_transformers(drive, real, tmp_path):
     from transformers import AutoTokenizer
 

@@ -22,7 +22,7 @@ typedef uint8_t vb __attribute__((vector_size(VB)));
 
 /* Tiles are loops with constant bounds: unrolled, their arrays become registers. With sanitizers, or
  * with instructions spelled out in C, that would only take minutes to compile. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(AN_SIMDE) || defined(KEEP_LOOPS)
+#if defined(AN_SANITIZED) || defined(AN_SIMDE) || defined(KEEP_LOOPS)
 #define AN_UNROLL
 #elif defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"

@@ -79,7 +79,7 @@ static an_code collect(an_fleet_job *job) {
     return code;
 }
 
-/* An empty message says that the job has ended. */
+/* An empty message says that the job has ended, and so does "=" with the result after it. */
 static an_code await_message(an_fleet_job *job) {
     for (bool came = false; !came;) {
         redisReply *reply;
@@ -87,8 +87,10 @@ static an_code await_message(an_fleet_job *job) {
         AN_TRY(renew(job));
         AN_TRY(an_redis_await(job->call->service->fleet, job->call, &reply, "BLPOP " AN_KEYS "events:%s 0.5",
                               job->id.text));
-        if ((came = reply->elements))
-            an_buffer_add(&job->bytes, an_reply_text(an_reply_at(reply, 1)), an_reply_at(reply, 1)->len);
+        const redisReply *message = an_reply_at(reply, 1);
+        job->ended = an_reply_text(message)[0] == '=';
+        job->open = !job->ended;
+        if ((came = message->str)) an_buffer_add(&job->bytes, message->str + job->ended, message->len - job->ended);
         freeReplyObject(reply);
     }
     if (job->bytes.failed) return an_no_memory(AN_ERROR(job->call));

@@ -129,16 +129,24 @@ local function prune()
   end
 end
 
--- This is the only place where a job ends, and no caller gets here with one that has.
-local function close(job, state, out, bytes)
+-- Every job ends through this, and no caller gets here with one that has.
+local function retire(job)
   discard(job.queue, job.entry)
   call('UNLINK', P .. 'in:' .. job.id)
   call('SREM', P .. 'executing', job.id)
   for slot = 1, job.slots do call('ZREM', P .. 'pending', job.id .. slot) end
+end
+
+local function tell(job, message)
+  if call('RPUSH', P .. 'events:' .. job.id, message) == 1 then call('PEXPIRE', P .. 'events:' .. job.id, LEASE) end
+end
+
+local function close(job, state, out, bytes)
+  retire(job)
   job.state, job.out = state, out
   call('HSET', job.key, 'state', state, 'out', out, 'out_bytes', bytes, 'ended', now)
   if not job.kept then
-    call('RPUSH', P .. 'events:' .. job.id, '')
+    tell(job, '')
     for _, key in ipairs({job.key, out, P .. 'events:' .. job.id}) do call('PEXPIRE', key, 10 * LEASE) end
     return
   end
@@ -180,7 +188,6 @@ local function sweep()
     call('ZREM', P .. 'pending', slot)
     call('SREM', P .. 'executing', string.sub(slot, 1, 32))
   end
-  prune()
 end
 
 -- A front's side of a job
@@ -193,7 +200,9 @@ end
 -- One that a front waits for lasts only while that front renews it.
 local function renew(job)
   for slot = 1, job.slots do call('ZADD', P .. 'pending', now + LEASE, job.id .. slot) end
-  for _, kind in ipairs({'job:', 'in:', 'events:'}) do call('PEXPIRE', P .. kind .. job.id, LEASE) end
+  call('PEXPIRE', job.key, LEASE)
+  call('PEXPIRE', P .. 'in:' .. job.id, LEASE)
+  if job.spoke then call('PEXPIRE', P .. 'events:' .. job.id, LEASE) end
   local left = job.source and call('PTTL', P .. 'source:' .. job.source) or -1
   if left >= 0 and left < LINGER then call('PEXPIRE', P .. 'source:' .. job.source, LINGER) end
 end
@@ -227,8 +236,11 @@ end
 function ops.enqueue(id, text, last)
   local order, queue = cjson.decode(text), nil
   for _, name in ipairs(order.queues) do queue = queue or (is_served(name) and name) end
-  sweep()
   local refused = refusal(order, queue)
+  if refused == 'full' or refused == 'heavy' then
+    sweep()
+    refused = refusal(order, queue)
+  end
   if refused == 'full' then total('refused', 1) end
   if refused then
     call('UNLINK', P .. 'in:' .. id)
@@ -251,7 +263,8 @@ end
 -- Gives 0 if the job is lost.
 function ops.await(id)
   local job = settled(id)
-  if not job or has_ended(job) then return job and 1 or 0 end
+  if not job then return call('PEXPIRE', P .. 'events:' .. id, LEASE) end
+  if has_ended(job) then return 1 end
   renew(job)
   if (job.state == 'queued' or is_orphan(job)) and not is_served(job.shared) then
     fail(job, 'unavailable', 'every worker that could take this has gone')
@@ -271,11 +284,11 @@ end
 function ops.abandon(id)
   local job = read(id)
   if job and not has_ended(job) then close(job, 'cancelled', P .. 'out:' .. id, 0) end
-  if job then forget(job) end
+  forget(job or {id = id, key = P .. 'job:' .. id})
 end
 
 function ops.submission(id, cancel)
-  sweep()
+  prune()
   local job = settled(id)
   if not job or not job.kept then return end
   if cancel == '1' and not has_ended(job) then close(job, 'cancelled', P .. 'out:' .. id, 0) end
@@ -284,6 +297,7 @@ end
 
 function ops.status()
   sweep()
+  prune()
   local workers = {}
   for _, worker in ipairs(call('ZRANGEBYSCORE', P .. 'workers', now, '+inf')) do
     workers[#workers + 1] = call('GET', P .. 'worker:' .. worker) or nil
@@ -312,6 +326,7 @@ function ops.announce(worker, text, queues, life)
   end
   call('PEXPIRE', P .. 'queue:worker:' .. worker, life + LINGER)
   sweep()
+  prune()
 end
 
 -- An entry whose worker has been silent for so long, shaped as XREADGROUP would give it.
@@ -361,7 +376,7 @@ function ops.emit(id, turn, bytes)
   local job = owned(id, turn)
   if not job then return 0 end
   if not job.spoke then call('HSET', job.key, 'spoke', 1) end
-  if call('RPUSH', P .. 'events:' .. id, bytes) == 1 then call('PEXPIRE', P .. 'events:' .. id, LEASE) end
+  tell(job, bytes)
   return 1
 end
 
@@ -381,8 +396,14 @@ end
 function ops.finish(id, turn, state, out, last, bytes, microseconds)
   local job = owned(id, turn)
   if not job then return call('UNLINK', out) * 0 end
-  call('RPUSH', out, last)
-  close(job, state, out, bytes)
+  if job.kept or call('EXISTS', out) == 1 then
+    call('RPUSH', out, last)
+    close(job, state, out, bytes)
+  else -- a small result goes straight to the front that waits for it
+    retire(job)
+    call('DEL', job.key)
+    tell(job, '=' .. last)
+  end
   local entry = job.counted_in and P .. job.counted_in
   if entry and call('HGET', entry, 'source') == job.source then
     call('HINCRBY', entry, state, 1)
