@@ -15,7 +15,10 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-if(NOT CMAKE_BUILD_TYPE)
+string(COMPARE EQUAL ${CMAKE_SOURCE_DIR} ${PROJECT_SOURCE_DIR} is_top_level)
+if(NOT is_top_level)
+  add_compile_options(-O3) # even in an app's debug build, where the kernels would otherwise be too slow to use
+elseif(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
@@ -39,7 +42,9 @@ if(ANNEAL_SANITIZE)
   add_link_options(-fsanitize=${ANNEAL_SANITIZE})
 endif()
 include_directories(include src)
-enable_testing()
+if(is_top_level)
+  enable_testing()
+endif()
 
 include(cmake/Kernels.cmake)
 if(ANNEAL_KERNELS_ONLY)
@@ -51,16 +56,8 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
-set(library_dependencies PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
-if(APPLE)
-  set(program_dependencies curl edit z) # part of the system
-else()
-  pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto zlib)
-  set(program_dependencies PkgConfig::CLI)
-endif()
-pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd hiredis)
-list(APPEND program_dependencies PkgConfig::HTTP)
+pkg_check_modules(ANNEAL_CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
+set(library_dependencies PkgConfig::ANNEAL_CORE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # ---- libanneal, static and shared, from one set of objects ----
 
@@ -79,47 +76,15 @@ add_library(anneal_shared SHARED $<TARGET_OBJECTS:anneal_objects> $<TARGET_OBJEC
 target_link_libraries(anneal_shared PRIVATE ${library_dependencies})
 set_target_properties(anneal_static anneal_shared PROPERTIES OUTPUT_NAME anneal)
 set_target_properties(anneal_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-
-# ---- Programs ----
-
-file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/telemetry/*.c src/service/*.c src/server/*.c src/cli/*.c)
-list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
-include(cmake/Embed.cmake)
-embed(command_sources an_openapi_files src/server/openapi/*.json)
-embed(command_sources an_redis_scripts src/service/scripts/*.lua)
-embed(command_sources an_console_files src/server/console/*.*)
-add_library(anneal_commands STATIC ${command_sources})
-target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})
-add_executable(anneal src/cli/main.c)
-target_link_libraries(anneal PRIVATE anneal_commands)
-add_custom_target(product DEPENDS anneal anneal_static anneal_shared)
-
-if(ANNEAL_MLX_ROOT)
-  include(cmake/Mlx.cmake)
-endif()
-
-# FOLDER/NAME.c becomes the target FOLDER_NAME and the program FOLDER/NAME in the build folder.
-foreach(folder examples bench)
-  add_custom_target(${folder}_programs)
-  file(GLOB mains CONFIGURE_DEPENDS ${folder}/*.c)
-  foreach(main ${mains})
-    get_filename_component(name ${main} NAME_WE)
-    add_executable(${folder}_${name} ${main})
-    set_target_properties(${folder}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
-    target_link_libraries(${folder}_${name} PRIVATE anneal_static)
-    add_dependencies(${folder}_programs ${folder}_${name})
-  endforeach()
+foreach(library anneal_static anneal_shared)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 endforeach()
+# The same two names as find_package gives.
+add_library(anneal::anneal ALIAS anneal_shared)
+add_library(anneal::static ALIAS anneal_static)
 
-pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
-if(CMOCKA_FOUND)
-  include(cmake/Tests.cmake)
+if(is_top_level)
+  include(cmake/Programs.cmake)
+  include(cmake/Install.cmake)
 endif()
-
-# ---- Installation ----
-
-configure_file(cmake/anneal.pc.in anneal.pc @ONLY)
-install(TARGETS anneal DESTINATION bin)
-install(TARGETS anneal_static anneal_shared DESTINATION lib)
-install(FILES include/anneal.h DESTINATION include)
-install(FILES ${CMAKE_BINARY_DIR}/anneal.pc DESTINATION lib/pkgconfig)

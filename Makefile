@@ -9,9 +9,11 @@
 #   make static                     build/libanneal-static.a, with jansson and utf8proc inside
 #   make build/tests/anneal-double  the command line on a test double of the Neural Engine
 #   make fuzz [FUZZ_SECONDS=] [TARGETS=]     libFuzzer on every parser, for ten minutes each
+#   make soak [MINUTES=]            mixed work on a server, which must not grow
 #   make lint                       the linters alone
 #   make bench [ROWS=] [MODELS=] [THREADS=] [IK_LLAMA=DIR]     anneal beside its peers (docs/performance.md)
 #   make install [PREFIX=] [DESTDIR=]
+#   make package [URL=]             a Debian package, tarballs, a Homebrew formula and checksums (docs/install.md)
 #   make clean                      keeps the Python environment and the benchmark's peers and models
 
 MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
@@ -24,7 +26,7 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all mlx static build/tests/anneal-double run fleet test test-full fuzz lint bench install clean
+.PHONY: all mlx static build/tests/anneal-double run fleet test test-full fuzz soak lint bench install package clean
 .NOTPARALLEL:
 
 all:
@@ -57,6 +59,10 @@ test-full:
 fuzz:
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),600) $(TARGETS)
 
+soak: all
+	@scripts/packages.sh python
+	@python3 -m bench.soak $(MINUTES)
+
 lint:
 	@scripts/test.sh lint
 
@@ -71,6 +77,9 @@ bench: all
 
 install: all
 	@cmake --install build --prefix "$(PREFIX)"
+
+package: all
+	@scripts/package.sh build build/packages $(URL)
 
 clean:
 	@[ ! -d build ] || find build -mindepth 1 -maxdepth 1 ! -name venv ! -name bench -exec rm -rf {} +

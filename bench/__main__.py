@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import chatting, divergence, drafting, fleet, latency, programs, serving, throughput
+from bench import chatting, divergence, drafting, fleet, growth, latency, programs, serving, throughput
 from bench.chart import chart, is_charted
 from bench.engines import LLAMA_BIN, Anneal, IkLlama, Llama, Peer, Work
 from bench.models import MODELS, QWEN3, SMOLLM_135M, SMOLLM_360M, Model
@@ -39,6 +39,7 @@ PROGRAM_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "mil": programs.evaluation,
     "parse": programs.parsing,
     "serve": serving.serving,
+    "growth": growth.growth,
     "fleet": fleet.fleet,
     "telemetry": fleet.telemetry,
 }

@@ -7,4 +7,4 @@ set_target_properties(anneal_mlx PROPERTIES OUTPUT_NAME anneal-mlx SUFFIX .so CX
   INSTALL_RPATH ${ANNEAL_MLX_ROOT}/lib COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers")
 target_include_directories(anneal_mlx SYSTEM PRIVATE ${ANNEAL_MLX_ROOT}/include)
 target_link_libraries(anneal_mlx PRIVATE anneal_static ${MLX_LIBRARY})
-install(TARGETS anneal_mlx DESTINATION lib OPTIONAL)
+install(TARGETS anneal_mlx DESTINATION lib OPTIONAL COMPONENT mlx)

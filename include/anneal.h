@@ -10,6 +10,7 @@
  *   - Every function on a model may be called from any thread at any time, except anneal_model_free. That holds
  *     inside callbacks too, with two that are refused: a load from within a load, and a chat turn from within a turn.
  *   - Every *_free function accepts NULL.
+ *   - The last line of each function's comment says which threads may call it, and who owns what it gives.
  */
 #ifndef ANNEAL_H
 #define ANNEAL_H
@@ -26,11 +27,13 @@ extern "C" {
 #define ANNEAL_VERSION "0.1.0"
 #define ANNEAL_API __attribute__((visibility("default")))
 
-/* The version of the library in use, which may be newer than ANNEAL_VERSION. */
+/* The version of the library in use, which may be newer than ANNEAL_VERSION.
+ * Any thread. The string is static. */
 ANNEAL_API const char *anneal_version(void);
 
 /* What a user should be told before the Neural Engine is used. In Simplified Chinese for a `language` that begins with
- * "zh", and otherwise in English. */
+ * "zh", and otherwise in English.
+ * Any thread. The string is static. */
 ANNEAL_API const char *anneal_ane_notice(const char *language);
 
 /* ---- Errors ---- */
@@ -73,8 +76,10 @@ typedef struct {
 } anneal_report;
 
 /* Checks a folder without reading its weights or touching a device. Returns the first error's code, if there is one;
- * unlike other functions it then still gives a report, unless memory ran out. `out` may be NULL. */
+ * unlike other functions it then still gives a report, unless memory ran out. `out` may be NULL.
+ * Any thread. Free the report with anneal_report_free. */
 ANNEAL_API anneal_code anneal_validate(const char *folder, anneal_report **out, anneal_error *error);
+/* Any thread, once no other reads it. Its problems and strings go with it. */
 ANNEAL_API void anneal_report_free(anneal_report *report);
 
 /* ---- Models ---- */
@@ -106,31 +111,40 @@ typedef struct {
     void *progress_user;
 } anneal_load_options;
 
+/* Any thread. Nothing to free. */
 static inline anneal_load_options anneal_load_defaults(void) {
     static const anneal_load_options defaults = {.struct_size = sizeof(anneal_load_options)};
     return defaults;
 }
 
-/* A handle with nothing loaded. Returns NULL if memory ran out. */
+/* A handle with nothing loaded. Returns NULL if memory ran out.
+ * Any thread. Free it with anneal_model_free. */
 ANNEAL_API anneal_model *anneal_model_new(void);
-/* Unloads and frees. No other call on the model may be running, and its streams must be closed. */
+/* Unloads and frees. Its streams must be closed.
+ * One thread, as the last call on the model. Results and descriptions that it gave stay yours. */
 ANNEAL_API void anneal_model_free(anneal_model *model);
 
 /* Validates and loads a folder. `options` may be NULL. A model already in the handle is unloaded only once the new
- * folder has passed validation. A failed load leaves nothing behind. */
+ * folder has passed validation. A failed load leaves nothing behind.
+ * Any thread. The model owns what it loads, and keeps no pointer of yours. */
 ANNEAL_API anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_load_options *options,
                                    anneal_error *error);
 /* Loads the same folder again with another list of backends, or the same one to give a failed backend another try. It
- * cancels what is running, as a load does, but keeps the conversation. */
+ * cancels what is running, as a load does, but keeps the conversation.
+ * Any thread. The list is copied. */
 ANNEAL_API anneal_code anneal_set_backends(anneal_model *model, const char *list, anneal_error *error);
+/* Any thread. Another may change the answer at once. */
 ANNEAL_API bool anneal_is_loaded(anneal_model *model);
 /* Cancels what is running, waits for it to stop, and returns the model's memory to the system. Streams that are
- * open can still be read and must be closed; the tokenizer's memory goes with the last of them. */
+ * open can still be read and must be closed; the tokenizer's memory goes with the last of them.
+ * Any thread. The handle stays yours. */
 ANNEAL_API void anneal_unload(anneal_model *model);
-/* Forgets the conversation and the prefix cache. The weights stay. */
+/* Forgets the conversation and the prefix cache. The weights stay.
+ * Any thread. The model keeps owning its weights. */
 ANNEAL_API void anneal_reset(anneal_model *model);
 /* Cancels the load or the requests under way, within one step. Later calls are not affected. It never waits, and is
- * safe in a signal handler. */
+ * safe in a signal handler.
+ * Any thread. Each cancelled call still gives its own caller a result or a failure. */
 ANNEAL_API void anneal_cancel(anneal_model *model);
 
 typedef struct {
@@ -155,7 +169,9 @@ typedef struct {
     bool can_call_tools;
 } anneal_info;
 
+/* Any thread. It is a copy: free it with anneal_info_free. */
 ANNEAL_API anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error);
+/* Any thread, once no other reads it. */
 ANNEAL_API void anneal_info_free(anneal_info *info);
 
 /* ---- Requests ---- */
@@ -206,6 +222,7 @@ typedef struct {
     const char *json_schema;
 } anneal_request;
 
+/* Any thread. Nothing to free. */
 static inline anneal_request anneal_request_defaults(void) {
     static const anneal_request defaults = {
         .struct_size = sizeof(anneal_request),
@@ -224,15 +241,19 @@ static inline anneal_request anneal_request_defaults(void) {
 
 /* ---- Text and tokens ---- */
 
-/* The ids that the model would be given for this request's prompt. Free them with anneal_free. */
+/* The ids that the model would be given for this request's prompt.
+ * Any thread. Free the ids with anneal_free. */
 ANNEAL_API anneal_code anneal_tokenize(anneal_model *model, const anneal_request *request, int32_t **out,
                                        size_t *out_count, anneal_error *error);
-/* The same for raw text of a known length, which may hold zero bytes. */
+/* The same for raw text of a known length, which may hold zero bytes.
+ * Any thread. Free the ids with anneal_free. */
 ANNEAL_API anneal_code anneal_tokenize_text(anneal_model *model, const char *text, size_t length, int32_t **out,
                                             size_t *out_count, anneal_error *error);
-/* The tokens' bytes, followed by a zero. A part of a text may end inside a character. Free them with anneal_free. */
+/* The tokens' bytes, followed by a zero. A part of a text may end inside a character.
+ * Any thread. Free the bytes with anneal_free. */
 ANNEAL_API anneal_code anneal_detokenize(anneal_model *model, const int32_t *tokens, size_t count, char **out,
                                          size_t *out_length, anneal_error *error);
+/* Any thread. Only for what the three functions above gave. */
 ANNEAL_API void anneal_free(void *memory);
 
 /* ---- Generation ---- */
@@ -244,7 +265,8 @@ typedef enum {
     ANNEAL_FINISH_TOOL_CALLS = 3,
 } anneal_finish;
 
-/* "stop", "length", "cancelled" or "tool_calls". */
+/* "stop", "length", "cancelled" or "tool_calls".
+ * Any thread. The string is static. */
 ANNEAL_API const char *anneal_finish_name(anneal_finish finish);
 
 typedef struct {
@@ -311,6 +333,7 @@ typedef struct {
     int32_t reasoning_tokens; /* the part of `completion_tokens` that was in the think block */
 } anneal_result;
 
+/* Any thread, once no other reads it. All that it points to goes with it. */
 ANNEAL_API void anneal_result_free(anneal_result *result);
 
 /* Called on the thread that asked for the generation. The piece lives until it returns. Return false to cancel:
@@ -318,13 +341,15 @@ ANNEAL_API void anneal_result_free(anneal_result *result);
 typedef bool (*anneal_piece_fn)(const anneal_piece *piece, void *user);
 
 /* Answers one request. Requests from several threads share each pass over the weights, and each gets exactly the tokens
- * that it would get alone. `on_piece` and `out` may be NULL. */
+ * that it would get alone. `on_piece` and `out` may be NULL.
+ * Any thread. Free the result with anneal_result_free; it outlives the model. */
 ANNEAL_API anneal_code anneal_generate(anneal_model *model, const anneal_request *request, anneal_piece_fn on_piece,
                                        void *user, anneal_result **out, anneal_error *error);
 
 /* As anneal_generate, but the request's `messages` follow the conversation that the model holds, and they and the reply
  * join it, as far as it got if cancelled. A failed call leaves the conversation as it was. Turns from several threads
- * run one after another. */
+ * run one after another.
+ * Any thread. The model copies the messages. Free the result with anneal_result_free. */
 ANNEAL_API anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anneal_piece_fn on_piece,
                                    void *user, anneal_result **out, anneal_error *error);
 
@@ -332,14 +357,19 @@ ANNEAL_API anneal_code anneal_chat(anneal_model *model, const anneal_request *re
  * batch. A stream belongs to one thread at a time, except for anneal_stream_cancel. */
 typedef struct anneal_stream anneal_stream;
 
+/* Any thread. The request is copied. Give the stream to anneal_stream_close. */
 ANNEAL_API anneal_code anneal_stream_open(anneal_model *model, const anneal_request *request, anneal_stream **out,
                                           anneal_error *error);
+/* The stream's thread. Nothing to free. */
 ANNEAL_API int32_t anneal_stream_prompt_tokens(const anneal_stream *stream);
-/* Waits for the next piece, which lives until the next call on the stream. Gives NULL once the reply has ended. */
+/* Waits for the next piece, which lives until the next call on the stream. Gives NULL once the reply has ended.
+ * The stream's thread. The stream owns the piece. */
 ANNEAL_API const anneal_piece *anneal_stream_next(anneal_stream *stream);
-/* Ends this request alone. Any thread may call it until the stream is closed. */
+/* Ends this request alone.
+ * Any thread, until the stream is closed. Its owner must still close it. */
 ANNEAL_API void anneal_stream_cancel(anneal_stream *stream);
-/* Cancels the request if it has not ended, frees the stream, and gives its result or its failure. `out` may be NULL. */
+/* Cancels the request if it has not ended, frees the stream, and gives its result or its failure. `out` may be NULL.
+ * The stream's thread. Free the result with anneal_result_free. */
 ANNEAL_API anneal_code anneal_stream_close(anneal_stream *stream, anneal_result **out, anneal_error *error);
 
 /* ---- Tensors ---- */
@@ -355,8 +385,11 @@ typedef enum {
     ANNEAL_UINT16 = 7,
 } anneal_dtype;
 
-/* MIL's name, such as "fp16", and the bytes in an element. NULL and 0 for a value that is not listed above. */
+/* MIL's name, such as "fp16". NULL for a value that is not listed above.
+ * Any thread. The string is static. */
 ANNEAL_API const char *anneal_dtype_name(anneal_dtype dtype);
+/* The bytes in an element, or 0 likewise.
+ * Any thread. Nothing to free. */
 ANNEAL_API size_t anneal_dtype_size(anneal_dtype dtype);
 
 typedef struct {
@@ -382,13 +415,15 @@ typedef struct {
     uint64_t memory_limit; /* bytes for constants and tensors; 0 means what the machine or cgroup has */
 } anneal_program_options;
 
+/* Any thread. Nothing to free. */
 static inline anneal_program_options anneal_program_defaults(void) {
     static const anneal_program_options defaults = {.struct_size = sizeof(anneal_program_options)};
     return defaults;
 }
 
 /* Compiles a .mil file, an .mlmodelc folder or an .mlpackage folder. `options` may be NULL. The files are not needed
- * afterwards. An error in the text gives its place, its line and a caret. */
+ * afterwards. An error in the text gives its place, its line and a caret.
+ * Any thread. Free the program with anneal_program_free. */
 ANNEAL_API anneal_code anneal_program_compile(const char *path, const anneal_program_options *options,
                                               anneal_program **out, anneal_error *error);
 
@@ -398,11 +433,12 @@ typedef struct {
     size_t byte_length;
 } anneal_weight_file;
 
-/* The same for MIL text and weight files in memory. */
+/* The same for MIL text and weight files in memory.
+ * Any thread. It keeps no pointer of yours. Free the program with anneal_program_free. */
 ANNEAL_API anneal_code anneal_program_compile_text(const char *text, size_t length, const anneal_weight_file *weights,
                                                    size_t weight_count, const anneal_program_options *options,
                                                    anneal_program **out, anneal_error *error);
-/* No other call on the program may be running. */
+/* One thread, as the last call on the program. Its description goes with it, and its outputs stay yours. */
 ANNEAL_API void anneal_program_free(anneal_program *program);
 
 /* An input, an output or a state, as declared. */
@@ -439,7 +475,8 @@ typedef struct {
     size_t warning_count;
 } anneal_program_info;
 
-/* It lives as long as the program. NULL if `program` is. */
+/* NULL if `program` is.
+ * Any thread. The program owns it, and it never changes. */
 ANNEAL_API const anneal_program_info *anneal_program_describe(const anneal_program *program);
 
 typedef struct {
@@ -447,15 +484,19 @@ typedef struct {
     size_t count;
 } anneal_outputs;
 
-/* Takes a tensor for each input, all named or none. The outputs are yours, and outlive the program. After a failure
- * the state is as it was. */
+/* Takes a tensor for each input, all named or none. After a failure
+ * the state is as it was.
+ * Any thread. Free the outputs with anneal_outputs_free; they outlive the program. */
 ANNEAL_API anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor *inputs, size_t input_count,
                                                anneal_outputs **out, anneal_error *error);
+/* Any thread, once no other reads them. */
 ANNEAL_API void anneal_outputs_free(anneal_outputs *outputs);
-/* Zeroes the state. */
+/* Zeroes the state.
+ * Any thread; it waits for an evaluation under way. Earlier outputs stay yours. */
 ANNEAL_API void anneal_program_reset(anneal_program *program);
 /* Ends the evaluations under way, between two operations. Later calls are not affected. It never waits, and is safe in
- * a signal handler. */
+ * a signal handler.
+ * Any thread. The program stays usable, and yours. */
 ANNEAL_API void anneal_program_cancel(anneal_program *program);
 
 #ifdef __cplusplus

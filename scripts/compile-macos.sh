@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Compiles every C source for arm64 macOS with `zig cc`, which carries Apple's system headers. Nothing is linked or run.
+# Checks every C source for arm64 macOS, against the system headers that zig carries. Nothing is linked or run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 out=build/macos
-zig=$(build/venv/bin/python -c 'import ziglang; print(ziglang.__path__[0])')/zig
-export ZIG_GLOBAL_CACHE_DIR=$PWD/$out/cache ZIG_LOCAL_CACHE_DIR=$PWD/$out/cache
+zig=$(build/venv/bin/python -c 'import ziglang; print(ziglang.__path__[0])')
 
 # The libraries' headers are portable, but they share their folders with this machine's libc, so they are copied out.
 rm -rf $out/include
@@ -25,10 +24,10 @@ borrow hiredis .
 borrow zlib zlib.h zconf.h
 borrow cmocka cmocka.h
 
-flags=(-target aarch64-macos -std=gnu11 -O1 -g0 -Werror -Iinclude -Isrc -Itests -isystem "$out/include")
+flags=(-target arm64-apple-macos13 -std=gnu11 -fsyntax-only -Werror -Iinclude -Isrc -Itests -nostdlibinc
+    -isystem "$out/include" -isystem "$zig/lib/libc/include/any-macos-any")
 while read -r flag; do flags+=("$flag"); done <cmake/flags.txt
 
 sources() { find src tests bench examples -name '*.c' ! -name 'drive_fail*' ! -path 'tests/double/*'; }
-sources | sed "s|/[^/]*$||; s|^|$out/|" | sort -u | xargs mkdir -p
-sources | xargs -P "$(getconf _NPROCESSORS_ONLN)" -I {} "$zig" cc "${flags[@]}" -c {} -o "$out/{}.o"
+sources | xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 20 clang "${flags[@]}"
 echo "$(sources | wc -l) sources compile for arm64 macOS"

@@ -2,7 +2,7 @@
 # Installs the system packages that the given groups need and this machine lacks: with apt, with Homebrew, or else by
 # naming them. A need is met by whatever passes its check, however it was installed.
 #
-# usage: scripts/packages.sh GROUP...     (build, python, lint, test, redis, aarch64, simde, bench, mlx)
+# usage: scripts/packages.sh GROUP...     (build, python, lint, test, redis, package, aarch64, simde, bench, mlx)
 set -euo pipefail
 exec >&2
 
@@ -51,6 +51,9 @@ check_group() {
         need jq jq program jq
         need "clang libclang-rt-dev" - sanitizes
         check_group redis
+        if [ -f /etc/debian_version ]; then check_group package; fi
+        need git git program git
+        need groff-base - program groff
         need "chromium chromium-driver fonts-wqy-microhei" - program chromedriver
         ;;
     aarch64)
@@ -58,6 +61,7 @@ check_group() {
         need qemu-user - program qemu-aarch64
         ;;
     redis) need redis-tools redis program redis-check-rdb ;;
+    package) need "dpkg-dev file" - program dpkg-shlibdeps ;;
     simde) need libsimde-dev simde header simde/simde-common.h ;;
     bench)
         check_group mlx

@@ -1,8 +1,7 @@
-"""The built and installed library, as a program that links it sees it."""
+"""The built library, as a program that links it sees it."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,9 +14,6 @@ ROOT = Path(__file__).resolve().parents[2]
 HEADER = (ROOT / "include/anneal.h").read_text()
 MACOS = sys.platform == "darwin"
 SHARED = "libanneal.dylib" if MACOS else "libanneal.so"
-PROGRAM = "#include <anneal.h>\n#include <stdio.h>\n" + (
-    "int main(void) { anneal_model_free(anneal_model_new()); return puts(anneal_version()) < 0; }\n"
-)
 
 
 def output(*command, **environment):
@@ -38,6 +34,11 @@ def test_the_shared_library_exports_exactly_the_header(build):
     assert symbols(build / SHARED, "-g" if MACOS else "-D", "--defined-only") == declared
 
 
+def test_every_function_says_which_threads_may_call_it():
+    comments = re.findall(r"^(.*)\n(?:ANNEAL_API|static inline) ", HEADER, re.MULTILINE)
+    assert len(comments) > 30 and [line for line in comments if "thread" not in line] == []
+
+
 def test_the_static_library_keeps_to_its_prefixes(build):
     names = symbols(build / "libanneal.a", "-g", "--defined-only")
     assert "anneal_generate" in names
@@ -54,26 +55,8 @@ def test_the_library_cannot_exit_abort_print_or_listen(build):
     assert re.findall(r"(\w+)\.c\.o\W+_?socket\b", undefined) == ["link"]  # the remote backend's
 
 
-@pytest.fixture(scope="module")
-def prefix(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    output("cmake", "--install", build, "--prefix", folder)
-    return folder
-
-
-def test_the_installed_program_runs(prefix):
-    assert "validate" in output(prefix / "bin/anneal", "--help")
-
-
-@pytest.mark.parametrize("static", [False, True])
-def test_a_program_links_through_pkg_config(prefix, tmp_path, static):
-    search = os.pathsep.join([str(prefix / "lib/pkgconfig"), os.environ.get("PKG_CONFIG_PATH", "")])
-    query = ["pkg-config", "anneal", "--cflags", "--libs", *(["--static"] if static else [])]
-    flags = shlex.split(output(*query, PKG_CONFIG_PATH=search))
-    if static:
-        flags[flags.index("-lanneal")] = prefix / "lib/libanneal.a"
-    else:
-        flags.append(f"-Wl,-rpath,{prefix}/lib")
-    (tmp_path / "main.c").write_text(PROGRAM)
-    output("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", tmp_path / "main.c", "-o", tmp_path / "main", *flags)
-    assert output(tmp_path / "main") == output("pkg-config", "anneal", "--modversion", PKG_CONFIG_PATH=search)
+@pytest.mark.skipif(MACOS, reason="it reads ELF")
+def test_the_shared_library_is_versioned_and_links_nothing_of_the_server_or_the_downloader(build):
+    entries = re.findall(r"(NEEDED|SONAME) +(\S+)", output("objdump", "-p", build / SHARED))
+    needed = {name.partition(".")[0] for kind, name in entries if kind == "NEEDED" and not name.startswith("ld-")}
+    assert ("SONAME", "libanneal.so.0") in entries and needed == {"libc", "libm", "libjansson", "libutf8proc"}

@@ -1,0 +1,43 @@
+# The program, the plug-in, the examples, the benchmarks and the tests. An app that embeds anneal builds none of them.
+if(APPLE)
+  set(program_dependencies curl edit z) # part of the system
+else()
+  pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl libedit libcrypto zlib)
+  set(program_dependencies PkgConfig::CLI)
+endif()
+pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd hiredis)
+list(APPEND program_dependencies PkgConfig::HTTP)
+
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/hub/*.c src/telemetry/*.c src/service/*.c src/server/*.c src/cli/*.c)
+list(FILTER command_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+include(cmake/Embed.cmake)
+embed(command_sources an_openapi_files src/server/openapi/*.json)
+embed(command_sources an_redis_scripts src/service/scripts/*.lua)
+embed(command_sources an_console_files src/server/console/*.*)
+add_library(anneal_commands STATIC ${command_sources})
+target_link_libraries(anneal_commands PUBLIC anneal_static ${program_dependencies})
+add_executable(anneal src/cli/main.c)
+target_link_libraries(anneal PRIVATE anneal_commands)
+add_custom_target(product DEPENDS anneal anneal_static anneal_shared)
+
+if(ANNEAL_MLX_ROOT)
+  include(cmake/Mlx.cmake)
+endif()
+
+# FOLDER/NAME.c becomes the target FOLDER_NAME and the program FOLDER/NAME in the build folder.
+foreach(folder examples bench)
+  add_custom_target(${folder}_programs)
+  file(GLOB mains CONFIGURE_DEPENDS ${folder}/*.c)
+  foreach(main ${mains})
+    get_filename_component(name ${main} NAME_WE)
+    add_executable(${folder}_${name} ${main})
+    set_target_properties(${folder}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
+    target_link_libraries(${folder}_${name} PRIVATE anneal_static)
+    add_dependencies(${folder}_programs ${folder}_${name})
+  endforeach()
+endforeach()
+
+pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  include(cmake/Tests.cmake)
+endif()
