@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from bench.engines import ANNEAL
@@ -23,7 +24,7 @@ def piped(folder: Path, text: str, *command: Word) -> list[Word]:
 
 
 def prose(folder: Path, count: int) -> list[Word]:
-    return piped(folder, "".join(f"Fox {i} isn't blue. " for i in range(count)), "tokenize", SMOLLM_135M.folder)
+    return piped(folder, "".join(f"Fox {i % 1000} isn't blue. " for i in range(count)), "tokenize", SMOLLM_135M.folder)
 
 
 def one_word(folder: Path, count: int) -> list[Word]:
@@ -51,7 +52,7 @@ def schema(folder: Path, count: int) -> list[Word]:
 def chain(folder: Path, count: int) -> list[Word]:
     body = "".join(f"{VECTOR} x{i + 1} = add(x = x{i}, y = fp32({i}));\n" for i in range(count))
     (folder / "p.mil").write_text(f"program(1.3) {{ func main<ios18>({VECTOR} x0) {{\n{body}}} -> (x{count}); }}")
-    return [ANNEAL, "mil", "bench", folder / "p.mil", "--runs=1"]
+    return [ANNEAL, "mil", "bench", folder / "p.mil", "--seconds=0.01"]
 
 
 INPUTS: dict[str, tuple[Maker, int]] = {
@@ -74,10 +75,10 @@ def growth(bench: Bench) -> Iterator[Row]:
     """Fifteen allows for noise, and for caches that the larger input outgrows; a square would give a hundred."""
     for name, (make, usual) in INPUTS.items():
         count = bench.size(usual, 10)
-        with tempfile.TemporaryDirectory() as folder:
-            (short, small), (long, large) = (
-                min(map(cost, [make(Path(folder), size)] * 3)) for size in (count, 10 * count)
-            )
+        # The inputs are made in another process, since a child's peak starts from its parent's.
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
+            commands = (maker.submit(make, Path(folder), size).result() for size in (count, 10 * count))
+            (short, small), (long, large) = (min(map(cost, [command] * 5)) for command in commands)
         figures = {"anneal": Figure(max(long / short, large / small)), "the target": Figure(15)}
         note = f"{short:.2f} to {long:.2f} s; {small >> 20} to {large >> 20} MiB"
         yield Row("ten times the input", f"{count:,} {name}", "times the cost", figures, 1, note)

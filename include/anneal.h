@@ -19,6 +19,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -113,7 +114,9 @@ typedef struct {
 
 /* Any thread. Nothing to free. */
 static inline anneal_load_options anneal_load_defaults(void) {
-    static const anneal_load_options defaults = {.struct_size = sizeof(anneal_load_options)};
+    anneal_load_options defaults;
+    memset(&defaults, 0, sizeof defaults);
+    defaults.struct_size = sizeof defaults;
     return defaults;
 }
 
@@ -224,18 +227,13 @@ typedef struct {
 
 /* Any thread. Nothing to free. */
 static inline anneal_request anneal_request_defaults(void) {
-    static const anneal_request defaults = {
-        .struct_size = sizeof(anneal_request),
-        .temperature = NAN,
-        .top_k = -1,
-        .top_p = NAN,
-        .min_p = NAN,
-        .repetition_penalty = NAN,
-        .presence_penalty = NAN,
-        .frequency_penalty = NAN,
-        .logprobs = -1,
-        .seed = -1,
-    };
+    anneal_request defaults;
+    memset(&defaults, 0, sizeof defaults);
+    defaults.struct_size = sizeof defaults;
+    defaults.temperature = defaults.top_p = defaults.min_p = NAN;
+    defaults.repetition_penalty = defaults.presence_penalty = defaults.frequency_penalty = NAN;
+    defaults.top_k = defaults.logprobs = -1;
+    defaults.seed = -1;
     return defaults;
 }
 
@@ -417,7 +415,9 @@ typedef struct {
 
 /* Any thread. Nothing to free. */
 static inline anneal_program_options anneal_program_defaults(void) {
-    static const anneal_program_options defaults = {.struct_size = sizeof(anneal_program_options)};
+    anneal_program_options defaults;
+    memset(&defaults, 0, sizeof defaults);
+    defaults.struct_size = sizeof defaults;
     return defaults;
 }
 

@@ -42,8 +42,8 @@ def escaped(text: str) -> str:
 
 def page(anneal: str) -> Iterator[str]:
     yield '.\\" Written by tools/manual.py.\n.TH ANNEAL 1\n.SH NAME'
-    yield "anneal \\- run small language models and MIL programs\n.SH SYNOPSIS\n.B anneal\n.I COMMAND\n.RI [ ARGUMENTS ]"
-    yield ".SH COMMANDS"
+    yield "anneal \\- run small language models and MIL programs"
+    yield ".SH SYNOPSIS\n.B anneal\n.I COMMAND\n.RI [ ARGUMENTS ]\n.SH COMMANDS"
     for _, text in commands(anneal):
         usage, about, *_ = text.split("\n\n")
         yield f".SS {escaped(usage.removeprefix('Usage: '))}\n{escaped(about)}"

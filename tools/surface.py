@@ -1,4 +1,4 @@
-"""Prints all that a user's program may rely on, a line for each. Usage: surface.py ANNEAL > tests/project/surface.txt"""
+"""Prints what users may rely on, a line for each. Usage: surface.py ANNEAL > tests/project/surface.txt"""
 
 import json
 import re

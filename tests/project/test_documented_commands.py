@@ -1,4 +1,4 @@
-"""Every `anneal` and `make` line in the documentation's shell blocks, on small stand-ins for the files that it names."""
+"""Every `anneal` and `make` line in the docs' shell blocks, on small stand-ins for the files that it names."""
 
 import re
 import subprocess
