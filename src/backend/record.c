@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "base/json.h"
+#include "base/process.h"
 
 #define RECORD "machine.json"
 enum { RECORD_VERSION = 1, LARGEST_RECORD = 64 << 10 };
@@ -13,6 +14,8 @@ enum { RECORD_VERSION = 1, LARGEST_RECORD = 64 << 10 };
 an_identity an_identify(void) {
     an_identity id = {0};
     void *system = dlopen("/usr/lib/libSystem.B.dylib", RTLD_NOW);
+    while (!system && dlerror())
+        continue; /* glibc keeps the message, for the app to trip over, until it is read twice */
     int (*ask)(const char *, void *, size_t *, void *, size_t) = system ? dlsym(system, "sysctlbyname") : NULL;
     struct utsname names;
     if (ask) {
@@ -27,13 +30,8 @@ an_identity an_identify(void) {
     return id;
 }
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static an_code own_path(const char *xdg_name, const char *under_home, const char *name, char **out, an_error *error) {
-    const char *own = variable("ANNEAL_HOME"), *xdg = variable(xdg_name), *home = variable("HOME");
+    const char *own = an_variable("ANNEAL_HOME"), *xdg = an_variable(xdg_name), *home = an_variable("HOME");
     an_buffer path = {0};
     *out = NULL;
     if (own)

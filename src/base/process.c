@@ -49,3 +49,8 @@ uint64_t an_resident_bytes(void) {
     return line ? 1024 * strtoull(line + strlen("\nRss:"), NULL, 10) : 0;
 }
 #endif
+
+const char *an_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}

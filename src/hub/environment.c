@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 
 enum { TOKEN_FILE_LIMIT = 16 << 10, DEFAULT_TIMEOUT_S = 60, LONGEST_TIMEOUT_S = 86400 };
 
 const char *an_hub_variable(const char *first, const char *second) {
-    const char *value = getenv(first);
-    if ((!value || !*value) && second) value = getenv(second);
-    return value && *value ? value : NULL;
+    const char *value = an_variable(first);
+    return value || !second ? value : an_variable(second);
 }
 
 static bool is_on(const char *variable) {

@@ -17,12 +17,23 @@ static json_t *figures_json(const figure *figures) {
 }
 #define FIGURES(...) figures_json((const figure[]){__VA_ARGS__, {0}})
 
-static json_t *backends_json(const an_service *service) {
+static const char *why_no_worker_has(const json_t *workers, const char *backend) {
+    for (size_t i = 0; i < json_array_size(workers); i++) {
+        const json_t *offered = json_object_get(json_array_get(workers, i), "backends");
+        for (size_t k = 0; k < json_array_size(offered); k++)
+            if (an_json_is(json_array_get(offered, k), backend)) return NULL;
+    }
+    return "no worker of the fleet offers it";
+}
+
+static json_t *backends_json(const an_service *service, const json_t *workers) {
     json_t *list = json_array();
     an_backend_status backend;
-    for (size_t i = 0; (backend = an_service_backend(service, i)).name; i++)
+    for (size_t i = 0; (backend = an_service_backend(service, i)).name; i++) {
+        if (an_service_settings_of(service)->redis) backend.reason = why_no_worker_has(workers, backend.name);
         list = an_json_push(list, json_pack("{s:s, s:b, s:s?}", "name", backend.name, "available", !backend.reason,
                                             "reason", backend.reason));
+    }
     return list;
 }
 
@@ -106,11 +117,12 @@ static json_t *add_usage(json_t *all, an_server *server) {
 
 an_code an_get_resources(an_exchange *x) {
     an_server *server = x->server;
-    json_t *all = json_pack("{s:s, s:s?, s:o, s:o, s:o, s:o}", "version", anneal_version(), "public_endpoint",
+    json_t *all = json_pack("{s:s, s:s?, s:o, s:o, s:o}", "version", anneal_version(), "public_endpoint",
                             server->settings.public_endpoint, "tailscale", an_tailscale_status(server), "settings",
-                            settings_json(server), "backends", backends_json(server->service), "limits",
+                            settings_json(server), "limits",
                             limits_json(&server->settings, an_service_settings_of(server->service)));
-    return an_write(x, add_usage(all, server));
+    all = add_usage(all, server);
+    return an_write(x, an_json_put(all, "backends", backends_json(server->service, json_object_get(all, "workers"))));
 }
 
 /* Anyone may ask, so the answer does not say where Redis is. */

@@ -15,7 +15,7 @@ extern const char *const an_redis_scripts[];
 struct an_redis {
     char *host, *user, *password; /* libcurl's; the last two may be NULL */
     int port, database;
-    const char *script;
+    an_buffer script;
     an_telemetry *telemetry;
     atomic_bool down;
 
@@ -160,7 +160,7 @@ an_code an_redis_await_words(an_redis *r, an_call *call, redisReply **out, const
 
 static an_code load_script(an_redis *r, an_call *call) {
     redisReply *reply;
-    AN_TRY(an_redis_do(r, call, &reply, "SCRIPT LOAD %s", r->script));
+    AN_TRY(an_redis_do(r, call, &reply, "SCRIPT LOAD %s", r->script.data));
     pthread_mutex_lock(&r->lock);
     (void)snprintf(r->sha, sizeof r->sha, "%s", an_reply_text(reply));
     pthread_mutex_unlock(&r->lock);
@@ -255,14 +255,18 @@ static an_code try_out(an_redis *r, an_error *error) {
     return refused ? an_fail(error, ANNEAL_UNAVAILABLE, "%s", said) : ANNEAL_OK;
 }
 
-an_code an_redis_open(const char *url, const char *script, an_telemetry *telemetry, an_redis **out, an_error *error) {
+an_code an_redis_open(const char *url, const char *const *script, an_telemetry *telemetry, an_redis **out,
+                      an_error *error) {
     an_redis *r = *out = calloc(1, sizeof *r);
     if (!r) return an_no_memory(error);
     r->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     r->telemetry = telemetry;
     memset(r->sha, '0', sizeof r->sha - 1);
-    for (const char *const *file = an_redis_scripts; *file; file += 2)
-        if (strcmp(file[0], script) == 0) r->script = file[1];
+    for (; *script; script++)
+        for (const char *const *file = an_redis_scripts; *file; file += 2)
+            if (strcmp(file[0], *script) == 0) an_buffer_add_text(&r->script, file[1]);
+    an_buffer_add_text(&r->script, "return ops[ARGV[1]](unpack(ARGV, 2))");
+    if (r->script.failed) return an_no_memory(error);
     AN_TRY(read_url(r, url, error));
     return try_out(r, error);
 }
@@ -271,6 +275,7 @@ void an_redis_close(an_redis *r) {
     if (!r) return;
     while (r->idle_count) redisFree(r->idle[--r->idle_count]);
     curl_free(r->host), curl_free(r->user), curl_free(r->password);
+    an_buffer_free(&r->script);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }

@@ -7,14 +7,21 @@
 
 #include "service/call.h"
 
-/* The 1 is the version of everything that is stored there. The scripts have it too. */
+/* The 1 is the version of everything that is stored there. common.lua has it too. */
 #define AN_KEYS "anneal:1:"
+
+/* Files of scripts/, in order. */
+#define AN_FLEET_SCRIPT                                                                                                \
+    (const char *[]) { "common.lua", "catalog.lua", "jobs.lua", "front.lua", "worker.lua", NULL }
+#define AN_STORE_SCRIPT                                                                                                \
+    (const char *[]) { "common.lua", "store.lua", NULL }
 
 typedef struct an_redis an_redis;
 
-/* `script` names a .lua file. A server that is down is no failure here; one that refuses the password is. Close `*out`
- * even after a failure. */
-an_code an_redis_open(const char *url, const char *script, an_telemetry *telemetry, an_redis **out, an_error *error);
+/* `script` is one of the two above. A server that is down is no failure here; one that refuses the password is. Close
+ * `*out` even after a failure. */
+an_code an_redis_open(const char *url, const char *const *script, an_telemetry *telemetry, an_redis **out,
+                      an_error *error);
 /* Accepts NULL. */
 void an_redis_close(an_redis *redis);
 const char *an_redis_host(const an_redis *redis);

@@ -73,8 +73,8 @@ static an_code open_redis(an_service *service, an_error *error) {
     const char *store = s->tensor_store ? s->tensor_store : s->redis;
     if (s->redis && (s->model_count || s->model_dir || s->remotes || strstr(s->backend, "remote:")))
         return an_fail(error, ANNEAL_INVALID, "a front runs nothing itself: give models and backends to its workers");
-    if (s->redis) AN_TRY(an_redis_open(s->redis, "fleet.lua", s->telemetry, &service->fleet, error));
-    return store ? an_redis_open(store, "store.lua", s->telemetry, &service->remote_store, error) : ANNEAL_OK;
+    if (s->redis) AN_TRY(an_redis_open(s->redis, AN_FLEET_SCRIPT, s->telemetry, &service->fleet, error));
+    return store ? an_redis_open(store, AN_STORE_SCRIPT, s->telemetry, &service->remote_store, error) : ANNEAL_OK;
 }
 
 an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error) {

@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 #include <stdatomic.h>
 
+#include "base/process.h"
 #include "telemetry/telemetry.h"
 
 typedef enum { AN_SPAN, AN_EVENT, AN_METRICS } an_record_kind;
@@ -101,8 +102,6 @@ bool an_post(an_poster *poster, an_destination *to, const char *path, const an_b
 /* Counts a failure that the reply's text showed. */
 void an_post_failed(an_destination *to, const char *why);
 void an_destination_free(an_destination *to);
-/* NULL if it is unset or empty. */
-const char *an_variable(const char *name);
 
 /* ---- otlp.c ---- */
 

@@ -7,11 +7,6 @@
 enum { LONGEST_REPLY = 1 << 20, POLL_MS = 20 };
 static const double FIRST_BACKOFF_S = 2, LONGEST_BACKOFF_S = 60;
 
-const char *an_variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 bool an_add_post_header(an_destination *to, const char *name, const char *value) {
     an_buffer line = {0};
     an_buffer_printf(&line, "%s: %s", name, value);

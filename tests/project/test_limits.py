@@ -82,7 +82,7 @@ CASES = {
     ),
     "inputs": (text("p.mil", text_of(", ".join(f"{PAIR} x{i}" for i in range(5000)), "", "x0")), LINT, "4096"),
     "axes": (text("p.mil", text_of(f"tensor<fp32, {[1] * 9}> y", "")), LINT, "8"),
-    "a tensor's bytes": (text("p.mil", text_of(f"tensor<fp32, {[2**17] * 2}> y", "")), LINT, "16 GiB"),
+    "a tensor's bytes": (text("p.mil", text_of(f"tensor<fp32, {[2**17] * 2}> y", "")), LINT, str(16 << 30)),
     "a name": (text("p.mil", text_of(f"{PAIR} {'y' * MIB}", "")), LINT, "1024"),
     "a manifest": (package, "mil lint p.mlpackage", "1048576"),
     "an array's header": (array, "mil run p.mil --input=x=x.npy", "header"),

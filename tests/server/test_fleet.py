@@ -122,7 +122,8 @@ def test_workers_take_only_what_they_offer(redis, work, serve, double, tiny):
     plain.stop(), mac.stop()
     assert [each.said().count("job evaluate") for each in (plain, mac)] == [5, 5]
     assert [each.said().count("job generate") for each in (plain, mac)] == [3, 0]
-    assert front.get("/v1/resources")["workers"] == []
+    left = front.get("/v1/resources")
+    assert left["workers"] == [] and not any(backend["available"] for backend in left["backends"])
 
 
 def test_admission_deadlines_and_cancelling_hold_across_fronts(redis, work, serve):

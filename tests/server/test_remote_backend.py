@@ -117,6 +117,12 @@ def test_an_absent_worker_is_an_error_or_an_announced_fallback(anneal, tmp_path)
     assert "remote:HOST:PORT" in mil_run(anneal, tmp_path, "remote:nowhere").stderr
 
 
+def test_a_language_model_is_refused(anneal, tiny):
+    command = [anneal, "run", tiny, "hi", f"--backend=remote:127.0.0.1:{free_port()}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "it runs MIL programs" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

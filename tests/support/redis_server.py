@@ -1,15 +1,13 @@
 """A real Redis on loopback, which a test may kill, pause and start again."""
 
 import os
-import signal
 import socket
 import subprocess
-from contextlib import contextmanager
 
 import redis
 
 from support.cache import ROOT
-from support.serving import eventually
+from support.serving import Process, eventually
 
 
 def free_port():
@@ -24,7 +22,7 @@ def free_port():
             return port
 
 
-class Redis:
+class Redis(Process):
     def __init__(self, folder, *options, password=None):
         folder.mkdir()
         self.port = free_port()
@@ -46,18 +44,6 @@ class Redis:
             return self.client.ping()
         except redis.ConnectionError:
             return False
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    @contextmanager
-    def paused(self):
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
 
     def keys(self, *kinds):
         return [key.decode() for kind in kinds for key in self.client.keys(f"anneal:1:{kind}:*")]

@@ -220,10 +220,26 @@ def status_on(connection):
         return int(lines.readline().split()[1])
 
 
-class Daemon:
+class Process:
+    killed = False
+
+    def kill(self):
+        self.killed = True
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
+class Daemon(Process):
     def __init__(self, command, variables):
         self.errors = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.killed = False
         self.process = subprocess.Popen(
             command,
             env=os.environ | variables,
@@ -239,19 +255,6 @@ class Daemon:
     def said(self):
         self.errors.seek(0)
         return self.errors.read()
-
-    def kill(self):
-        self.killed = True
-        self.process.kill()
-        self.process.wait()
-
-    @contextmanager
-    def paused(self):
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         """A sanitizer or the test double fails the exit if anything was left behind."""

@@ -121,7 +121,7 @@ an_code an_member_start(an_service *service, const an_member_settings *settings,
     *m = (an_member){service, *settings, .life_ms = (int)(settings->takeover_s * 1000),
                      .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     AN_TRY(an_new_name(&m->id, error));
-    AN_TRY(an_redis_open(settings->redis, "fleet.lua", service->settings.telemetry, &m->redis, error));
+    AN_TRY(an_redis_open(settings->redis, AN_FLEET_SCRIPT, service->settings.telemetry, &m->redis, error));
     AN_TRY(take_stock(m, error));
     announce(m);
     bool started = m->keeping = an_start_thread(&m->keeper, keep_alive, m);
@@ -150,7 +150,7 @@ void an_member_free(an_member *m) {
     an_service_stop(m->service);
     while (!an_member_is_drained(m)) (void)poll(NULL, 0, 10);
     atomic_store(&m->leaving, true);
-    if (m->keeping) pthread_join(m->keeper, NULL);
+    if (m->keeping) pthread_join(m->keeper, NULL), announce(m); /* the keeper's last may have crossed the drain's */
     an_prune_kept(m, true);
     an_table_free(&m->kept);
     for (size_t i = 0; i < m->taker_count; i++) an_taker_free(&m->takers[i]);

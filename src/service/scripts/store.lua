@@ -1,17 +1,12 @@
--- store.lua: the remote tier of the tensor store. docs/fleet.md lists the keys.
-local P = 'anneal:1:'
+-- store.lua: the remote tier of the tensor store.
 local EXPIRIES, SIZES, HEADS = P .. 'tensors', P .. 'tensor-sizes', P .. 'tensor-heads'
-local call = redis.call
-local time = call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local ops = {}
 
 function ops.remove(id)
   local bytes = call('HGET', SIZES, id)
   if not bytes then return 0 end
   call('ZREM', EXPIRIES, id)
   call('UNLINK', P .. 'tensor:' .. id)
-  call('HINCRBY', P .. 'totals', 'store_bytes', 0 - bytes)
+  total('store_bytes', 0 - bytes)
   call('HDEL', SIZES, id)
   call('HDEL', HEADS, id)
   return 1
@@ -25,7 +20,7 @@ function ops.put(id, head, last, bytes, life, most, most_bytes)
   end
   call('RPUSH', key, last)
   call('PEXPIRE', key, life)
-  call('HINCRBY', P .. 'totals', 'store_bytes', bytes)
+  total('store_bytes', bytes)
   call('HSET', SIZES, id, bytes)
   call('HSET', HEADS, id, head)
   return call('ZADD', EXPIRIES, now + life, id)
@@ -33,7 +28,7 @@ end
 
 function ops.get(id)
   local key, expiry = P .. 'tensor:' .. id, call('ZSCORE', EXPIRIES, id)
-  return expiry and {id, call('HGET', HEADS, id), expiry - now, {key, call('LLEN', key), call('LINDEX', key, 0)}}
+  return expiry and {id, call('HGET', HEADS, id), expiry - now, value(key)}
 end
 
 function ops.list()
@@ -43,4 +38,3 @@ function ops.list()
 end
 
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRIES, '-inf', now)) do ops.remove(id) end
-return ops[ARGV[1]](unpack(ARGV, 2))
