@@ -41,7 +41,7 @@ class Client:
         connection = http.client.HTTPConnection(self.address)
         headers = {"X-Deadline-Ms": str(self.random.randint(1, 300))} if way == "late" else {}
         try:
-            connection.request(method, path, body and json.dumps(body), headers)
+            connection.request(method, path, json.dumps(body) if body else None, headers)
             if way == "left":
                 time.sleep(self.random.random() * 0.3)
                 self.outcomes["left"] += 1

@@ -16,6 +16,7 @@ for model in "$@"; do [ -d "$model" ] || "$anneal" pull -- "$model" >/dev/null; 
 
 # Redis ends last, so that the workers can hand their jobs back.
 members=() redis=
+# shellcheck disable=SC2317  # the trap calls it
 stop() {
     trap - EXIT
     if [ ${#members[@]} -gt 0 ]; then kill "${members[@]}" 2>/dev/null || true; wait "${members[@]}" || true; fi

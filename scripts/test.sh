@@ -61,9 +61,10 @@ stage_release() {
 }
 
 # Instrumenting the AVX-512 kernels takes minutes, and they are the same source as the others.
-sanitized() { compile "$1" all -DCMAKE_C_COMPILER=clang -DANNEAL_SANITIZE="$2" -DANNEAL_AVX512="${ANNEAL_TEST_FULL:-OFF}"; }
-stage_asan() { sanitized build/asan address,undefined && suites build/asan "not heavy"; }
-stage_tsan() { sanitized build/tsan thread && suites build/tsan threads -R '_(pool|cpu|program)$'; }
+sanitized() { compile "$1" all -DANNEAL_AVX512="${ANNEAL_TEST_FULL:-OFF}" -DANNEAL_SANITIZE="$2" "${@:3}"; }
+stage_asan() { sanitized build/asan address,undefined -DCMAKE_C_COMPILER=clang && suites build/asan "not heavy"; }
+# Not by clang, which links the sanitizer in, where the test double would take its calls of dlsym.
+stage_tsan() { sanitized build/tsan thread && suites build/tsan "threads and not heavy" -R '_(pool|cpu|program)$'; }
 
 stage_aarch64() {
     compile build/aarch64 all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux \

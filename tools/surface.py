@@ -7,6 +7,7 @@ import sys
 import tempfile
 import urllib.request
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def output(*command: str | Path) -> str:
 def declarations() -> Iterator[tuple[str, Any]]:
     """The header's own, each under its typedef's name if it has none."""
     nodes = json.loads(output("clang", "-fsyntax-only", "-Xclang", "-ast-dump=json", "-x", "c", INCLUDE / "anneal.h"))
-    for node, after in zip(nodes["inner"], [*nodes["inner"][1:], {}], strict=True):
+    for node, after in pairwise([*nodes["inner"], nodes]):
         if (name := node.get("name") or after.get("name", "")).startswith("anneal_"):
             yield name, node
 

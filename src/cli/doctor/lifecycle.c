@@ -32,8 +32,10 @@ static anneal_request question(void) {
 static void compare(trial *t, const anneal_result *result) {
     size_t each = result->logprobs_per_token;
     for (size_t i = 0; i < an_min(result->token_count, t->reference->token_count); i++) {
-        for (size_t j = i * each; j < (i + 1) * each; j++)
-            t->difference = fmax(t->difference, fabsf(result->logprobs[j].logprob - t->reference->logprobs[j].logprob));
+        for (size_t j = i * each; j < (i + 1) * each; j++) {
+            double apart = fabsf(result->logprobs[j].logprob - t->reference->logprobs[j].logprob);
+            if (apart > t->difference) t->difference = apart; /* gcc 12 for aarch64 crashes on fmax here */
+        }
         if (result->tokens[i] == t->reference->tokens[i]) continue;
         float theirs = -INFINITY;
         for (size_t j = i * each; j < (i + 1) * each; j++)
