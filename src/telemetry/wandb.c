@@ -108,7 +108,7 @@ static bool start_run(an_poster *poster, an_wandb_sink *w) {
                                     w->entity[0] ? w->entity : NULL, "displayName", an_variable("WANDB_NAME"), "config",
                                     config),
                           &reply);
-    const char *entity = NULL, *project = NULL;
+    const char *entity = "", *project = "";
     w->started = sent && an_json_parse(reply.data, reply.length, 0, &answer, &(json_error_t){0}) == ANNEAL_OK &&
                  json_unpack(answer, "{s:{s:{s:{s:{s:s, s:{s:s}}}}}}", "data", "upsertBucket", "bucket", "project",
                              "name", &project, "entity", "name", &entity) == 0 &&
