@@ -67,14 +67,17 @@ stage_asan() { sanitized build/asan address,undefined -DCMAKE_C_COMPILER=clang &
 stage_tsan() { sanitized build/tsan thread && suites build/tsan "threads and not heavy" -R '_(pool|cpu|program)$'; }
 
 stage_aarch64() {
-    compile build/aarch64 all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux \
+    local level=-O1
+    if [ -n "${ANNEAL_TEST_FULL:-}" ]; then level=-O3; fi
+    compile build/aarch64 all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=$level \
         -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static &&
         qemu-aarch64 -cpu max build/aarch64/tests/kernels/test_kernels
 }
 
 stage_simde() {
     # -Wno-psabi: SIMDe passes 64-byte vectors by value, which only matters across a library's boundary.
-    compile build/simde all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_BUILD_TYPE=None \
+    # clang compiles it in under half of gcc's time.
+    compile build/simde all -DANNEAL_KERNELS_ONLY=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_C_COMPILER=clang \
         -DCMAKE_C_FLAGS="-O1 -DAN_SIMDE -mavx2 -mfma -mf16c -Wno-psabi" && build/simde/tests/kernels/test_kernels
 }
 

@@ -9,6 +9,11 @@
 #include "unit.h"
 
 enum { LENGTH = 270 };
+#ifdef __SANITIZE_THREAD__
+enum { HEAD_ROUNDS = 12 }; /* each kind of request once, since a race does not depend on the numbers */
+#else
+enum { HEAD_ROUNDS = 120 };
+#endif
 typedef float logits[VOCABULARY];
 
 static toy open_toy(toy_options options) {
@@ -152,7 +157,7 @@ static void the_two_stage_head_misses_nothing(void **state) {
     (void)state;
     for (int odd = 0; odd < 2; odd++) {
         toy model = open_toy((toy_options){.odd_weights = odd});
-        size_t computed = 0, rounds = 120;
+        size_t computed = 0, rounds = HEAD_ROUNDS;
         for (size_t position = 0; position < rounds; position++) {
             logits full;
             read_text(&model, position, position + 1, 1, 0, full);

@@ -231,6 +231,7 @@ class Process:
     @contextmanager
     def paused(self):
         self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)  # its other threads run on until one has taken the signal
         try:
             yield
         finally:
