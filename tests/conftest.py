@@ -1,6 +1,8 @@
 """The programs and model folders that tests in every area use. No test may change a folder that it gets here."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +52,20 @@ def mlx(build: Path, monkeypatch) -> None:
     if not (build / "libanneal-mlx.so").is_file():
         pytest.skip("this build has no MLX plug-in")
     monkeypatch.setenv("ANNEAL_MLX_PLUGIN", str(build / "libanneal-mlx.so"))  # the drivers lie in other folders
+
+
+@pytest.fixture(scope="session")
+def best_kernels(anneal: Path, tmp_path_factory) -> str:
+    apart = os.environ | {"ANNEAL_HOME": str(tmp_path_factory.mktemp("doctor"))}
+    report = json.loads(subprocess.check_output([anneal, "doctor", "--backend=cpu", "--json"], env=apart))
+    return re.search(r"\((.+)\)", report["backends"][0]["notes"][0])[1]
+
+
+@pytest.fixture
+def unrounded_cpu(best_kernels: str, monkeypatch) -> None:
+    """For a test whose reference is the CPU: `avx512-bf16` rounds more than the backends that are held to it."""
+    if best_kernels == "avx512-bf16":
+        monkeypatch.setenv("ANNEAL_KERNELS", "avx512-vnni")
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from support.double import FULL, PROFILES, ROUTES
 from support.folders import copy_folder, edit_tensors, tiny_folder
 from support.safetensors_file import decode, encode
 
+pytestmark = pytest.mark.usefixtures("unrounded_cpu")
 PROMPT = "The quick brown fox jumps over the lazy dog, and 12 owls watch."
 SCORED = ["--raw", "--max-tokens=6", "--logprobs=5"]
 

@@ -13,6 +13,7 @@ from test_mlx_parity import SIZES, converted, mlx_logits
 from support.folders import tiny_folder
 from support.programs import evaluate, write_text
 
+pytestmark = pytest.mark.usefixtures("unrounded_cpu")
 BACKENDS = ["cpu", "ane", "ane-prefill", pytest.param("mlx", marks=pytest.mark.heavy)]
 GREEDY = {"max_tokens": 6, "ignore_eos": True, "temperature": 0, "logprobs": 5}
 

@@ -43,7 +43,7 @@ def test_a_crash_is_a_finding(double):
 
 
 @pytest.mark.heavy  # a sanitizer holds on to freed memory
-def test_the_lifecycle_check_runs_on_every_backend_and_orders_auto(double, mlx, tiny):
+def test_the_lifecycle_check_runs_on_every_backend_and_orders_auto(double, mlx, tiny, unrounded_cpu):
     done = double.call("m4", "doctor", tiny, "--requests=7", "--json")
     found = {name: each["lifecycle"] for name, each in backends(done).items()}
     assert list(found) == ["cpu", "mlx", "ane", "ane-prefill"]

@@ -1,7 +1,6 @@
 """The web console in Chromium. It leaves its screenshots in the build folder, under screenshots."""
 
 import json
-import os
 import re
 import shutil
 
@@ -90,8 +89,8 @@ def browser():
     for flag in ["headless", "no-proxy-server", "disable-background-networking", "disable-component-update", "lang=en"]:
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # it will not start as root otherwise
+    # Its sandbox does not start as root, in a chroot or in most containers. It opens only our own page.
+    options.add_argument("--no-sandbox")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("no_proxy", "localhost,127.0.0.1")
         with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
