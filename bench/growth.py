@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from bench.engines import ANNEAL
@@ -75,10 +76,14 @@ def growth(bench: Bench) -> Iterator[Row]:
     """Fifteen allows for noise, and for caches that the larger input outgrows; a square would give a hundred."""
     for name, (make, usual) in INPUTS.items():
         count = bench.size(usual, 10)
-        # The inputs are made in another process, since a child's peak starts from its parent's.
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
+        # A child's peak starts from its parent's, so a fresh process that does nothing else starts the commands.
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            ProcessPoolExecutor(1) as maker,
+            ProcessPoolExecutor(1, get_context("spawn")) as starter,
+        ):
             commands = (maker.submit(make, Path(folder), size).result() for size in (count, 10 * count))
-            (short, small), (long, large) = (min(map(cost, [command] * 5)) for command in commands)
+            (short, small), (long, large) = (min(starter.map(cost, [command] * 5)) for command in commands)
         figures = {"anneal": Figure(max(long / short, large / small)), "the target": Figure(15)}
         note = f"{short:.2f} to {long:.2f} s; {small >> 20} to {large >> 20} MiB"
         yield Row("ten times the input", f"{count:,} {name}", "times the cost", figures, 1, note)
