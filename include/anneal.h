@@ -223,6 +223,8 @@ typedef struct {
     bool closed_schema; /* an object that lists its properties gets no others, unless it has additionalProperties */
     /* A JSON Schema that the answer will meet, unless it ends by length. {"type": "object"} asks for any object. */
     const char *json_schema;
+    /* Requests share the prefix cache only if their salts are equal. NULL is the same as "". */
+    const char *cache_salt;
 } anneal_request;
 
 /* Any thread. Nothing to free. */

@@ -18,7 +18,7 @@
 #define FIRST_PROGRAM_SIZE END_OF(anneal_program_options, memory_limit)
 /* A field added in padding would leave the size as it was. These name each struct's last field. */
 _Static_assert(sizeof(anneal_load_options) == END_OF(anneal_load_options, progress_user), "padding at the end");
-_Static_assert(sizeof(anneal_request) == END_OF(anneal_request, json_schema), "padding at the end");
+_Static_assert(sizeof(anneal_request) == END_OF(anneal_request, cache_salt), "padding at the end");
 _Static_assert(sizeof(anneal_program_options) == END_OF(anneal_program_options, memory_limit), "padding at the end");
 
 enum { MAX_STRUCT_SIZE = 4096, MAX_PREFILL_CHUNK = 8192 };

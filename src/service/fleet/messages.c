@@ -30,9 +30,10 @@ static const an_field REQUEST[] = {
     F(WHOLE, max_reasoning_tokens),
     F(FLAG, closed_schema),
     F(OPTIONAL, json_schema),
+    F(OPTIONAL, cache_salt),
     {0},
 };
-_Static_assert(sizeof(anneal_request) == offsetof(anneal_request, json_schema) + sizeof(char *),
+_Static_assert(sizeof(anneal_request) == offsetof(anneal_request, cache_salt) + sizeof(char *),
                "a new field belongs in the table");
 #undef F
 
