@@ -10,10 +10,30 @@ static an_code compile(an_request_grammar *g, const json_t *schema, unsigned fla
     return g->schemas && schema ? an_schema_compile(g->schemas, schema, flags, out, error) : an_no_memory(error);
 }
 
-static an_code read_answer(an_request_grammar *g, const char *text, bool closed, an_error *error) {
-    size_t length = strlen(text);
+/* Parsed, a small value takes up to 80 times the room of its text, so they are counted first. */
+static an_code check_size(const char *text, size_t length, an_error *error) {
     if (length > AN_LONGEST_SCHEMA)
         return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", AN_LONGEST_SCHEMA);
+    size_t commas = 0, containers = 0;
+    bool in_string = false;
+    for (size_t at = 0; at < length; at++) {
+        if (text[at] == '\\')
+            at++;
+        else if (text[at] == '"')
+            in_string = !in_string;
+        else if (!in_string && text[at] == ',')
+            commas++;
+        else if (!in_string && (text[at] == '[' || text[at] == '{'))
+            containers++;
+    }
+    if (commas + containers < AN_MOST_SCHEMA_VALUES && containers <= AN_MOST_SCHEMA_CONTAINERS) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_LIMIT, "it has more than %d values, or %d arrays and objects", AN_MOST_SCHEMA_VALUES,
+                   AN_MOST_SCHEMA_CONTAINERS);
+}
+
+static an_code read_answer(an_request_grammar *g, const char *text, bool closed, an_error *error) {
+    size_t length = strlen(text);
+    AN_TRY(check_size(text, length, error));
     json_t *schema;
     json_error_t fault;
     an_code code = an_json_parse_loosely(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &schema, &fault);
@@ -70,6 +90,7 @@ static an_code read_tools(an_request_grammar *g, const json_t *tools, an_error *
     if (count > AN_MOST_TOOLS) return an_fail(error, ANNEAL_LIMIT, "%zu tools; the limit is %d", count, AN_MOST_TOOLS);
     if (!count) return ANNEAL_OK;
     if (!(g->grammar.tools = g->tools = calloc(count, sizeof *g->tools))) return an_no_memory(error);
+    g->tool_count = count;
     for (size_t i = 0; i < count; i++) {
         an_code code = read_tool(g, json_array_get(tools, i), &g->tools[i], error);
         if (code != ANNEAL_OK) return an_error_prefix(error, "tools[%zu]", i), code;
@@ -119,6 +140,10 @@ an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "this model's tool calls are bare JSON, so tools cannot be offered beside a JSON Schema");
     return ANNEAL_OK;
+}
+
+size_t an_request_grammar_bytes(const an_request_grammar *grammar) {
+    return an_schemas_bytes(grammar->schemas) + grammar->tool_count * sizeof *grammar->tools;
 }
 
 void an_request_grammar_free(an_request_grammar *grammar) {

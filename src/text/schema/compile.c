@@ -10,7 +10,8 @@
 
 #include "text/schema/compiler.h"
 
-enum { BUDGET = 12 << 20, SHAPE_COST = 40 };
+/* A unit of the budget stands for about four bytes, or for some tens of nanoseconds. */
+enum { BUDGET = 12 << 20, RULE_COST = 40, SHAPE_COST = 64 };
 enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
 
 typedef struct {
@@ -58,7 +59,7 @@ static const an_rule *add_rule(an_schemas *c, const json_t **schemas, size_t cou
     size_t bytes = count * sizeof *schemas;
     an_rule *rule = an_schema_alloc(c, &c->arena, 1, sizeof *rule);
     const json_t **terms = an_schema_alloc(c, &c->scratch, count, sizeof *terms);
-    if (!rule || !terms) return NULL;
+    if (!rule || !terms || !an_schema_spend(c, RULE_COST + 2 * count)) return NULL;
     if (!an_reserve(&c->jobs, &c->job_capacity, c->job_count + 1, sizeof *c->jobs) ||
         json_object_setn_new_nocheck(c->known, (const char *)schemas, bytes, json_integer((json_int_t)c->job_count))) {
         fail_for_memory(c);
@@ -191,13 +192,23 @@ static void make_rule(an_schemas *c, struct an_rule_job job) {
 
 an_schemas *an_schemas_new(void) {
     an_schemas *schemas = calloc(1, sizeof *schemas);
-    if (schemas) schemas->budget = BUDGET;
-    return schemas;
+    if (!schemas) return NULL;
+    schemas->budget = BUDGET;
+    schemas->automata = json_object();
+    if (schemas->automata) return schemas;
+    free(schemas);
+    return NULL;
 }
 
 void an_schemas_free(an_schemas *schemas) {
-    if (schemas) an_arena_free(&schemas->arena);
+    if (!schemas) return;
+    an_arena_free(&schemas->arena);
+    json_decref(schemas->automata);
     free(schemas);
+}
+
+size_t an_schemas_bytes(const an_schemas *schemas) {
+    return schemas ? sizeof *schemas + schemas->arena.bytes + schemas->automata_bytes : 0;
 }
 
 static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
@@ -212,16 +223,22 @@ an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, c
     *c = (an_schemas){.arena = c->arena,
                       .budget = c->budget,
                       .error = error,
+                      .automata = c->automata,
+                      .automata_bytes = c->automata_bytes,
                       .root = schema,
                       .lenient = flags & AN_SCHEMA_LENIENT,
                       .closed = flags & AN_SCHEMA_CLOSED,
-                      .made = json_pack("[{s:s}]", "type", "object"),
-                      .known = json_object(),
-                      .automata = json_object()};
-    if (!c->made || !c->known || !c->automata) fail_for_memory(c);
-    *out = compile(c, flags & AN_SCHEMA_OF_OBJECT ? json_array_get(c->made, 0) : NULL);
-    json_decref(c->made), json_decref(c->known), json_decref(c->automata);
-    free(c->jobs), free(c->shapes), free(c->one_ofs);
+                      .only_objects = json_pack("{s:s}", "type", "object"),
+                      .made = json_object(),
+                      .known = json_object()};
+    if (!c->only_objects || !c->made || !c->known) fail_for_memory(c);
+    *out = compile(c, flags & AN_SCHEMA_OF_OBJECT ? c->only_objects : NULL);
+    json_decref(c->only_objects);
+    json_decref(c->made);
+    json_decref(c->known);
+    free(c->jobs);
+    free(c->shapes);
+    free(c->one_ofs);
     an_arena_free(&c->scratch);
     return c->code;
 }

@@ -24,14 +24,16 @@ struct an_schemas {
     int64_t budget;
     an_code code;
     an_error *error;
+    json_t *automata; /* by their expressions */
+    size_t automata_bytes;
 
     /* For one schema */
     an_arena scratch;
     const json_t *root;
     bool lenient, closed;
-    json_t *made;     /* schemas written here, kept alive */
-    json_t *known;    /* rules by their terms */
-    json_t *automata; /* by their expressions */
+    json_t *only_objects;
+    json_t *made;  /* schemas written here, by the address of the one value that meets each */
+    json_t *known; /* rules by their terms */
     struct an_rule_job {
         an_rule *rule;
         an_terms terms;

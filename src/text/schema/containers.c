@@ -77,6 +77,7 @@ void an_shape_object(an_schemas *c, an_terms terms, an_shape *shape) {
         const char *name = json_object_iter_key(at);
         an_word *word = &words[shape->word_count++];
         *word = an_word_of(c, name, strlen(name));
+        if (!an_schema_spend(c, terms.count * word->length / 16)) break;
         word->required = json_is_true(json_object_iter_value(at));
         word->value = rule_at(c, terms, property_schema, (place){.name = name});
         shape->required_count += word->required;

@@ -143,12 +143,13 @@ static const char *read_step(const char *at, char *name) {
 
 const json_t *an_follow_reference(an_schemas *c, const json_t *reference) {
     const char *text = json_string_value(reference);
-    if (text[0] != '#' || (text[1] && text[1] != '/') || strlen(text) >= LONGEST_REFERENCE) {
+    if (text[0] != '#' || (text[1] && text[1] != '/') || json_string_length(reference) >= LONGEST_REFERENCE) {
         if (c->lenient) return json_true();
         an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"$ref\" \"%.200s\" is not a pointer such as #/$defs/name", text);
         return NULL;
     }
     const json_t *target = c->root;
+    if (!an_schema_spend(c, strlen(text))) return NULL;
     for (const char *at = text + 1; *at && target;) {
         char name[LONGEST_REFERENCE];
         at = read_step(at + 1, name);
@@ -194,9 +195,11 @@ static json_t *value_schema(const json_t *value) {
 }
 
 const json_t *an_schema_of_value(an_schemas *c, const json_t *value) {
-    if (!an_schema_spend(c, 100 * (1 + json_array_size(value) + json_object_size(value)))) return NULL;
+    const json_t *known = json_object_getn(c->made, (const char *)&value, sizeof value);
+    if (known) return known;
+    if (!an_schema_spend(c, 150 * (1 + json_array_size(value) + json_object_size(value)))) return NULL;
     json_t *schema = value_schema(value);
-    if (json_array_append_new(c->made, schema) == 0) return schema;
+    if (json_object_setn_new_nocheck(c->made, (const char *)&value, sizeof value, schema) == 0) return schema;
     an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
     return NULL;
 }

@@ -8,7 +8,7 @@
 
 #include "text/schema/compiler.h"
 
-enum { MOST_DIGITS = 360 };
+enum { MOST_DIGITS = 360, PRINTING_COST = 150 };
 
 /* An integer past 2^53 has no double of its own. */
 typedef struct {
@@ -61,7 +61,7 @@ static an_decimal magnitude_of(an_schemas *c, bound b) {
     char digits[MOST_DIGITS];
     double size = fabs(b.near);
     an_decimal d = {0};
-    if (isinf(size)) return d;
+    if (isinf(size) || !an_schema_spend(c, b.is_integer ? 0 : PRINTING_COST)) return d;
     if (b.is_integer)
         d.whole = d.count = (uint32_t)snprintf(digits, sizeof digits, "%" PRIu64,
                                                b.integer < 0 ? 0 - (uint64_t)b.integer : (uint64_t)b.integer);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-enum { LONGEST = 4096, DEEPEST = 32, MOST_REPEATS = 100000, END = -1 };
+enum { DEEPEST = 32, MOST_REPEATS = 100000, END = -1 };
 
 typedef struct {
     an_arena *arena;
@@ -243,7 +243,8 @@ static const an_regex *read_choices(parser *p, int depth) {
 
 an_code an_regex_parse(an_arena *arena, const char *text, size_t length, int64_t *budget, const an_regex **out,
                        an_error *error) {
-    if (length > LONGEST) return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", LONGEST);
+    if (length > AN_LONGEST_PATTERN)
+        return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", AN_LONGEST_PATTERN);
     parser p = {.arena = arena, .at = text, .end = text + length, .budget = budget, .error = error};
     *out = read_choices(&p, 0);
     if (peek(&p) != END) fail(&p, ANNEAL_INVALID, "a ) closes no group");

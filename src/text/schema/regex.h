@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 
-enum { AN_LAST_POINT = 0x10FFFF };
+enum { AN_LAST_POINT = 0x10FFFF, AN_LONGEST_PATTERN = 4096 };
 
 typedef struct {
     uint32_t first, last;

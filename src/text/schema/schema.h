@@ -69,7 +69,7 @@ struct an_rule {
     bool possible;
 };
 
-/* The owner of any number of rules. */
+/* The owner of any number of rules. Matching never changes them, so any number of threads may match at once. */
 typedef struct an_schemas an_schemas;
 
 enum {
@@ -84,6 +84,8 @@ void an_schemas_free(an_schemas *schemas);
 /* A failure names the keyword, and leaves `schemas` fit only to be freed. A schema that no value meets fails too. */
 an_code an_schema_compile(an_schemas *schemas, const json_t *schema, unsigned flags, const an_rule **out,
                           an_error *error);
+/* The memory that it holds. */
+size_t an_schemas_bytes(const an_schemas *schemas);
 
 static inline bool an_takes_others(const an_shape *object) { return !object->closed && object->others->possible; }
 

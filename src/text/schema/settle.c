@@ -42,18 +42,19 @@ static bool magnitudes_are_apart(const an_magnitudes *a, const an_magnitudes *b)
            an_compare_decimals(b->most, a->least) < 0;
 }
 
-static bool strings_are_apart(const an_shape *a, const an_shape *b) {
+static bool strings_are_apart(an_schemas *c, const an_shape *a, const an_shape *b) {
     if (!a->words || !b->words) return false;
     for (uint32_t i = 0; i < a->word_count; i++)
-        if (an_find_word(b, &a->words[i])) return false;
+        if (!an_schema_spend(c, a->words[i].length / 16) || an_find_word(b, &a->words[i])) return false;
     return true;
 }
 
 /* Whether `a` must have a property that `b` does not allow in that form. */
 static bool is_discriminated(an_schemas *c, const an_shape *a, const an_shape *b, int depth) {
     for (const an_word *word = a->words; word < a->words + a->word_count; word++) {
-        const an_word *other = word->required ? an_find_word(b, word) : NULL;
-        if (word->required && rules_are_apart(c, word->value, other ? other->value : b->others, depth + 1)) return true;
+        if (!word->required || !an_schema_spend(c, word->length / 16)) continue;
+        const an_word *other = an_find_word(b, word);
+        if (rules_are_apart(c, word->value, other ? other->value : b->others, depth + 1)) return true;
     }
     return false;
 }
@@ -64,7 +65,7 @@ static bool shapes_are_apart(an_schemas *c, const an_shape *a, const an_shape *b
     switch (a->kind) {
     case AN_IS_NUMBER:
         return magnitudes_are_apart(&a->signs[0], &b->signs[0]) && magnitudes_are_apart(&a->signs[1], &b->signs[1]);
-    case AN_IS_STRING: return strings_are_apart(a, b);
+    case AN_IS_STRING: return strings_are_apart(c, a, b);
     case AN_IS_OBJECT: return is_discriminated(c, a, b, depth) || is_discriminated(c, b, a, depth);
     default: return false;
     }

@@ -54,12 +54,13 @@ static void keep_only(an_schemas *c, const json_t *values, bool is_list, an_shap
 
 /* ---- Patterns ---- */
 
+/* The budget for parsing a byte of a pattern, and what an entry of a table adds to its key. */
+enum { PARSING_COST = 8, ENTRY_BYTES = 128 };
+
 typedef struct {
-    const an_regex **all;
-    size_t count;
-    an_buffer key; /* their texts */
-    const char *last;
-} expressions;
+    const char *text;
+    size_t length;
+} expression;
 
 static void blame_pattern(an_schemas *c, an_code code, const char *text, const an_error *why) {
     if (code == ANNEAL_NO_MEMORY) an_schema_fail(c, code, "out of memory");
@@ -67,46 +68,62 @@ static void blame_pattern(an_schemas *c, an_code code, const char *text, const a
         an_schema_fail(c, code, "the \"pattern\" \"%.200s\" cannot be enforced: %s", text, why->message);
 }
 
-static void add_expression(an_schemas *c, expressions *list, const char *text, size_t length) {
-    if (!length || !an_schema_spend(c, length)) return;
+/* NULL if all are passed over. */
+static const an_automaton *build_automaton(an_schemas *c, const expression *list, size_t count) {
+    const an_regex *parsed[2 * AN_MOST_TERMS];
+    size_t kept = 0;
+    an_arena trees = {0};
     an_error why;
-    an_code code = an_regex_parse(&c->scratch, text, length, &c->budget, &list->all[list->count], &why);
-    blame_pattern(c, code, text, &why);
-    if (code != ANNEAL_OK) return;
-    list->count++;
-    list->last = text;
-    an_buffer_add(&list->key, &length, sizeof length);
-    an_buffer_add(&list->key, text, length);
+    for (size_t i = 0; i < count && an_schema_spend(c, PARSING_COST * an_min(list[i].length, AN_LONGEST_PATTERN));
+         i++) {
+        an_code code = an_regex_parse(&trees, list[i].text, list[i].length, &c->budget, &parsed[kept], &why);
+        blame_pattern(c, code, list[i].text, &why);
+        kept += code == ANNEAL_OK;
+    }
+    const an_automaton *made = NULL;
+    if (kept && c->code == ANNEAL_OK) {
+        /* Half, so that one which is passed over leaves enough for the rest. */
+        int64_t share = c->budget / 2, left = share;
+        blame_pattern(c, an_automaton_build(&c->arena, parsed, kept, &left, &made, &why), list[count - 1].text, &why);
+        c->budget -= share - (left > 0 ? left : 0);
+    }
+    an_arena_free(&trees);
+    return made;
 }
 
-static const an_automaton *automaton_for(an_schemas *c, const expressions *list) {
-    const json_t *known = json_object_getn(c->automata, list->key.data, list->key.length);
-    if (known) return (const an_automaton *)(intptr_t)json_integer_value(known);
-    const an_automaton *made;
-    an_error why;
-    /* Half, so that one which is passed over leaves enough for the rest. */
-    int64_t share = c->budget / 2, left = share;
-    blame_pattern(c, an_automaton_build(&c->arena, list->all, list->count, &left, &made, &why), list->last, &why);
-    c->budget -= share - (left > 0 ? left : 0);
-    if (json_object_setn_new_nocheck(c->automata, list->key.data, list->key.length, json_integer((intptr_t)made)))
-        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+static const an_automaton *automaton_for(an_schemas *c, const expression *list, size_t count) {
+    an_buffer key = {0};
+    an_buffer_add(&key, &c->lenient, sizeof c->lenient);
+    for (size_t i = 0; i < count && an_schema_spend(c, list[i].length / 4); i++) {
+        an_buffer_add(&key, &list[i].length, sizeof list[i].length);
+        an_buffer_add(&key, list[i].text, list[i].length);
+    }
+    const json_t *known = key.failed ? NULL : json_object_getn(c->automata, key.data, key.length);
+    const an_automaton *made =
+        known ? (const an_automaton *)(intptr_t)json_integer_value(known) : build_automaton(c, list, count);
+    if (!known) {
+        if (key.failed || json_object_setn_new_nocheck(c->automata, key.data, key.length, json_integer((intptr_t)made)))
+            an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+        c->automata_bytes += key.length + ENTRY_BYTES;
+    }
+    an_buffer_free(&key);
     return made;
 }
 
 static void read_patterns(an_schemas *c, an_terms terms, an_shape *shape) {
-    expressions list = {.all = an_schema_alloc(c, &c->scratch, 2 * terms.count, sizeof(an_regex *))};
-    for (size_t i = 0; list.all && i < terms.count; i++) {
+    expression list[2 * AN_MOST_TERMS];
+    size_t count = 0;
+    for (size_t i = 0; i < terms.count; i++) {
         const json_t *pattern = json_object_get(terms.schemas[i], "pattern");
         const char *format = json_string_value(json_object_get(terms.schemas[i], "format"));
         const char *text = format ? an_format_regex(format) : "";
         if (!text && !c->lenient)
             an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"format\" \"%.100s\" cannot be enforced", format);
-        if (text) add_expression(c, &list, text, strlen(text));
-        add_expression(c, &list, json_string_value(pattern), json_string_length(pattern));
+        if (text && *text) list[count++] = (expression){text, strlen(text)};
+        if (json_string_length(pattern))
+            list[count++] = (expression){json_string_value(pattern), json_string_length(pattern)};
     }
-    if (list.key.failed) an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
-    if (list.count && c->code == ANNEAL_OK) shape->automaton = automaton_for(c, &list);
-    an_buffer_free(&list.key);
+    if (count && c->code == ANNEAL_OK) shape->automaton = automaton_for(c, list, count);
 }
 
 static void tabulate_needs(an_schemas *c, an_shape *shape) {
