@@ -7,6 +7,7 @@
 
 #include "api/model.h"
 #include "base/clock.h"
+#include "text/grammar_request.h"
 
 typedef struct {
     double ready_s, token_s;
@@ -36,8 +37,8 @@ static an_code follow(an_constraint *constraint, const an_tokens *tokens, double
     double began = an_now();
     for (size_t i = 0; i < tokens->count; i++) {
         int32_t draft[AN_MAX_DRAFT];
-        AN_TRY(an_constraint_forced(constraint, AN_MAX_DRAFT, draft, &(size_t){0}, error));
-        AN_TRY(an_constraint_prepare(constraint, NULL, &(size_t){0}, error));
+        AN_TRY(an_constraint_forced(constraint, AN_MAX_DRAFT, draft, &(size_t){0}, (an_interrupt){0}, error));
+        AN_TRY(an_constraint_prepare(constraint, NULL, &(size_t){0}, (an_interrupt){0}, error));
         if (!an_set_has(an_constraint_allowed(constraint, 0), tokens->ids[i]))
             return an_fail(error, ANNEAL_INVALID, "the schema refuses token %zu of the document", i);
         AN_TRY(an_constraint_accept(constraint, tokens->ids[i], error));
@@ -55,7 +56,7 @@ static an_code replay(an_loaded *loaded, const char *schema, const char *documen
     if (code == ANNEAL_OK)
         code = an_tokenizer_encode(options.tokenizer, document, strlen(document), NULL, &tokens, error);
     if (code == ANNEAL_OK) code = an_grammar_read(&grammar, schema, false, NULL, NULL, error);
-    if (code == ANNEAL_OK) code = an_constraint_new(&grammar, &options, &constraint, error);
+    if (code == ANNEAL_OK) code = an_constraint_new(&grammar.grammar, &options, &constraint, error);
     if (code == ANNEAL_OK) code = follow(constraint, &tokens, token_s, error);
     an_constraint_free(constraint);
     an_request_grammar_free(&grammar);

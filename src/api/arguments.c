@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "engine/cache.h"
 #include "engine/sampler.h"
 
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
@@ -96,6 +97,8 @@ an_code an_read_request(const anneal_request *from, anneal_request *out, an_erro
         if (!request->stop[i]) return an_fail(error, ANNEAL_INVALID, "stop[%zu] is NULL", i);
     AN_TRY(check_integer("max_tokens", request->max_tokens, 0, INT32_MAX, error));
     AN_TRY(check_integer("max_reasoning_tokens", request->max_reasoning_tokens, 0, INT32_MAX, error));
+    if (request->cache_salt && strnlen(request->cache_salt, AN_LONGEST_SALT + 1) > AN_LONGEST_SALT)
+        return an_fail(error, ANNEAL_LIMIT, "cache_salt is longer than %d bytes", AN_LONGEST_SALT);
     if (request->json_schema && request->stop_count)
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "stop strings could cut the JSON short, so they cannot go with a JSON Schema");

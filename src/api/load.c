@@ -56,7 +56,7 @@ static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_op
     return loaded->path ? ANNEAL_OK : an_no_memory(error);
 }
 
-static an_code start_engine(an_loaded *loaded, load_progress *progress, an_error *error) {
+static an_code start_engine(an_loaded *loaded, an_tenant *tenant, load_progress *progress, an_error *error) {
     const anneal_load_options *options = progress->options;
     int32_t chunk = options->prefill_chunk ? options->prefill_chunk : DEFAULT_CHUNK;
     an_compile_options compile = {.weights = options->weights,
@@ -70,7 +70,7 @@ static an_code start_engine(an_loaded *loaded, load_progress *progress, an_error
     AN_TRY(an_device_open(&loaded->device, loaded->folder, &compile, error));
     if (!an_device_has_fallback(&loaded->device)) an_folder_close_weights(loaded->folder);
     uint64_t cache_bytes = options->prefix_cache_bytes ? options->prefix_cache_bytes : DEFAULT_CACHE_BYTES;
-    return an_engine_new(&loaded->device, options->no_prefix_cache ? 0 : cache_bytes, &loaded->engine, error);
+    return an_engine_new(&loaded->device, tenant, options->no_prefix_cache ? 0 : cache_bytes, &loaded->engine, error);
 }
 
 static an_code load(anneal_model *model, an_loaded *loaded, const char *path, load_progress *progress,
@@ -80,7 +80,7 @@ static an_code load(anneal_model *model, an_loaded *loaded, const char *path, lo
     if (an_watch_fired(progress->watch)) return cancelled(error);
     an_model_replace(model, NULL);
     if (!report(progress, 0)) return cancelled(error);
-    if (!progress->options->text_only) AN_TRY(start_engine(loaded, progress, error));
+    if (!progress->options->text_only) AN_TRY(start_engine(loaded, model->tenant, progress, error));
     loaded->load_s = an_now() - began;
     return report(progress, 1) ? ANNEAL_OK : cancelled(error);
 }

@@ -33,6 +33,7 @@ typedef struct {
 
 struct anneal_model {
     atomic_uint cancels;
+    an_tenant *tenant;    /* set before a load, by a caller whose models share one memory limit; or NULL */
     pthread_mutex_t lock; /* over all below */
     pthread_cond_t role_left;
     an_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */

@@ -95,6 +95,8 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     work->out->think = prompt.think && work->loaded->abilities.thinks;
     work->out->in_reasoning = prompt.in_reasoning;
     work->out->reasoning |= prompt.in_reasoning || an_tokenizer_added(folder->tokenizer, "<think>") >= 0;
+    work->out->continues = prompt.continues && !prompt.in_reasoning;
+    if (work->out->continues) work->out->reasoning = false;
     an_prompt_free(&prompt);
     return code;
 }

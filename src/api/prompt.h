@@ -7,6 +7,7 @@ typedef struct {
     an_tokens tokens;
     bool reasoning;    /* the reply may begin with a think block */
     bool in_reasoning; /* or the prompt has opened one */
+    bool continues;    /* the prompt ends inside a message */
     bool think;        /* it was asked to */
     json_t *chat;      /* the request that was rendered, or NULL */
 } an_encoded;

@@ -17,6 +17,13 @@ static inline bool an_text_is(const char *text, size_t length, const char *word)
 /* Whether it is one of the words that spaces separate in `words`. */
 bool an_is_among(const char *word, const char *words);
 
+/* Asked before work takes more memory whose size could not be known at the start. A failure ends that work, and has
+ * explained itself. `take` may be NULL. */
+typedef struct {
+    an_code (*take)(void *user, uint64_t bytes);
+    void *user;
+} an_meter;
+
 /* Makes room for `needed` items, doubling. `items` is the address of the array's pointer, unchanged on failure. */
 bool an_reserve(void *items, size_t *capacity, size_t needed, size_t item_size);
 

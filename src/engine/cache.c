@@ -13,6 +13,7 @@ struct an_node {
     uint64_t used_at;
     bool hidden;    /* not to be shared or kept */
     size_t matched; /* left by match(): the tokens that agree, if all before this page do */
+    char salt[AN_LONGEST_SALT + 1];
     int32_t tokens[];
 };
 
@@ -76,6 +77,7 @@ static an_code add_page(an_cache *cache, an_path *path, an_error *error) {
                       .start = path->count * page_tokens(cache),
                       .users = 1,
                       .hidden = parent ? parent->hidden : cache->idle_limit == 0};
+    memcpy(node->salt, path->salt, sizeof node->salt);
     if (parent) parent->children++;
     cache->nodes[cache->count++] = node;
     path->pages[path->count++] = node->page;
@@ -84,12 +86,13 @@ static an_code add_page(an_cache *cache, an_path *path, an_error *error) {
 }
 
 /* Sets every node's `matched`, and gives the one where the longest match ends, or NULL. */
-static an_node *match(const an_cache *cache, const int32_t *tokens, size_t count) {
+static an_node *match(const an_cache *cache, const an_path *path, const int32_t *tokens, size_t count) {
     an_node *best = NULL;
     for (size_t i = 0; i < cache->count; i++) {
         an_node *node = cache->nodes[i];
         node->matched = 0;
-        if (node->hidden || (node->parent && node->parent->matched < page_tokens(cache))) continue;
+        bool reached = node->parent ? node->parent->matched == page_tokens(cache) : strcmp(node->salt, path->salt) == 0;
+        if (node->hidden || !reached) continue;
         size_t most = an_min(node->length, count - node->start);
         while (node->matched < most && node->tokens[node->matched] == tokens[node->start + node->matched])
             node->matched++;
@@ -125,8 +128,20 @@ static an_code own_tip(an_cache *cache, an_path *path, an_error *error) {
     return ANNEAL_OK;
 }
 
+void an_cache_limit(an_cache *cache, size_t pages) {
+    cache->page_limit = pages;
+    while (cache->count > pages && evict(cache)) continue;
+    while (cache->spare_count && cache->count + cache->spare_count > pages)
+        destroy(cache, cache->spares[--cache->spare_count]);
+}
+
+size_t an_cache_peek(const an_cache *cache, const an_path *path, const int32_t *tokens, size_t count) {
+    const an_node *tip = match(cache, path, tokens, count);
+    return tip ? tip->start + tip->matched : 0;
+}
+
 an_code an_cache_attach(an_cache *cache, an_path *path, const int32_t *tokens, size_t count, an_error *error) {
-    an_node *tip = match(cache, tokens, count);
+    an_node *tip = match(cache, path, tokens, count);
     if (!tip) return ANNEAL_OK;
     size_t pages = tip->start / page_tokens(cache) + 1;
     if (!an_reserve(&path->pages, &path->capacity, pages, sizeof(an_page *))) return an_no_memory(error);
@@ -156,7 +171,7 @@ void an_cache_release(an_cache *cache, an_path *path, const int32_t *tokens) {
     if (path->tip) {
         /* Repeating a request must not fill the cache, so what this path says again goes, as do empty pages. */
         bool kept = !path->tip->hidden;
-        (void)match(cache, tokens, kept ? path->length : 0);
+        (void)match(cache, path, tokens, kept ? path->length : 0);
         cache->clock++;
         for (an_node *node = path->tip; node; node = node->parent) {
             let_go(cache, node);
@@ -170,7 +185,9 @@ void an_cache_release(an_cache *cache, an_path *path, const int32_t *tokens) {
     }
     while (cache->idle > cache->idle_limit && evict(cache)) continue;
     free(path->pages);
-    *path = (an_path){0};
+    path->pages = NULL;
+    path->tip = NULL;
+    path->count = path->capacity = path->length = 0;
 }
 
 void an_cache_clear(an_cache *cache) {

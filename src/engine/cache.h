@@ -6,17 +6,19 @@
  *                    └─[... user B]──[reply B]         A page where two paths part is copied up to that token.
  *
  * The prefix cache is simply the pages that no sequence uses. They leave from the tips, least recently used first.
+ * A root has a salt, and only paths with that salt go through it.
  * One thread at a time may use a cache. */
 #pragma once
 
 #include "engine/device.h"
 
-enum { AN_SPARE_PAGES = 4 };
+enum { AN_SPARE_PAGES = 4, AN_LONGEST_SALT = 255 };
 
 typedef struct an_node an_node;
 
-/* One sequence's pages. Start from {0}. */
+/* One sequence's pages. Set the salt, and zero the rest. */
 typedef struct {
+    char salt[AN_LONGEST_SALT + 1];
     an_page **pages;
     size_t count, capacity;
     an_node *tip;
@@ -35,6 +37,10 @@ typedef struct {
     uint64_t clock;
 } an_cache;
 
+/* Changes `page_limit`, and frees the pages past it that no path uses. */
+void an_cache_limit(an_cache *cache, size_t pages);
+/* How many of `tokens` an_cache_attach would find now. */
+size_t an_cache_peek(const an_cache *cache, const an_path *path, const int32_t *tokens, size_t count);
 /* Starts an empty path with the longest prefix of `tokens` that the cache holds. */
 an_code an_cache_attach(an_cache *cache, an_path *path, const int32_t *tokens, size_t count, an_error *error);
 /* Adds pages until there is room for `length` positions. The caller keeps all paths together within the limit. */

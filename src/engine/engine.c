@@ -3,48 +3,48 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/float_mode.h"
-#include "engine/batch.h"
+#include "engine/schedule.h"
+
+/* Nothing wakes a reader that waits for another model's memory. */
+static const double NAP_SECONDS = 0.002;
 
 struct an_engine {
     pthread_mutex_t lock;
     pthread_cond_t driven;
-    bool driving;                    /* the batch belongs to the thread that set this */
-    an_sequence *arrivals, **newest; /* waiting to join the batch, and the link at their end */
+    bool driving;                       /* the batch belongs to the thread that set this */
+    an_sequence *arrivals, **newest;    /* waiting to join the batch, and the link at their end */
+    an_sequence *deferred[AN_MAX_ROWS]; /* whose lookahead was left to a reader */
+    size_t deferred_count;
     uint64_t forgets_asked, forgets_done;
     atomic_size_t pages;
     an_batch batch;
+    an_budget own_budget;
+    an_tenant own_tenant;
 };
 
-an_code an_engine_new(an_device *device, uint64_t cache_bytes, an_engine **out, an_error *error) {
-    *out = NULL;
-    an_engine *engine = malloc(sizeof *engine);
-    if (!engine) return an_no_memory(error);
-    *engine =
-        (an_engine){.lock = PTHREAD_MUTEX_INITIALIZER, .driven = PTHREAD_COND_INITIALIZER, .newest = &engine->arrivals};
-    an_code code = an_batch_init(&engine->batch, device, cache_bytes, error);
-    if (code == ANNEAL_OK)
-        *out = engine;
-    else
-        an_engine_free(engine);
-    return code;
-}
+/* ---- Driving ---- */
 
-void an_engine_free(an_engine *engine) {
-    if (!engine) return;
-    an_batch_free(&engine->batch);
-    pthread_cond_destroy(&engine->driven);
-    pthread_mutex_destroy(&engine->lock);
-    free(engine);
-}
+typedef enum { CHORES, GIVE_WAY, STEP } errand;
 
-/* With the lock held: waits for the driving thread if there is one. Otherwise does the chores that others have asked
- * for, and a step if `step`. Since every driver does the chores, nobody waits for them longer than a step or two. */
-static void drive_or_wait(an_engine *engine, bool step) {
-    if (engine->driving) {
-        pthread_cond_wait(&engine->driven, &engine->lock);
-        return;
+/* With the lock held. */
+static void publish(an_engine *engine, an_sequence *done) {
+    engine->deferred_count = 0;
+    for (an_sequence *open = engine->batch.sequences; open; open = open->next) {
+        open->published = open->piece_count;
+        if (an_lookahead_is_deferred(&open->ahead) && engine->deferred_count < AN_MAX_ROWS)
+            engine->deferred[engine->deferred_count++] = open;
     }
+    for (; done; done = done->next) {
+        done->published = done->piece_count;
+        done->retired = true;
+    }
+}
+
+/* With the lock held and no other driver: does the chores that others have asked for, and then the errand. Since every
+ * driver does the chores, nobody waits for them longer than a step or two. False if no sequence ran or ended. */
+static bool drive(an_engine *engine, errand task) {
     an_batch *batch = &engine->batch;
     engine->driving = true;
     an_batch_add(batch, engine->arrivals);
@@ -53,26 +53,112 @@ static void drive_or_wait(an_engine *engine, bool step) {
     uint64_t forgets = engine->forgets_asked;
     pthread_mutex_unlock(&engine->lock);
 
-    an_sequence *done = NULL;
+    an_sequence *done = NULL, *running[AN_MAX_ROWS];
+    bool stepped = false;
     an_batch_sweep(batch, &done);
     if (forgets != engine->forgets_done) an_cache_clear(&batch->cache);
-    if (step) {
+    if (task == GIVE_WAY) (void)an_schedule_admit(batch, running);
+    if (task == STEP) {
         fenv_t callers = an_default_float_mode(); /* this thread samples for every request */
-        an_batch_step(batch);
+        stepped = an_batch_step(batch);
         fesetenv(&callers);
-        an_batch_sweep(batch, &done);
     }
+    if (task != CHORES) an_batch_sweep(batch, &done);
+    atomic_store(&engine->pages, an_batch_report(batch));
 
     pthread_mutex_lock(&engine->lock);
-    for (an_sequence *open = batch->sequences; open; open = open->next) open->published = open->piece_count;
-    for (; done; done = done->next) {
-        done->published = done->piece_count;
-        done->retired = true;
-    }
+    publish(engine, done);
     engine->forgets_done = forgets;
-    atomic_store(&engine->pages, batch->cache.count + batch->cache.spare_count);
     engine->driving = false;
     pthread_cond_broadcast(&engine->driven);
+    return stepped || done;
+}
+
+/* With the lock held. It naps if nothing came of driving, so that waiting for another thread's work is no spin. */
+static void do_chores(an_engine *engine) {
+    if (engine->driving)
+        pthread_cond_wait(&engine->driven, &engine->lock);
+    else if (!drive(engine, CHORES) && engine->deferred_count)
+        an_wait(&engine->driven, &engine->lock, NAP_SECONDS);
+}
+
+/* An engine that is being driven sees to it at its next step. */
+static void give_way(void *user) {
+    an_engine *engine = user;
+    pthread_mutex_lock(&engine->lock);
+    if (!engine->driving && !atomic_load(&engine->batch.stopping)) (void)drive(engine, GIVE_WAY);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+/* ---- Work that is left to readers ---- */
+
+typedef struct {
+    const an_engine *engine;
+    const an_sequence *awaited, *helped;
+} favour;
+
+static bool is_unwanted(void *user) {
+    const favour *f = user;
+    return atomic_load(&f->engine->batch.stopping) || an_sequence_is_cancelled(f->awaited) ||
+           an_sequence_is_cancelled(f->helped);
+}
+
+/* With the lock held: does one deferred lookahead of this thread's own streams, or with `anyones` of any stream. */
+static bool look_ahead(an_engine *engine, const an_sequence *awaited, bool anyones) {
+    for (size_t i = 0; i < engine->deferred_count; i++) {
+        favour f = {engine, awaited, engine->deferred[i]};
+        an_sequence *helped = engine->deferred[i];
+        if (!(anyones || pthread_equal(helped->reader, pthread_self())) || is_unwanted(&f)) continue;
+        if (!an_lookahead_volunteer(&helped->ahead)) continue;
+        pthread_mutex_unlock(&engine->lock);
+        an_lookahead_work(helped, (an_interrupt){is_unwanted, &f});
+        pthread_mutex_lock(&engine->lock);
+        return true;
+    }
+    return false;
+}
+
+/* With the lock held, after a step in which nothing could run. What stands in the way is a stream that nobody reads, or
+ * another model. */
+static void clear_the_way(an_engine *engine, const an_sequence *awaited) {
+    if (look_ahead(engine, awaited, false) || look_ahead(engine, awaited, true)) return;
+    an_wait(&engine->driven, &engine->lock, NAP_SECONDS);
+    pthread_mutex_unlock(&engine->lock);
+    (void)an_budget_press(engine->batch.tenant->budget);
+    pthread_mutex_lock(&engine->lock);
+}
+
+/* ---- Interface ---- */
+
+an_code an_engine_new(an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_engine **out, an_error *error) {
+    *out = NULL;
+    an_engine *engine = malloc(sizeof *engine);
+    if (!engine) return an_no_memory(error);
+    *engine = (an_engine){.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .driven = PTHREAD_COND_INITIALIZER,
+                          .newest = &engine->arrivals,
+                          .own_budget = an_budget_of(device->options.memory_limit)};
+    an_budget_join(&engine->own_budget, &engine->own_tenant);
+    an_code code = an_batch_init(&engine->batch, device, tenant ? tenant : &engine->own_tenant, cache_bytes, error);
+    if (code != ANNEAL_OK) {
+        an_engine_free(engine);
+        return code;
+    }
+    (void)an_batch_report(&engine->batch);
+    an_budget_listen(engine->batch.tenant, give_way, engine);
+    *out = engine;
+    return ANNEAL_OK;
+}
+
+void an_engine_free(an_engine *engine) {
+    if (!engine) return;
+    an_budget_listen(engine->batch.tenant, NULL, NULL);
+    an_batch_free(&engine->batch);
+    an_budget_leave(&engine->own_tenant);
+    an_budget_free(&engine->own_budget);
+    pthread_cond_destroy(&engine->driven);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
 }
 
 void an_engine_stop(an_engine *engine) {
@@ -80,16 +166,21 @@ void an_engine_stop(an_engine *engine) {
     atomic_store(&engine->batch.stopping, true);
     while (engine->driving || engine->arrivals || engine->batch.sequences ||
            engine->forgets_done != engine->forgets_asked)
-        drive_or_wait(engine, false);
+        do_chores(engine);
     an_batch_free(&engine->batch);
     pthread_mutex_unlock(&engine->lock);
 }
 
+an_code an_engine_measure(an_engine *engine, const an_sequence *sequence, uint64_t *bytes, an_error *error) {
+    *bytes = an_batch_bytes_for(&engine->batch, sequence->prompt_count + sequence->room);
+    return an_batch_check_memory(&engine->batch, sequence->prompt_count + sequence->room, error);
+}
+
 an_code an_engine_submit(an_engine *engine, an_sequence *sequence, an_error *error) {
-    AN_TRY(an_batch_check_memory(&engine->batch, sequence->prompt_count + sequence->room, error));
     pthread_mutex_lock(&engine->lock);
     bool stopping = atomic_load(&engine->batch.stopping);
     if (!stopping) {
+        sequence->reader = pthread_self();
         *engine->newest = sequence;
         engine->newest = &sequence->next;
     }
@@ -99,8 +190,14 @@ an_code an_engine_submit(an_engine *engine, an_sequence *sequence, an_error *err
 
 bool an_engine_await(an_engine *engine, an_sequence *sequence, size_t read) {
     pthread_mutex_lock(&engine->lock);
-    while (sequence->published <= read && !sequence->retired)
-        drive_or_wait(engine, !an_sequence_is_cancelled(sequence));
+    sequence->reader = pthread_self();
+    while (sequence->published <= read && !sequence->retired) {
+        if (look_ahead(engine, sequence, false)) continue;
+        if (engine->driving || an_sequence_is_cancelled(sequence))
+            do_chores(engine);
+        else if (!drive(engine, STEP))
+            clear_the_way(engine, sequence);
+    }
     bool more = sequence->published > read;
     pthread_mutex_unlock(&engine->lock);
     return more;
@@ -117,7 +214,7 @@ void an_engine_forget(an_engine *engine) {
     pthread_mutex_lock(&engine->lock);
     if (!atomic_load(&engine->batch.stopping)) {
         uint64_t mine = ++engine->forgets_asked;
-        while (engine->forgets_done < mine) drive_or_wait(engine, false);
+        while (engine->forgets_done < mine) do_chores(engine);
     }
     pthread_mutex_unlock(&engine->lock);
 }

@@ -1,5 +1,6 @@
 #include "engine/sequence.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,6 +38,7 @@ an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error) {
                               .no_draft = job->no_draft,
                               .watch = job->watch,
                               .opened_at = an_now()};
+    (void)snprintf(sequence->path.salt, sizeof sequence->path.salt, "%s", job->salt);
     int32_t vocabulary = an_tokenizer_size(job->folder->tokenizer);
     an_code code = an_sampler_init(&sequence->sampler, &job->sampling, vocabulary, job->biases, job->bias_count, error);
     if (code == ANNEAL_OK) code = an_reply_new(&job->reply, &sequence->reply, error);
@@ -64,23 +66,15 @@ bool an_sequence_is_cancelled(const an_sequence *sequence) {
     return atomic_load(&sequence->cancelled) || an_watch_fired(sequence->watch);
 }
 
-static bool is_end(const an_sequence *sequence, int32_t token) {
+size_t an_sequence_bytes(const an_sequence *sequence) {
+    enum { TOKEN_BYTES = 24, ADJUSTMENT_BYTES = 32 }; /* with the drafter's copy, and the sampler's index */
+    return sizeof *sequence + sequence->tokens.count * TOKEN_BYTES + sequence->sampler.count * ADJUSTMENT_BYTES;
+}
+
+bool an_sequence_ends_at(const an_sequence *sequence, int32_t token) {
     for (size_t i = 0; !sequence->ignore_eos && i < sequence->folder->end_token_count; i++)
         if (sequence->folder->end_tokens[i] == token) return true;
     return false;
-}
-
-an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count) {
-    an_constraint *constraint = sequence->constraint;
-    room = sequence->no_draft ? 0 : an_min(room, sequence->budget - sequence->made - 1);
-    size_t proposed = 0;
-    if (constraint)
-        AN_TRY(an_constraint_forced(constraint, an_min(room, AN_MAX_DRAFT), out, &proposed, &sequence->error));
-    if (!proposed && room) proposed = an_drafter_propose(&sequence->drafter, cheap, room, out);
-    *count = 0;
-    while (*count < proposed && !is_end(sequence, out[*count])) ++*count;
-    if (constraint) AN_TRY(an_constraint_prepare(constraint, out, count, &sequence->error));
-    return an_sampler_note(&sequence->sampler, out, *count, AN_IN_DRAFT, &sequence->error);
 }
 
 static const uint32_t *allowed_after(const an_sequence *sequence, size_t drafted) {
@@ -102,7 +96,7 @@ static bool add_calls(an_sequence *sequence, const an_reply_view *view, anneal_p
         size_t given = sequence->arguments_given, length = call->arguments.length - given;
         bool is_new = i == sequence->calls_named;
         if (!is_new && !length) continue;
-        const char *name = is_new ? an_arena_copy(&sequence->arena, call->name.data, call->name.length) : NULL;
+        const char *name = is_new ? an_arena_copy(&sequence->arena, call->name, strlen(call->name)) : NULL;
         const char *text = an_arena_copy(&sequence->arena, length ? call->arguments.data + given : "", length);
         if ((is_new && !name) || !text) return false;
         parts[piece->tool_call_count++] = (anneal_tool_call){i, name, text, length, call->complete};
@@ -148,23 +142,19 @@ an_code an_sequence_end(an_sequence *sequence, anneal_finish finish) {
     sequence->ended = true;
     AN_TRY(an_reply_finish(sequence->reply, &sequence->error));
     an_reply_view view = an_reply_read(sequence->reply);
-    if (finish == ANNEAL_FINISH_STOP && view.call_count) finish = ANNEAL_FINISH_TOOL_CALLS;
-    sequence->finish = view.stopped ? ANNEAL_FINISH_STOP : finish;
+    if (view.stopped) finish = ANNEAL_FINISH_STOP;
+    sequence->finish = finish == ANNEAL_FINISH_STOP && view.call_count ? ANNEAL_FINISH_TOOL_CALLS : finish;
     return add_piece(sequence, -1, NULL, false);
 }
 
 static an_code accept(an_sequence *sequence, int32_t token, const an_logits *logits) {
     sequence->last_at = an_now();
     if (sequence->made++ == 0) sequence->first_at = sequence->last_at;
-    if (is_end(sequence, token)) return an_sequence_end(sequence, ANNEAL_FINISH_STOP);
+    if (an_sequence_ends_at(sequence, token)) return an_sequence_end(sequence, ANNEAL_FINISH_STOP);
     AN_TRY(append(sequence, &token, 1, AN_IN_ANSWER, &sequence->error));
     if (sequence->constraint) AN_TRY(an_constraint_accept(sequence->constraint, token, &sequence->error));
     bool was_thinking = an_reply_read(sequence->reply).thinking;
-    if (!an_tokenizer_is_special(sequence->folder->tokenizer, token)) {
-        size_t length = 0;
-        const char *bytes = an_tokenizer_bytes(sequence->folder->tokenizer, token, &length);
-        AN_TRY(an_reply_add(sequence->reply, bytes, length, &sequence->error));
-    }
+    AN_TRY(an_reply_add_token(sequence->reply, sequence->folder->tokenizer, token, &sequence->error));
     AN_TRY(add_piece(sequence, token, logits, was_thinking));
     if (an_reply_read(sequence->reply).stopped ||
         (sequence->constraint && an_constraint_has_ended(sequence->constraint)))

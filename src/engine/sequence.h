@@ -3,8 +3,9 @@
 
 #include <stdatomic.h>
 
+#include "engine/budget.h"
 #include "engine/cache.h"
-#include "engine/draft.h"
+#include "engine/lookahead.h"
 #include "engine/sampler.h"
 #include "text/constraint.h"
 #include "text/reply.h"
@@ -29,9 +30,10 @@ typedef struct {
     const anneal_logit_bias *biases;
     size_t bias_count;
     an_reply_options reply;
-    an_request_grammar *grammar; /* NULL for no constraint; the sequence takes it over */
+    const an_grammar *grammar; /* NULL for no constraint */
     const an_token_tree *tree;
     size_t most_thinking;
+    const char *salt; /* at most AN_LONGEST_SALT bytes */
     an_watch watch;
 } an_job;
 
@@ -53,13 +55,16 @@ typedef struct an_sequence {
     atomic_bool cancelled;
 
     /* Under the engine's lock */
+    pthread_t reader; /* the thread that last waited for it */
     size_t published; /* pieces that may be read */
     bool retired;     /* the engine has let go, and all that follows belongs to the reader */
 
     /* The driving thread's */
     struct an_sequence *next;
     an_tokens tokens; /* the prompt, then the answer */
+    an_claim claim;
     an_path path;
+    an_lookahead ahead; /* while a reader works on it, that thread also has the constraint and the sampler */
     an_sampler sampler;
     an_drafter drafter;
     an_constraint *constraint; /* or NULL */
@@ -78,14 +83,15 @@ typedef struct an_sequence {
     an_error error; /* its code is ANNEAL_OK unless the request failed */
 } an_sequence;
 
-/* Copies what it needs of the job, except the folder, the tree and the watched counter. */
+/* Copies what it needs of the job, except the folder, the grammar, the stops, the tree and the watched counter. */
 an_code an_sequence_new(const an_job *job, an_sequence **out, an_error *error);
 void an_sequence_free(an_sequence *sequence);
 bool an_sequence_is_cancelled(const an_sequence *sequence);
 
-/* Writes up to `room` guesses at the tokens after the next step's, of which `cheap` cost little, and counts them.
- * Every step that gives it logits begins with this, if only with no room. */
-an_code an_sequence_draft(an_sequence *sequence, size_t cheap, size_t room, int32_t *out, size_t *count);
+/* What it holds before its first step, as far as the request decides that. */
+size_t an_sequence_bytes(const an_sequence *sequence);
+bool an_sequence_ends_at(const an_sequence *sequence, int32_t token);
+
 /* The logits that it needs at a row of the step, which follows `drafted` tokens of the last draft. */
 an_logits an_sequence_ask(const an_sequence *sequence, int32_t row, size_t drafted);
 /* Chooses a token from logits[0], and one from each later row for as long as the draft agrees. */

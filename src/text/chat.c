@@ -10,6 +10,7 @@
 
 struct an_chat_template {
     an_arena arena;
+    jinja_value source;
     const jinja_node *statements;
     json_t *variables; /* made into values anew for each rendering, since a template may add to its globals */
 };
@@ -25,6 +26,7 @@ an_code an_chat_template_new(const char *source, size_t length, const json_t *va
     chat->variables = variables ? json_deep_copy(variables) : json_object();
     if (!chat->variables) an_jinja_fail(&run, ANNEAL_NO_MEMORY, "out of memory");
     chat->statements = an_jinja_parse(&run, source, length);
+    chat->source = an_jinja_string(&run, source, length, AN_ORIGIN_MODEL);
     chat->arena = run.arena;
     if (jinja_ok(&run))
         *out = chat;
@@ -59,6 +61,21 @@ static void refuse_missing_messages(jinja_run *run, const an_chat_request *reque
     }
 }
 
+/* The prompt up to the end of the last message's text. As in transformers, a template that trims that text still does.
+ */
+static jinja_value cut_at_mark(jinja_run *run, jinja_value text) {
+    for (size_t at = 0; at < text.length;) {
+        jinja_span span = an_jinja_span_at(text, at);
+        if (span.origin == AN_ORIGIN_END_MARK) {
+            jinja_value before = jinja_part(text, 0, at);
+            bool trimmed = span.end - at < strlen(AN_END_MARK);
+            return trimmed ? an_jinja_strip(run, before, jinja_empty(JINJA_NONE), JINJA_RIGHT) : before;
+        }
+        at = span.end;
+    }
+    return jinja_invalid(run, "the model's chat template leaves out the last message, so it cannot be continued");
+}
+
 static void write_prompt(jinja_run *run, jinja_value text, an_chat_request *request, an_prompt *out) {
     out->length = text.length;
     out->text = calloc(out->length + 1, 1);
@@ -77,6 +94,7 @@ static void write_prompt(jinja_run *run, jinja_value text, an_chat_request *requ
     refuse_missing_messages(run, request);
     out->tools_left_out = request->wanted[AN_ORIGIN_TOOLS] || request->wanted[AN_ORIGIN_CALLS];
     out->think = request->think;
+    out->continues = request->continues;
     out->in_reasoning = ends_in_reasoning(run, text, out->quoted);
 }
 
@@ -85,8 +103,9 @@ an_code an_chat_render(const an_chat_template *chat, const json_t *request, bool
     *out = (an_prompt){0};
     jinja_run run = {.error = error};
     jinja_value globals = an_jinja_from_json(&run, chat->variables, AN_ORIGIN_MODEL);
-    an_chat_request checked = an_chat_read_request(&run, request, think, globals);
+    an_chat_request checked = an_chat_read_request(&run, request, think, chat->source, globals);
     jinja_value text = an_jinja_render(&run, chat->statements, globals);
+    if (jinja_ok(&run) && checked.continues) text = cut_at_mark(&run, text);
     if (jinja_ok(&run)) write_prompt(&run, text, &checked, out);
     if (!jinja_ok(&run)) an_prompt_free(out);
     an_arena_free(&run.arena);

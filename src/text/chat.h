@@ -18,11 +18,12 @@ typedef struct {
     size_t length;
     bool think;          /* thinking is switched on */
     bool in_reasoning;   /* the template left a think block open, so the reply starts inside it */
+    bool continues;      /* it ends inside the last message, which the reply goes on with */
     bool tools_left_out; /* the request has tools or tool calls, and the template shows none of them */
 } an_prompt;
 
 /* `request` is an object with "messages", and optionally "tools", "add_generation_prompt" (true if absent),
- * "enable_thinking" (`think` if absent) and "chat_template_kwargs". */
+ * "continue_final_message", "enable_thinking" (`think` if absent) and "chat_template_kwargs". */
 an_code an_chat_render(const an_chat_template *chat, const json_t *request, bool think, an_prompt *out,
                        an_error *error);
 void an_prompt_free(an_prompt *prompt);

@@ -21,11 +21,7 @@ static json_t *question_and_call(void) {
 
 static const an_tool_format *format_in(const char *text) {
     const an_tool_format *const *f = an_tool_formats;
-    for (; *f; f++) {
-        char call[128];
-        (void)snprintf(call, sizeof call, "%s%sf%s{\"x\": 1}%s", (*f)->opener, (*f)->lead, (*f)->middle, (*f)->tail);
-        if (strstr(text, call)) break;
-    }
+    while (*f && !strstr(text, (*f)->sample)) f++;
     return *f;
 }
 

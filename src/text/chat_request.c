@@ -1,10 +1,13 @@
 #include "text/chat_request.h"
 
+#include <strings.h>
+
 #include "base/json.h"
 #include "text/jinja/text.h"
 
 typedef struct {
     jinja_run *run;
+    jinja_value source;
     bool *wanted;
     size_t index; /* of the message being read */
 } request_reader;
@@ -89,9 +92,30 @@ static jinja_value read_content(const request_reader *reader, const json_t *cont
 /* NULL for a role that is not standard. The standard ones are trusted, since '<|' + role + '|>' is a common marker. */
 static const char *standard_role(const json_t *role) {
     static const char *const roles[] = {"system", "user", "assistant", "tool"};
+    const char *text = json_string_value(role);
+    if (strlen(text) != json_string_length(role)) return NULL;
     for (size_t i = 0; i < AN_COUNT(roles); i++)
-        if (an_json_is(role, roles[i])) return roles[i];
-    return an_json_is(role, "developer") ? "system" : NULL;
+        if (strcasecmp(text, roles[i]) == 0) return roles[i];
+    return strcasecmp(text, "developer") == 0 ? "system" : NULL;
+}
+
+static bool template_quotes(const request_reader *reader, jinja_value word, const char *quote) {
+    jinja_run *run = reader->run;
+    jinja_value literal = jinja_literal(run, quote);
+    an_jinja_append(run, &literal, word);
+    jinja_append_text(run, &literal, quote, AN_ORIGIN_MODEL);
+    return jinja_ok(run) && an_jinja_find(run, reader->source, literal, 0) != JINJA_NOWHERE;
+}
+
+/* Many templates write out whatever role they are given, and the model then overlooks the message. */
+static void check_other_role(const request_reader *reader, const json_t *role) {
+    jinja_value name = an_jinja_from_json(reader->run, role, AN_ORIGIN_CALLER);
+    if (!jinja_ok(reader->run) || template_quotes(reader, name, "'") || template_quotes(reader, name, "\"")) return;
+    an_jinja_fail(
+        reader->run, ANNEAL_INVALID,
+        "messages[%zu] has the role \"%.*s\", which the model's chat template does not know: use system, user, "
+        "assistant or tool",
+        reader->index, JINJA_SHOW(name));
 }
 
 /* Whether a template may rightly show nothing of this content: it trims white space, takes a switch out of the system
@@ -105,13 +129,18 @@ static bool may_vanish(jinja_run *run, const char *role, jinja_value content) {
            an_jinja_find(run, text, tag, text.length - tag.length) != JINJA_NOWHERE;
 }
 
-static void add_reasoning(const request_reader *reader, const json_t *message, jinja_value dict) {
+static const json_t *reasoning_of(const json_t *message) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
     const json_t *reasoning = NULL;
     for (size_t i = 0; i < AN_COUNT(keys) && !reasoning; i++) reasoning = an_json_given(message, keys[i]);
+    return reasoning;
+}
+
+static void add_reasoning(const request_reader *reader, const json_t *message, jinja_value dict) {
+    const json_t *reasoning = reasoning_of(message);
     if (!reasoning) return;
     if (!json_is_string(reasoning)) wrong(reader, "'s reasoning", "a string");
-    set_field(reader->run, dict, keys[0], an_jinja_from_json(reader->run, reasoning, AN_ORIGIN_CALLER),
+    set_field(reader->run, dict, "reasoning_content", an_jinja_from_json(reader->run, reasoning, AN_ORIGIN_CALLER),
               AN_ORIGIN_CALLER);
 }
 
@@ -123,7 +152,8 @@ static jinja_value read_message(const request_reader *reader, const json_t *mess
     const char *role = standard_role(role_json);
     uint32_t origin = AN_ORIGIN_FIRST_MESSAGE + (uint32_t)reader->index;
     jinja_value content = jinja_empty(JINJA_STRING);
-    if (content_json || !an_json_is(role_json, "assistant")) content = read_content(reader, content_json, origin);
+    if (!role) check_other_role(reader, role_json);
+    if (content_json || !role || strcmp(role, "assistant") != 0) content = read_content(reader, content_json, origin);
     if (!jinja_ok(run)) return jinja_undefined();
 
     /* Llama writes a turn's calls in place of its text. With no text to look for, an unusual role must appear. */
@@ -177,7 +207,7 @@ static void add_extras(jinja_run *run, const json_t *extras, jinja_value globals
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)extras, key, value) {
-        if (!strcmp(key, "messages") || !strcmp(key, "tools") || !strcmp(key, "add_generation_prompt"))
+        if (an_is_among(key, "messages tools add_generation_prompt continue_final_message"))
             an_jinja_fail(run, ANNEAL_INVALID, "%s belongs in the request, not in chat_template_kwargs", key);
         set_field(run, globals, key, an_jinja_from_json(run, value, AN_ORIGIN_CALLER), AN_ORIGIN_CALLER);
     }
@@ -193,12 +223,41 @@ static bool add_options(jinja_run *run, const json_t *request, bool think, jinja
     if (an_json_given(request, "enable_thinking") && think != outer)
         an_jinja_fail(run, ANNEAL_INVALID, "enable_thinking and chat_template_kwargs.enable_thinking disagree");
     set_field(run, globals, "enable_thinking", jinja_bool(think), AN_ORIGIN_MODEL);
-    bool open_turn = read_switch(run, request, "add_generation_prompt", true);
-    set_field(run, globals, "add_generation_prompt", jinja_bool(open_turn), AN_ORIGIN_MODEL);
     return think;
 }
 
-an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value globals) {
+/* Marks where the last message's text ends. An assistant's that is empty is just a new turn, so it goes instead, and
+ * the answer is false. */
+static bool leave_open(jinja_run *run, const json_t *last, jinja_value *messages) {
+    size_t index = messages->length - 1;
+    if (json_array_size(an_json_given(last, "tool_calls")))
+        an_jinja_fail(run, ANNEAL_INVALID, "messages[%zu] calls tools, so it cannot be continued: add their results",
+                      index);
+    const jinja_value *role = an_jinja_get(run, jinja_at(*messages, index), jinja_literal(run, "role"));
+    jinja_value *content = an_jinja_get(run, jinja_at(*messages, index), jinja_literal(run, "content"));
+    if (!role || !content) return false;
+    if (index && !content->length && !json_string_length(reasoning_of(last)) && jinja_text_is(*role, "assistant")) {
+        messages->length--;
+        return false;
+    }
+    jinja_append_text(run, content, AN_END_MARK, AN_ORIGIN_END_MARK);
+    return true;
+}
+
+/* Gives whether the prompt is to end inside the last message. */
+static bool add_ending(jinja_run *run, const json_t *request, jinja_value *messages, jinja_value globals) {
+    bool asked = read_switch(run, request, "continue_final_message", false);
+    bool open_turn = read_switch(run, request, "add_generation_prompt", !asked);
+    if (asked && open_turn)
+        an_jinja_fail(run, ANNEAL_INVALID, "continue_final_message and add_generation_prompt cannot both be true");
+    const json_t *last = json_array_get(json_object_get(request, "messages"), messages->length - 1);
+    bool continues = asked && jinja_ok(run) && leave_open(run, last, messages);
+    set_field(run, globals, "add_generation_prompt", jinja_bool(asked ? !continues : open_turn), AN_ORIGIN_MODEL);
+    return continues;
+}
+
+an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value source,
+                                     jinja_value globals) {
     const json_t *messages = an_json_given(request, "messages");
     size_t count = json_array_size(messages);
     if (!json_is_object(request)) an_jinja_fail(run, ANNEAL_INVALID, "a chat request must be a JSON object");
@@ -206,9 +265,10 @@ an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool
     an_chat_request result = {.messages = jinja_empty(JINJA_LIST), .origin_count = AN_ORIGIN_FIRST_MESSAGE + count};
     result.wanted = an_jinja_alloc(run, result.origin_count * sizeof *result.wanted);
     if (!result.wanted) return result;
-    request_reader reader = {run, result.wanted, 0};
+    request_reader reader = {run, source, result.wanted, 0};
     for (; reader.index < count && jinja_ok(run); reader.index++)
         an_jinja_push(run, &result.messages, read_message(&reader, json_array_get(messages, reader.index)));
+    result.continues = add_ending(run, request, &result.messages, globals);
     set_field(run, globals, "messages", result.messages, AN_ORIGIN_MODEL);
     set_field(run, globals, "tools", read_tools(&reader, an_json_given(request, "tools")), AN_ORIGIN_MODEL);
     result.think = add_options(run, request, think, globals);

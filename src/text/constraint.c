@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { REMEMBERED = 16, LONGEST_FORCED = 128 };
+enum { REMEMBERED = 16, LONGEST_FORCED = 128, READINGS_BETWEEN_CHECKS = 2048 };
 
 typedef struct {
     an_grammar_state state;
@@ -21,10 +21,13 @@ typedef struct {
 } memory;
 
 struct an_constraint {
-    an_request_grammar owned;
+    const an_grammar *grammar;
     an_constraint_options options;
     an_trail trail;
     position now;
+    an_interrupt interrupt; /* of the call under way */
+    size_t unchecked;       /* readings stepped since it was last asked */
+    bool interrupted;
     uint32_t *sets;
     size_t set_capacity;
     memory remembered[REMEMBERED];
@@ -32,20 +35,18 @@ struct an_constraint {
     frame frames[AN_TREE_DEPTH + 1];
 };
 
-an_code an_constraint_new(an_request_grammar *grammar, const an_constraint_options *options, an_constraint **out,
+an_code an_constraint_new(const an_grammar *grammar, const an_constraint_options *options, an_constraint **out,
                           an_error *error) {
     an_constraint *c = *out = calloc(1, sizeof *c);
     if (!c) return an_no_memory(error);
-    c->owned = *grammar;
-    *grammar = (an_request_grammar){0};
+    c->grammar = grammar;
     c->options = *options;
-    c->now.state = an_grammar_start(&c->owned.grammar);
+    c->now.state = an_grammar_start(c->grammar);
     return ANNEAL_OK;
 }
 
 void an_constraint_free(an_constraint *c) {
     if (!c) return;
-    an_request_grammar_free(&c->owned);
     an_trail_free(&c->trail);
     for (size_t i = 0; i < REMEMBERED; i++) free(c->remembered[i].set);
     free(c->sets);
@@ -56,6 +57,25 @@ static an_code check_memory(const an_constraint *c, an_error *error) {
     return c->trail.failed ? an_no_memory(error) : ANNEAL_OK;
 }
 
+static void begin_work(an_constraint *c, an_interrupt interrupt) {
+    c->interrupt = interrupt;
+    c->interrupted = false;
+}
+
+/* Before a step from this state, whose cost goes with the readings that it has open. */
+static bool may_go_on(an_constraint *c, const an_grammar_state *state) {
+    c->unchecked += 1 + state->json.leaf_count;
+    if (c->unchecked >= READINGS_BETWEEN_CHECKS) {
+        c->unchecked = 0;
+        c->interrupted |= c->interrupt.check && c->interrupt.check(c->interrupt.user);
+    }
+    return !c->interrupted;
+}
+
+static an_code end_work(const an_constraint *c, an_error *error) {
+    return c->interrupted ? ANNEAL_CANCELLED : check_memory(c, error);
+}
+
 /* ---- The tokens that may come next ---- */
 
 static void walk(an_constraint *c, const an_tree *tree, const an_grammar_state *from, uint32_t *set) {
@@ -63,9 +83,10 @@ static void walk(an_constraint *c, const an_tree *tree, const an_grammar_state *
     for (size_t i = 0; i < tree->count;) {
         const an_tree_node *node = &tree->nodes[i];
         frame *next = &c->frames[node->depth + 1];
+        if (!may_go_on(c, &next[-1].state)) break;
         next->state = next[-1].state;
         c->trail.top = next[-1].mark;
-        bool taken = an_grammar_step(&c->owned.grammar, &next->state, node->byte, &c->trail);
+        bool taken = an_grammar_step(c->grammar, &next->state, node->byte, &c->trail);
         next->mark = c->trail.top;
         if (taken && node->token >= 0) an_set_add(set, node->token);
         i = taken ? i + 1 : node->past;
@@ -100,15 +121,15 @@ static void find_plain(an_constraint *c, const an_grammar_state *state, bool ope
     }
     an_plain_tokens(tree, outlook.room, set);
     if (outlook.more) walk(c, &tree->plain, state, set);
-    if (outlook.shape) remember(c, outlook, set, tree->words * sizeof *set);
+    if (outlook.shape && !c->interrupted) remember(c, outlook, set, tree->words * sizeof *set);
 }
 
 static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32_t *set) {
     const an_constraint_options *o = &c->options;
-    bool open = an_grammar_is_open(&c->owned.grammar, state), may_end = an_grammar_may_end(&c->owned.grammar, state);
+    bool open = an_grammar_is_open(c->grammar, state), may_end = an_grammar_may_end(c->grammar, state);
     find_plain(c, state, open, set);
     walk(c, &o->tree->other, state, set);
-    for (size_t i = 0; open && i < o->tree->words; i++) set[i] |= o->tree->special_set[i];
+    for (size_t i = 0; open && i < o->tree->words; i++) set[i] |= o->tree->silent_set[i];
     for (const int32_t *id = o->end_tokens; id < o->end_tokens + o->end_token_count; id++)
         set[*id / 32] = (set[*id / 32] & ~(1U << *id % 32)) | (uint32_t)may_end << *id % 32;
 }
@@ -116,27 +137,29 @@ static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32
 static void advance(an_constraint *c, position *at, int32_t token) {
     size_t length = 0;
     const char *bytes = an_tokenizer_bytes(c->options.tokenizer, token, &length);
-    if (an_tokenizer_is_special(c->options.tokenizer, token)) length = 0;
-    for (size_t i = 0; i < length && an_grammar_step(&c->owned.grammar, &at->state, (uint8_t)bytes[i], &c->trail);) i++;
-    if (an_grammar_is_thinking(&at->state) && ++at->thought == c->options.most_thinking)
-        an_grammar_end_thinking(&at->state);
+    if (an_set_has(c->options.tree->silent_set, token)) length = 0;
+    for (size_t i = 0; i < length && an_grammar_step(c->grammar, &at->state, (uint8_t)bytes[i], &c->trail);) i++;
+    size_t most = c->options.most_thinking;
+    if (an_grammar_is_thinking(&at->state) && most && ++at->thought >= most) an_grammar_end_thinking(&at->state);
 }
 
-an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_error *error) {
+an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_interrupt interrupt,
+                              an_error *error) {
+    begin_work(c, interrupt);
     size_t words = c->options.tree->words;
     if (!an_reserve(&c->sets, &c->set_capacity, (*count + 1) * words, sizeof *c->sets)) return an_no_memory(error);
     struct an_trail_mark mark = c->trail.top;
     position at = c->now;
     find_allowed(c, &at.state, c->sets);
     size_t kept = 0;
-    while (kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
+    while (!c->interrupted && kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
         advance(c, &at, draft[kept]);
         if (c->trail.failed || an_grammar_has_ended(&at.state)) break;
         find_allowed(c, &at.state, c->sets + ++kept * words);
     }
     *count = kept;
     c->trail.top = mark;
-    return check_memory(c, error);
+    return end_work(c, error);
 }
 
 const uint32_t *an_constraint_allowed(const an_constraint *c, size_t drafted) {
@@ -154,7 +177,7 @@ bool an_constraint_has_ended(const an_constraint *c) { return an_grammar_has_end
 
 static bool takes(an_constraint *c, an_grammar_state state, int byte) {
     struct an_trail_mark mark = c->trail.top;
-    bool taken = an_grammar_step(&c->owned.grammar, &state, (uint8_t)byte, &c->trail);
+    bool taken = may_go_on(c, &state) && an_grammar_step(c->grammar, &state, (uint8_t)byte, &c->trail);
     c->trail.top = mark;
     return taken;
 }
@@ -162,8 +185,8 @@ static bool takes(an_constraint *c, an_grammar_state state, int byte) {
 /* 0 if there is a choice. Gaps and escapes are other ways to write the same thing, so they are not one. */
 static int forced_byte(an_constraint *c, const an_grammar_state *state) {
     const an_json_state *json = an_grammar_json(state);
-    int gap = json ? an_json_usual_gap(json) : 0, only = 0;
-    if (gap || an_grammar_may_end(&c->owned.grammar, state)) return gap > 0 ? gap : 0;
+    int usual = json ? an_json_usual_gap(json) : an_grammar_usual_byte(c->grammar, state), only = 0;
+    if (usual || an_grammar_may_end(c->grammar, state)) return usual > 0 ? usual : 0;
     for (int byte = 1; byte < 256; byte++) {
         bool spelling = json && (json->phase == AN_JSON_TEXT ? byte == '\\' : byte <= ' ');
         if (spelling || !takes(c, *state, byte)) continue;
@@ -173,13 +196,15 @@ static int forced_byte(an_constraint *c, const an_grammar_state *state) {
     return only;
 }
 
-an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_error *error) {
+an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_interrupt interrupt,
+                             an_error *error) {
+    begin_work(c, interrupt);
     char text[LONGEST_FORCED];
     size_t length = 0;
     struct an_trail_mark mark = c->trail.top;
     an_grammar_state state = c->now.state;
     for (int byte; room && length < sizeof text && (byte = forced_byte(c, &state)) &&
-                   an_grammar_step(&c->owned.grammar, &state, (uint8_t)byte, &c->trail);)
+                   an_grammar_step(c->grammar, &state, (uint8_t)byte, &c->trail);)
         text[length++] = (char)byte;
     c->trail.top = mark;
     while (length && (text[length - 1] == ' ' || text[length - 1] == '\n')) length--; /* a gap joins what follows it */
@@ -188,6 +213,5 @@ an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t
     for (*count = 0; code == ANNEAL_OK && *count < an_min(room, tokens.count); ++*count)
         out[*count] = tokens.ids[*count];
     free(tokens.ids);
-    return code == ANNEAL_NO_MEMORY ? an_no_memory(error)
-                                    : check_memory(c, error); /* part of a character is no draft */
+    return code == ANNEAL_NO_MEMORY ? an_no_memory(error) : end_work(c, error); /* part of a character is no draft */
 }

@@ -1,24 +1,7 @@
-/* grammar.c: it must find tags exactly where reply.c does, since that reads what this lets through. */
+/* grammar.c: it must find think tags exactly where reply.c does, since that reads what this lets through. */
 #include "text/grammar.h"
 
-enum {
-    MAY_THINK,
-    THINKING,
-    CLOSING,
-    THOUGHT,
-    START,
-    TEXT,
-    OPENER,
-    LEAD,
-    NAME,
-    MIDDLE,
-    ARGUMENTS,
-    TAIL,
-    AGAIN,
-    ANSWER,
-    ONLY_TEXT,
-    ENDED
-};
+enum { MAY_THINK, THINKING, CLOSING, THOUGHT, START, TEXT, ANSWER, ENDED };
 
 static const char OPEN_TAG[] = "<think>", CLOSE_TAG[] = "</think>";
 
@@ -29,6 +12,7 @@ static bool enter(an_grammar_state *s, int phase) {
 }
 
 an_grammar_state an_grammar_start(const an_grammar *g) {
+    if (g->continues && g->may_be_text) return (an_grammar_state){.phase = TEXT};
     return (an_grammar_state){.phase = g->in_reasoning ? THINKING : g->may_think ? MAY_THINK : START};
 }
 
@@ -43,6 +27,25 @@ static bool completes(an_grammar_state *s, const char *tag, uint8_t byte) {
     return !tag[s->matched];
 }
 
+/* ---- Calls ---- */
+
+/* Follows the call in hand, if there is one. A tentative one that breaks off was text, and another may begin. */
+static bool step_calls(const an_grammar *g, an_grammar_state *s, an_calling_place place, uint8_t byte,
+                       an_trail *trail) {
+    an_calling *call = &s->call;
+    if (call->part == AN_CALL_ARGUMENTS)
+        return an_json_step(&s->json, byte, trail) && an_calling_step(&g->calls, call, byte);
+    if (call->part == AN_CALL_NONE || !an_calling_step(&g->calls, call, byte)) {
+        if (an_calling_is_bound(call)) return false;
+        (void)an_calling_begin(&g->calls, call, place, byte);
+        return true;
+    }
+    if (call->part == AN_CALL_ARGUMENTS)
+        return an_json_start_inside(&s->json, g->calls.tools[call->first].arguments, trail) &&
+               an_json_step(&s->json, byte, trail);
+    return !call->sure || !an_calling_is_last(&g->calls, call) || enter(s, ENDED);
+}
+
 /* ---- Before the answer ---- */
 
 static bool step_may_think(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
@@ -54,74 +57,60 @@ static bool step_may_think(const an_grammar *g, an_grammar_state *s, uint8_t byt
     return fine && an_grammar_step(g, s, byte, trail);
 }
 
+static bool step_thinking(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
+    if (!completes(s, CLOSE_TAG, byte)) return step_calls(g, s, AN_IN_THOUGHT, byte, trail);
+    if (an_calling_is_bound(&s->call)) return false;
+    s->call = (an_calling){0};
+    return enter(s, THOUGHT);
+}
+
 static bool step_start(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    if (g->may_be_text)
-        enter(s, g->format ? TEXT : ONLY_TEXT);
-    else if (g->tool_count && byte == (uint8_t)g->format->opener[0])
-        enter(s, OPENER);
-    else if (!g->answer || !enter(s, ANSWER) || !an_json_start(&s->json, g->answer, trail))
-        return false;
-    return an_grammar_step(g, s, byte, trail);
-}
-
-static bool step_text(const an_grammar *g, an_grammar_state *s, uint8_t byte) {
-    if (!g->format->again && byte != (uint8_t)g->format->opener[s->matched]) return enter(s, ONLY_TEXT);
-    return !completes(s, g->format->opener, byte) || (g->tool_count && enter(s, LEAD));
-}
-
-/* ---- Calls ---- */
-
-static bool step_name(const an_grammar *g, an_grammar_state *s, uint8_t byte) {
-    if (!s->matched) s->first = 0, s->last = (uint16_t)g->tool_count;
-    if (byte == '"') return !g->tools[s->first].name[s->matched] && enter(s, MIDDLE) && ++s->matched;
-    while (s->first < s->last && (uint8_t)g->tools[s->first].name[s->matched] < byte) s->first++;
-    while (s->first < s->last && (uint8_t)g->tools[s->last - 1].name[s->matched] > byte) s->last--;
-    s->matched++;
-    return byte && s->first < s->last;
-}
-
-static bool step_json(an_grammar_state *s, uint8_t byte, an_trail *trail, int then) {
-    return an_json_step(&s->json, byte, trail) && (s->json.phase != AN_JSON_DONE || enter(s, then));
+    if (byte == '\n' && g->may_be_text) return true;
+    if (an_calling_begin(&g->calls, &s->call, AN_AT_START, byte) || g->may_be_text) return enter(s, TEXT);
+    return g->answer && enter(s, ANSWER) && an_json_start(&s->json, g->answer, trail) &&
+           an_grammar_step(g, s, byte, trail);
 }
 
 bool an_grammar_step(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    const an_tool_format *f = g->format;
     switch (s->phase) {
     case MAY_THINK: return step_may_think(g, s, byte, trail);
-    case THINKING: return !completes(s, CLOSE_TAG, byte) || enter(s, THOUGHT);
+    case THINKING: return step_thinking(g, s, byte, trail);
     case CLOSING: return spell(s, CLOSE_TAG, byte, THOUGHT);
     case THOUGHT: return byte == '\n' ? g->may_be_text || ++s->matched <= 2 : step_start(g, s, byte, trail);
     case START: return step_start(g, s, byte, trail);
-    case TEXT: return step_text(g, s, byte);
-    case OPENER: return spell(s, f->opener, byte, LEAD);
-    case LEAD: return spell(s, f->lead, byte, NAME);
-    case NAME: return step_name(g, s, byte);
-    case MIDDLE:
-        return spell(s, f->middle, byte, ARGUMENTS) &&
-               (s->phase == MIDDLE || an_json_start(&s->json, g->tools[s->first].arguments, trail));
-    case ARGUMENTS: return step_json(s, byte, trail, TAIL);
-    case TAIL: return spell(s, f->tail, byte, g->parallel && f->again ? AGAIN : ENDED);
-    case AGAIN: return spell(s, f->again, byte, LEAD);
-    case ANSWER: return step_json(s, byte, trail, ENDED);
-    default: return s->phase == ONLY_TEXT;
+    case TEXT: return step_calls(g, s, AN_IN_TEXT, byte, trail);
+    case ANSWER: return an_json_step(&s->json, byte, trail) && (s->json.phase != AN_JSON_DONE || enter(s, ENDED));
+    default: return false;
     }
 }
 
 /* ---- Questions ---- */
 
+/* Once a call has its key, a token with no quote in it can reach into the arguments. */
 bool an_grammar_is_open(const an_grammar *g, const an_grammar_state *s) {
-    return s->phase == THINKING || s->phase == ONLY_TEXT || (g->may_be_text && s->phase <= TEXT && s->phase != CLOSING);
+    if (an_calling_is_bound(&s->call) || s->call.part == AN_CALL_KEY) return false;
+    return s->phase == THINKING || (g->may_be_text && s->phase <= TEXT && s->phase != CLOSING);
 }
 
 bool an_grammar_may_end(const an_grammar *g, const an_grammar_state *s) {
     if (s->phase == ANSWER) return an_json_may_end(&s->json);
-    return (g->may_be_text && an_grammar_is_open(g, s)) || (s->phase == AGAIN && !s->matched) || s->phase == ENDED;
+    if (s->phase == ENDED || s->call.part == AN_CALL_WHOLE) return true;
+    return g->may_be_text && s->phase != CLOSING && !an_calling_is_bound(&s->call);
 }
 
 bool an_grammar_has_ended(const an_grammar_state *s) { return s->phase == ENDED; }
 bool an_grammar_is_thinking(const an_grammar_state *s) { return s->phase == THINKING; }
-void an_grammar_end_thinking(an_grammar_state *s) { s->phase = CLOSING; }
+
+void an_grammar_end_thinking(an_grammar_state *s) {
+    if (an_calling_is_bound(&s->call)) return;
+    s->call = (an_calling){0};
+    s->phase = CLOSING;
+}
 
 const an_json_state *an_grammar_json(const an_grammar_state *s) {
-    return s->phase == ANSWER || s->phase == ARGUMENTS ? &s->json : NULL;
+    return s->phase == ANSWER || s->call.part == AN_CALL_ARGUMENTS ? &s->json : NULL;
+}
+
+int an_grammar_usual_byte(const an_grammar *g, const an_grammar_state *s) {
+    return an_calling_is_bound(&s->call) ? an_calling_usual_byte(&g->calls, &s->call) : 0;
 }

@@ -6,7 +6,7 @@
 
 static an_code compile(an_request_grammar *g, const json_t *schema, unsigned flags, const an_rule **out,
                        an_error *error) {
-    if (!g->schemas) g->schemas = an_schemas_new();
+    if (!g->schemas) g->schemas = an_schemas_new(g->meter);
     return g->schemas && schema ? an_schema_compile(g->schemas, schema, flags, out, error) : an_no_memory(error);
 }
 
@@ -89,7 +89,7 @@ static an_code read_tools(an_request_grammar *g, const json_t *tools, an_error *
     size_t count = json_array_size(tools);
     if (count > AN_MOST_TOOLS) return an_fail(error, ANNEAL_LIMIT, "%zu tools; the limit is %d", count, AN_MOST_TOOLS);
     if (!count) return ANNEAL_OK;
-    if (!(g->grammar.tools = g->tools = calloc(count, sizeof *g->tools))) return an_no_memory(error);
+    if (!(g->grammar.calls.tools = g->tools = calloc(count, sizeof *g->tools))) return an_no_memory(error);
     g->tool_count = count;
     for (size_t i = 0; i < count; i++) {
         an_code code = read_tool(g, json_array_get(tools, i), &g->tools[i], error);
@@ -99,22 +99,22 @@ static an_code read_tools(an_request_grammar *g, const json_t *tools, an_error *
     for (size_t i = 1; i < count; i++)
         if (by_name(&g->tools[i - 1], &g->tools[i]) == 0)
             return an_fail(error, ANNEAL_INVALID, "two tools are named %s", g->tools[i].name);
-    g->grammar.tool_count = (uint32_t)count;
+    g->grammar.calls.count = (uint32_t)count;
     return ANNEAL_OK;
 }
 
 static an_code read_choice(an_grammar *g, const json_t *choice, an_error *error) {
-    if (an_json_is(choice, "none")) g->tool_count = 0;
+    if (an_json_is(choice, "none")) g->calls.count = 0;
     if (!choice || an_json_is(choice, "none") || an_json_is(choice, "auto")) return ANNEAL_OK;
     const json_t *name = json_object_get(function_of(choice), "name");
     if (!an_json_is(choice, "required") && !json_is_string(name))
         return an_fail(error, ANNEAL_INVALID,
                        "tool_choice must be \"none\", \"auto\", \"required\" or a function's name, as {\"type\": "
                        "\"function\", \"function\": {\"name\": NAME}}");
-    while (name && g->tool_count && !an_json_is(name, g->tools->name)) g->tools++, g->tool_count--;
-    if (!g->tool_count)
+    while (name && g->calls.count && !an_json_is(name, g->calls.tools->name)) g->calls.tools++, g->calls.count--;
+    if (!g->calls.count)
         return an_fail(error, ANNEAL_INVALID, "tool_choice asks for a tool that is not among the tools");
-    if (name) g->tool_count = 1, g->parallel = false;
+    if (name) g->calls.count = 1, g->calls.parallel = false;
     g->may_be_text = false;
     g->answer = NULL;
     return ANNEAL_OK;
@@ -128,15 +128,16 @@ an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed
     const json_t *parallel = an_json_given(chat, "parallel_tool_calls");
     if (parallel && !json_is_boolean(parallel))
         return an_fail(error, ANNEAL_INVALID, "parallel_tool_calls must be true or false");
-    g->parallel = !json_is_false(parallel);
+    g->calls.parallel = !json_is_false(parallel);
     g->may_be_text = !schema;
     AN_TRY(read_tools(out, an_json_given(chat, "tools"), error));
-    if (g->tool_count && !format)
+    if (g->calls.count && !format)
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "tools are supported only for chat templates that write calls as Qwen's or Llama's do");
     AN_TRY(read_choice(g, an_json_given(chat, "tool_choice"), error));
-    if (g->tool_count || (out->tools && g->may_be_text)) g->format = format;
-    if (g->tool_count && g->answer && !format->again)
+    if (g->calls.count || (out->tools && g->may_be_text)) g->calls.format = format;
+    g->calls.without_text = !g->may_be_text;
+    if (g->calls.count && g->answer && !format->tagged)
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "this model's tool calls are bare JSON, so tools cannot be offered beside a JSON Schema");
     return ANNEAL_OK;

@@ -14,6 +14,7 @@ enum {
  * replies on several threads may share it. */
 typedef struct {
     an_grammar grammar;
+    an_meter meter; /* for reading it */
     an_schemas *schemas;
     an_tool *tools;
     size_t tool_count; /* that were offered, whatever the choice */

@@ -1,141 +1,47 @@
 /* reply.c: four stages, each of which takes one byte at a time, so that token boundaries cannot matter.
  *
- *   bytes -> whole characters -> reasoning or answer -> text or tool calls -> stop strings
- *
- * Text that is held back is always the start of a tag or of a stop string, so a count is enough to remember it. */
+ *   bytes -> whole characters -> reasoning or answer -> text or tool calls -> stop strings */
 #include "text/reply.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/utf8.h"
+#include "text/silent.h"
 
 static const char open_tag[] = "<think>", close_tag[] = "</think>", replacement[] = "\xEF\xBF\xBD";
 
-/* A Knuth-Morris-Pratt matcher. */
-typedef struct {
-    const char *text;
-    size_t *fallback; /* [n]: the longest proper prefix that is also a suffix of the first n bytes */
-    size_t length, matched;
-} stop_string;
-
-typedef enum { MAY_OPEN, REASONING, JUST_CLOSED, ANSWER, ONLY_TEXT, CALLS, STOPPED } reply_phase;
+typedef enum { MAY_OPEN, REASONING, JUST_CLOSED, ANSWER_START, ANSWER } reply_phase;
 
 struct an_reply {
     an_buffer text, reasoning;
     unsigned char partial[4]; /* the start of a character */
     size_t partial_length;
     reply_phase phase;
-    size_t tag_matched;
-    size_t newlines; /* held back, and dropped if a tag comes next */
-    an_tool_reader tools;
-    an_arena arena;
-    stop_string *stops;
-    size_t stop_count;
-    const char *held; /* the stop string that the answer has got furthest into */
-    size_t held_length;
-    const char *stopped;
+    size_t tag_matched; /* of a think tag, held back */
+    size_t newlines;    /* held back, and dropped if a tag or a call comes next */
+    an_stopper stopper;
+    const char *ended_by; /* a stop string that was met outside the answer, or NULL */
+    bool failed;
+
+    an_toolset tools;
+    an_calling call;
+    an_buffer attempt; /* the bytes of calls that are not yet sure */
+    an_tool_call *calls;
+    size_t call_count, call_capacity;
 };
 
-/* ---- Stop strings ---- */
+/* ---- Text ---- */
 
-static size_t next_match(const stop_string *stop, size_t matched, char byte) {
-    while (matched && stop->text[matched] != byte) matched = stop->fallback[matched];
-    return matched + (stop->text[matched] == byte);
+static void release_newlines(an_reply *reply) {
+    for (; reply->newlines; reply->newlines--) an_stopper_add(&reply->stopper, '\n', &reply->text);
 }
 
-static an_code prepare_stops(an_reply *reply, const an_reply_options *options, an_error *error) {
-    if (!options->stop_count) return ANNEAL_OK;
-    if (!options->stop) return an_fail(error, ANNEAL_INVALID, "stop_count is set, but stop is NULL");
-    if (options->stop_count > AN_REPLY_MAX_STOPS)
-        return an_fail(error, ANNEAL_LIMIT, "%zu stop strings; the limit is %d", options->stop_count,
-                       AN_REPLY_MAX_STOPS);
-    reply->stops = an_arena_alloc(&reply->arena, options->stop_count * sizeof *reply->stops);
-    if (!reply->stops) return an_no_memory(error);
-    for (size_t i = 0; i < options->stop_count; i++) {
-        const char *text = options->stop[i];
-        if (!text || !*text) return an_fail(error, ANNEAL_INVALID, "stop string %zu is empty", i + 1);
-        if (!an_is_utf8(text, strlen(text)))
-            return an_fail(error, ANNEAL_INVALID, "stop string %zu is not UTF-8", i + 1);
-        stop_string *stop = &reply->stops[reply->stop_count++];
-        stop->length = strlen(text);
-        stop->text = an_arena_copy(&reply->arena, text, stop->length);
-        stop->fallback = an_arena_alloc(&reply->arena, (stop->length + 1) * sizeof *stop->fallback);
-        if (!stop->text || !stop->fallback) return an_no_memory(error);
-        for (size_t n = 1; n < stop->length; n++) stop->fallback[n + 1] = next_match(stop, stop->fallback[n], text[n]);
-    }
-    return ANNEAL_OK;
-}
-
-/* The first stop string to be completed wins, and of several that end together, the longest. */
 static void add_to_answer(an_reply *reply, char byte) {
-    if (reply->phase == STOPPED) return;
-    const char *furthest = NULL;
-    size_t pending = 0, complete = 0;
-    for (size_t i = 0; i < reply->stop_count; i++) {
-        stop_string *stop = &reply->stops[i];
-        stop->matched = next_match(stop, stop->matched, byte);
-        if (stop->matched == stop->length && stop->length > complete) {
-            complete = stop->length;
-            reply->stopped = stop->text;
-        }
-        if (stop->matched > pending) {
-            pending = stop->matched;
-            furthest = stop->text;
-        }
-    }
-    size_t certain = reply->held_length + 1 - (complete ? complete : pending);
-    an_buffer_add(&reply->text, reply->held, an_min(certain, reply->held_length));
-    if (certain > reply->held_length) an_buffer_add(&reply->text, &byte, 1);
-    reply->held = furthest;
-    reply->held_length = complete ? 0 : pending;
-    if (complete) reply->phase = STOPPED;
-}
-
-static void release_held(an_reply *reply) {
-    an_buffer_add(&reply->text, reply->held, reply->held_length);
-    reply->held_length = 0;
-    for (size_t i = 0; i < reply->stop_count; i++) reply->stops[i].matched = 0;
-}
-
-/* ---- Tool calls ---- */
-
-static void release_opener(an_reply *reply) {
-    for (; reply->newlines; reply->newlines--) add_to_answer(reply, '\n');
-    for (size_t i = 0; i < reply->tag_matched; i++) add_to_answer(reply, reply->tools.format->opener[i]);
-    reply->tag_matched = 0;
-}
-
-static void look_for_call(an_reply *reply, char byte) {
-    const an_tool_format *format = reply->tools.format;
-    bool only_first = !format || !format->again;
-    if (!format || (byte != format->opener[reply->tag_matched] && (only_first || reply->tag_matched))) {
-        if (only_first) reply->phase = ONLY_TEXT;
-        if (format) release_opener(reply);
-    }
-    if (reply->phase != ANSWER) {
-        add_to_answer(reply, byte);
-    } else if (byte == '\n') {
+    if (byte == '\n' && reply->tools.format) {
         reply->newlines++;
-    } else if (byte != format->opener[reply->tag_matched]) {
-        release_opener(reply);
-        add_to_answer(reply, byte);
-    } else if (!format->opener[++reply->tag_matched]) {
-        release_held(reply);
-        reply->phase = CALLS;
+        return;
     }
-}
-
-/* ---- The think block ---- */
-
-static void route(an_reply *reply, char byte);
-
-static void give_up_opening(an_reply *reply) {
-    size_t newlines = reply->newlines, matched = reply->tag_matched;
-    reply->phase = ANSWER;
-    reply->newlines = reply->tag_matched = 0;
-    while (newlines--) route(reply, '\n');
-    for (size_t i = 0; i < matched; i++) route(reply, open_tag[i]);
+    release_newlines(reply);
+    an_stopper_add(&reply->stopper, byte, &reply->text);
 }
 
 static void release_reasoning(an_reply *reply) {
@@ -158,24 +64,106 @@ static void add_to_reasoning(an_reply *reply, char byte) {
     }
 }
 
+static void add_text(an_reply *reply, char byte) {
+    if (reply->phase == REASONING)
+        add_to_reasoning(reply, byte);
+    else
+        add_to_answer(reply, byte);
+}
+
+/* ---- Tool calls ---- */
+
+static void forget_calls(an_reply *reply) {
+    for (; reply->call_count; reply->call_count--) an_buffer_free(&reply->calls[reply->call_count - 1].arguments);
+}
+
+/* What looked like a call was text. */
+static void give_up_call(an_reply *reply) {
+    forget_calls(reply);
+    reply->call = (an_calling){0};
+    for (size_t i = 0; i < reply->attempt.length; i++) add_text(reply, reply->attempt.data[i]);
+    reply->attempt.length = 0;
+}
+
+/* The text before the calls has ended. */
+static void confirm_call(an_reply *reply) {
+    if (reply->tag_matched) release_reasoning(reply);
+    reply->call.sure = true;
+    reply->newlines = reply->attempt.length = 0;
+    an_stopper_release(&reply->stopper, &reply->text);
+}
+
+static void add_call(an_reply *reply) {
+    reply->failed |= !an_reserve(&reply->calls, &reply->call_capacity, reply->call_count + 1, sizeof *reply->calls);
+    if (!reply->failed)
+        reply->calls[reply->call_count++] = (an_tool_call){.name = reply->tools.tools[reply->call.first].name};
+}
+
+static void add_to_arguments(an_reply *reply, char byte) {
+    if (reply->failed) return;
+    an_tool_call *call = &reply->calls[reply->call_count - 1];
+    an_buffer_add(&call->arguments, &byte, 1);
+    call->complete = reply->call.part != AN_CALL_ARGUMENTS;
+    reply->failed = call->arguments.failed;
+}
+
+/* A call has taken the byte, in the part `before`. */
+static void note_call(an_reply *reply, an_calling_part before, bool was_sure, char byte) {
+    if (before == AN_CALL_NAME && reply->call.part != AN_CALL_NAME) add_call(reply);
+    if (before == AN_CALL_ARGUMENTS || reply->call.part == AN_CALL_ARGUMENTS) add_to_arguments(reply, byte);
+    if (!reply->call.sure)
+        an_buffer_add(&reply->attempt, &byte, 1);
+    else if (!was_sure)
+        confirm_call(reply);
+}
+
+static void look_for_call(an_reply *reply, an_calling_place place, char byte) {
+    an_calling before = reply->call;
+    if (before.part != AN_CALL_NONE && an_calling_step(&reply->tools, &reply->call, (uint8_t)byte)) {
+        note_call(reply, before.part, before.sure, byte);
+    } else if (before.sure) {
+        reply->call = before; /* the constraint lets no such byte through */
+    } else {
+        give_up_call(reply);
+        if (an_calling_begin(&reply->tools, &reply->call, place, (uint8_t)byte))
+            note_call(reply, AN_CALL_NONE, false, byte);
+        else
+            add_text(reply, byte);
+    }
+}
+
+/* ---- The think block ---- */
+
+static void route(an_reply *reply, char byte);
+
+static void give_up_opening(an_reply *reply) {
+    size_t newlines = reply->newlines, matched = reply->tag_matched;
+    reply->phase = ANSWER_START;
+    reply->newlines = reply->tag_matched = 0;
+    while (newlines--) route(reply, '\n');
+    for (size_t i = 0; i < matched; i++) route(reply, open_tag[i]);
+}
+
 static void route(an_reply *reply, char byte) {
+    if (reply->stopper.stopped) return;
     if (reply->phase == MAY_OPEN && !reply->tag_matched && byte == '\n') {
         reply->newlines++;
         return;
     }
     if (reply->phase == MAY_OPEN && byte != open_tag[reply->tag_matched]) give_up_opening(reply);
-    if (reply->phase == JUST_CLOSED && byte != '\n') reply->phase = ANSWER;
     if (reply->phase == ANSWER) {
-        look_for_call(reply, byte);
-    } else if (reply->phase == ONLY_TEXT) {
-        add_to_answer(reply, byte);
-    } else if (reply->phase == CALLS) {
-        an_tool_reader_add(&reply->tools, byte);
+        look_for_call(reply, AN_IN_TEXT, byte);
     } else if (reply->phase == REASONING) {
-        add_to_reasoning(reply, byte);
-    } else if (reply->phase == MAY_OPEN && !open_tag[++reply->tag_matched]) {
+        look_for_call(reply, AN_IN_THOUGHT, byte);
+    } else if (reply->phase == MAY_OPEN) {
+        if (open_tag[++reply->tag_matched]) return;
         reply->phase = REASONING;
         reply->newlines = reply->tag_matched = 0;
+    } else if (byte != '\n') {
+        reply->phase = ANSWER;
+        look_for_call(reply, AN_AT_START, byte);
+    } else if (reply->phase == ANSWER_START) {
+        add_to_answer(reply, byte);
     }
 }
 
@@ -225,10 +213,11 @@ an_code an_reply_new(const an_reply_options *options, an_reply **out, an_error *
     *out = NULL;
     an_reply *reply = calloc(1, sizeof *reply);
     if (!reply) return an_no_memory(error);
-    reply->phase = options->reasoning ? MAY_OPEN : ANSWER;
+    reply->phase = options->reasoning ? MAY_OPEN : ANSWER_START;
     if (options->in_reasoning) reply->phase = REASONING;
-    reply->tools.format = options->tools;
-    an_code code = prepare_stops(reply, options, error);
+    if (options->continues && !options->calls.without_text) reply->phase = ANSWER;
+    reply->tools = options->calls;
+    an_code code = an_stopper_init(&reply->stopper, options->stops, error);
     if (code == ANNEAL_OK)
         *out = reply;
     else
@@ -240,13 +229,16 @@ void an_reply_free(an_reply *reply) {
     if (!reply) return;
     an_buffer_free(&reply->text);
     an_buffer_free(&reply->reasoning);
-    an_tool_reader_free(&reply->tools);
-    an_arena_free(&reply->arena);
+    an_buffer_free(&reply->attempt);
+    an_stopper_free(&reply->stopper);
+    forget_calls(reply);
+    free(reply->calls);
     free(reply);
 }
 
 static an_code check_buffers(const an_reply *reply, an_error *error) {
-    return reply->text.failed || reply->reasoning.failed || reply->tools.failed ? an_no_memory(error) : ANNEAL_OK;
+    bool failed = reply->failed || reply->text.failed || reply->reasoning.failed || reply->attempt.failed;
+    return failed ? an_no_memory(error) : ANNEAL_OK;
 }
 
 an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error *error) {
@@ -254,12 +246,40 @@ an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error
     return check_buffers(reply, error);
 }
 
-an_code an_reply_finish(an_reply *reply, an_error *error) {
+/* Passes on all that the earlier stages hold. */
+static void settle(an_reply *reply) {
     if (reply->partial_length) replace_character(reply);
     if (reply->phase == MAY_OPEN) give_up_opening(reply);
-    if (reply->phase == REASONING) release_reasoning(reply);
-    if (reply->phase == ANSWER && reply->tools.format) release_opener(reply);
-    release_held(reply);
+    if (reply->call.sure) return;
+    if (reply->call.part == AN_CALL_WHOLE)
+        confirm_call(reply);
+    else
+        give_up_call(reply);
+    if (reply->phase == REASONING)
+        release_reasoning(reply);
+    else
+        release_newlines(reply);
+}
+
+/* Stop strings are for the answer. But a token that is one by itself is no text, and ends a think block too. */
+an_code an_reply_add_token(an_reply *reply, const an_tokenizer *tokenizer, int32_t token, an_error *error) {
+    size_t length = 0;
+    const char *bytes = an_tokenizer_bytes(tokenizer, token, &length);
+    if (!an_token_is_silent(tokenizer, token)) return an_reply_add(reply, bytes, length, error);
+    an_stopper *stopper = &reply->stopper;
+    if (stopper->stopped || !an_stops_name(stopper->stops, bytes, length)) return ANNEAL_OK;
+    if (reply->phase == REASONING || reply->call.part == AN_CALL_WHOLE) {
+        reply->ended_by = an_stops_find(stopper->stops, bytes, length);
+    } else {
+        settle(reply);
+        an_stopper_add_special(stopper, bytes, length, &reply->text);
+    }
+    return check_buffers(reply, error);
+}
+
+an_code an_reply_finish(an_reply *reply, an_error *error) {
+    settle(reply);
+    an_stopper_release(&reply->stopper, &reply->text);
     return check_buffers(reply, error);
 }
 
@@ -269,9 +289,9 @@ an_reply_view an_reply_read(const an_reply *reply) {
         .reasoning = reply->reasoning.data ? reply->reasoning.data : "",
         .text_length = reply->text.length,
         .reasoning_length = reply->reasoning.length,
-        .calls = reply->tools.calls,
-        .call_count = reply->tools.count,
-        .stopped = reply->stopped,
+        .calls = reply->calls,
+        .call_count = reply->call.sure ? reply->call_count : 0,
+        .stopped = reply->stopper.stopped ? reply->stopper.stopped : reply->ended_by,
         .thinking = reply->phase == REASONING,
     };
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "text/silent.h"
 
 enum { FEW = 24 };
 
@@ -71,9 +72,9 @@ static bool build(an_token_tree *tree, const an_tokenizer *tokenizer, entry *ent
     for (int32_t id = 0; (size_t)id < size; id++) {
         size_t length = 0;
         const uint8_t *bytes = (const uint8_t *)an_tokenizer_bytes(tokenizer, id, &length);
-        bool special = an_tokenizer_is_special(tokenizer, id);
-        if (special) an_set_add(tree->special_set, id);
-        if (special || !length || length > AN_TREE_DEPTH) continue;
+        bool silent = an_token_is_silent(tokenizer, id);
+        if (silent) an_set_add(tree->silent_set, id);
+        if (silent || !length || length > AN_TREE_DEPTH) continue;
         uint8_t characters = tree->characters[id] = plain_characters(bytes, length);
         entries[characters ? plain++ : --other] = (entry){bytes, id, (uint16_t)length, 0};
         if (characters) an_set_add(tree->plain_set, id);
@@ -90,10 +91,10 @@ an_code an_token_tree_new(const an_tokenizer *tokenizer, an_token_tree **out, an
     if (tree)
         *tree = (an_token_tree){.words = words,
                                 .plain_set = calloc(words, sizeof(uint32_t)),
-                                .special_set = calloc(words, sizeof(uint32_t)),
+                                .silent_set = calloc(words, sizeof(uint32_t)),
                                 .characters = calloc(words, 32)};
     bool built =
-        tree && entries && tree->plain_set && tree->special_set && tree->characters && build(tree, tokenizer, entries);
+        tree && entries && tree->plain_set && tree->silent_set && tree->characters && build(tree, tokenizer, entries);
     free(entries);
     if (!built) an_token_tree_free(tree);
     *out = built ? tree : NULL;
@@ -103,7 +104,7 @@ an_code an_token_tree_new(const an_tokenizer *tokenizer, an_token_tree **out, an
 void an_token_tree_free(an_token_tree *tree) {
     if (!tree) return;
     free(tree->plain.nodes), free(tree->other.nodes);
-    free(tree->plain_set), free(tree->special_set), free(tree->characters);
+    free(tree->plain_set), free(tree->silent_set), free(tree->characters);
     free(tree);
 }
 

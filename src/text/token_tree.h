@@ -23,12 +23,11 @@ typedef struct {
     size_t count, capacity;
 } an_tree;
 
-/* Special tokens, and any longer than AN_TREE_DEPTH, are in neither
- * tree. */
+/* Silent tokens, and any longer than AN_TREE_DEPTH, are in neither tree. */
 typedef struct {
     an_tree plain, other;
     size_t words;
-    uint32_t *plain_set, *special_set;
+    uint32_t *plain_set, *silent_set;
     uint8_t *characters; /* in each plain token, and 0 for the rest; padded to whole words */
     uint32_t longest;
 } an_token_tree;

@@ -123,3 +123,46 @@ def test_reset_and_no_prefix_cache(api, tiny):
     assert cached(api, A, B, A) == [0, 0, 99]
     api("load", folder=tiny, no_prefix_cache=True)
     assert cached(api, A, A) == [0, 0]
+
+
+def test_only_requests_with_equal_salts_share_a_prefix(api, tiny):
+    api("load", folder=tiny)
+    prompt = letters(300, 0)
+    found = [api("generate", tokens=prompt, max_tokens=1, cache_salt=s)["cached_tokens"] for s in ("a", "b", None) * 2]
+    assert found == [0, 0, 0, 299, 299, 299]
+    assert api("generate", tokens=prompt, max_tokens=1, cache_salt="")["cached_tokens"] == 299
+    api("reset")
+    together = api.together([{"tokens": prompt, "max_tokens": 1, "cache_salt": salt} for salt in "aba"])
+    assert [result["cached_tokens"] for result in together] == [0, 0, 299]
+    assert "255 bytes" in api.refusal(Code.LIMIT, "generate", tokens=prompt, cache_salt="s" * 256)
+
+
+def computed_by_now(api, stream, prompt):
+    """Ends the stream, and finds how far its prompt had got by what it left in the cache."""
+    api("close", stream=stream)
+    return cached(api, prompt)[0]
+
+
+def test_a_short_prompt_behind_a_long_one_waits_for_no_more_than_its_own_step(api, tiny):
+    api("load", folder=tiny)
+    long = letters(3000, 0)
+    cached(api, A)
+    api("open", tokens=long, max_tokens=1)
+    assert cached(api, A) == [99]
+    assert 0 < computed_by_now(api, 0, long) <= 64
+
+
+def test_a_long_prompt_is_not_starved_by_short_ones(api, tiny):
+    api("load", folder=tiny)
+    long = letters(3000, 0)
+    api("open", tokens=long, max_tokens=1)
+    for seed in range(1, 6):
+        cached(api, letters(500, seed))
+    assert computed_by_now(api, 0, long) >= 5 * 32
+
+
+def test_prompts_that_begin_alike_compute_that_part_once(api, tiny):
+    api("load", folder=tiny)
+    start = letters(1500, 0)
+    results = api.together([{"tokens": start + end, "max_tokens": 1} for end in (A, B[:50], C)])
+    assert sum(result["prompt_tokens"] - result["cached_tokens"] for result in results) == 1500 + 100 + 50 + 100

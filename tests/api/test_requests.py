@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from client import Code, call, user
+from client import Code, call, essence, user
 
 from support.cache import ROOT
 from support.folders import END_TOKEN, TOKENS, copy_folder, edit_tensors, editing_json
@@ -142,12 +142,32 @@ def test_reasoning_is_kept_apart_in_chat_but_not_in_raw_text(api, tiny):
 def test_settings_default_to_the_generation_config(api, tiny, tmp_path):
     settings = {"temperature": 1.5, "top_k": 9, "top_p": 0.9, "repetition_penalty": 1.4}
     request = {"prompt": "hello", "max_tokens": 40, "seed": 3}
-    explicit, greedy = api.alone(tiny, [request | settings, request])
+    explicit, greedy = api.alone(tiny, [request | settings, request | {"temperature": 0}])
     folder = copy_folder(tiny, tmp_path / "sampling")
     with editing_json(folder / "generation_config.json") as config:
         config.update(settings, do_sample=True)
     assert api.alone(folder, [request, request | {"temperature": 0, "repetition_penalty": 1}]) == [explicit, greedy]
     assert explicit != greedy
+
+
+@pytest.mark.parametrize("setting", [{"top_p": 0.9}, {"top_k": 20}, {"min_p": 0.01}, {}])
+def test_a_sampling_setting_makes_a_greedy_model_sample(api, tiny, setting):
+    api("load", folder=tiny)
+    request = {"prompt": "hello", "max_tokens": 30, "ignore_eos": True}
+    sampled = api("generate", **request, **setting or {"seed": 3})
+    assert sampled["tokens"] == api("generate", **request, **setting, temperature=1, seed=sampled["seed"])["tokens"]
+    greedy = api("generate", **request, temperature=0)["tokens"]
+    assert api("generate", **request)["tokens"] == greedy != sampled["tokens"]
+
+
+def test_the_last_message_is_continued_if_that_is_asked_for(api, tiny):
+    api("load", folder=tiny)
+    chat = {"messages": [*user("Count."), {"role": "assistant", "content": "one, two, three,"}]}
+    prompt = "<|im_start|>user\nCount.<|im_end|>\n<|im_start|>assistant\none, two, three,"
+    continued = api("generate", chat_json=json.dumps(chat | {"continue_final_message": True}), max_tokens=9)
+    assert essence(continued) == essence(api("generate", prompt=prompt, max_tokens=9))
+    closed = api("tokenize", prompt=f"{prompt}<|im_end|>\n<|im_start|>assistant\n")["tokens"]
+    assert api("tokenize", chat_json=json.dumps(chat))["tokens"] == closed
 
 
 def test_a_fresh_seed_is_reported_and_repeats_the_reply(api, tiny):

@@ -4,6 +4,7 @@
 #include "fuzz/targets.h"
 #include "text/chat.h"
 #include "text/constraint.h"
+#include "text/grammar_request.h"
 
 static an_tokenizer *load(const char *file) {
     an_problems problems = {0};
@@ -71,8 +72,8 @@ bool fuzz_jinja(const char *bytes, size_t size) {
 static void walk(an_constraint *constraint, int32_t vocabulary, int32_t end_token) {
     for (int step = 0; step < 24 && !an_constraint_has_ended(constraint); step++) {
         int32_t draft[4], token = (int32_t)pick((size_t)vocabulary), tried = 0;
-        if (an_constraint_forced(constraint, AN_COUNT(draft), draft, &(size_t){0}, NULL) ||
-            an_constraint_prepare(constraint, NULL, &(size_t){0}, NULL))
+        if (an_constraint_forced(constraint, AN_COUNT(draft), draft, &(size_t){0}, (an_interrupt){0}, NULL) ||
+            an_constraint_prepare(constraint, NULL, &(size_t){0}, (an_interrupt){0}, NULL))
             return;
         for (; !an_set_has(an_constraint_allowed(constraint, 0), token); token = (token + 1) % vocabulary)
             must(++tried <= vocabulary);
@@ -90,7 +91,7 @@ bool fuzz_schema(const char *bytes, size_t size) {
     an_constraint *constraint = NULL;
     an_buffer_add(&text, bytes, size);
     bool accepted = an_grammar_read(&grammar, text.data, pick(2), NULL, NULL, NULL) == ANNEAL_OK &&
-                    an_constraint_new(&grammar, &(an_constraint_options){tokenizer, tree, &end_token, 1, 0},
+                    an_constraint_new(&grammar.grammar, &(an_constraint_options){tokenizer, tree, &end_token, 1, 0},
                                       &constraint, NULL) == ANNEAL_OK;
     if (accepted) walk(constraint, an_tokenizer_size(tokenizer), end_token);
     an_constraint_free(constraint);

@@ -59,16 +59,18 @@ CALLING = [
 ]
 
 
-def write(folder, script):
+def write(folder, script, template=TEMPLATE, special=()):
     added = [piece for piece in script if piece not in folders.ADDED and len(piece) > 1]
     size = len(folders.TOKENS) + len(added)
     folders.write_tiny(folder, vocab_size=size, tie_word_embeddings=False)
-    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    (folder / "chat_template.jinja").write_text(template)
     with folders.editing_json(folder / "tokenizer.json") as tokenizer:
         like = tokenizer["added_tokens"][-1]
         tokenizer["added_tokens"] += [
             like | {"id": len(folders.TOKENS) + i, "content": text} for i, text in enumerate(added)
         ]
+        for token in tokenizer["added_tokens"]:
+            token["special"] |= token["content"] in special
     ids = [ord(piece) if len(piece) == 1 else [*folders.TOKENS, *added].index(piece) for piece in script]
     config = folders.CONFIG | {"vocab_size": size, "tie_word_embeddings": False}
     tensors = {name: np.zeros_like(values) for name, values in folders.weights(config, 0).items()}
@@ -79,6 +81,11 @@ def write(folder, script):
     write_tensors(folder / "model.safetensors", {name: encode(values, "BF16") for name, values in tensors.items()})
 
 
+def reciting(script, **more):
+    """The script begins with the prompt's last token, and no token comes twice in it."""
+    recipe = [Path(__file__), Path(folders.__file__), script, sorted(more.items())]
+    return cached("reciter", recipe, lambda folder: write(folder, script, **more))
+
+
 def reciter(calls):
-    script = THINKS + CALLING * calls
-    return cached("reciter", [Path(__file__), Path(folders.__file__), calls], lambda folder: write(folder, script))
+    return reciting(THINKS + CALLING * calls)

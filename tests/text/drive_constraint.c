@@ -9,7 +9,9 @@
 
 #include "base/json.h"
 #include "text/constraint.h"
+#include "text/grammar_request.h"
 #include "text/reply.h"
+#include "text/silent.h"
 
 static an_constraint_options options;
 static int32_t end_token;
@@ -17,8 +19,8 @@ static int32_t end_token;
 typedef struct {
     an_constraint *constraint;
     an_reply *reply;
-    an_grammar grammar; /* with the state, for following a byte at a time beside the constraint */
-    an_grammar_state state;
+    an_request_grammar asked;
+    an_grammar_state state; /* for following a byte at a time beside the constraint */
     an_trail trail;
 } run;
 
@@ -29,23 +31,25 @@ static void must(bool fine) {
 static json_int_t number(const json_t *job, const char *name) { return json_integer_value(json_object_get(job, name)); }
 
 static an_code start(const json_t *job, run *r, an_error *error) {
-    an_request_grammar g = {0};
-    an_code code = an_grammar_read(&g, json_string_value(json_object_get(job, "schema")),
+    *r = (run){0};
+    an_grammar *g = &r->asked.grammar;
+    an_code code = an_grammar_read(&r->asked, json_string_value(json_object_get(job, "schema")),
                                    json_is_true(json_object_get(job, "closed")), json_object_get(job, "chat"),
                                    an_tool_formats[number(job, "format")], error);
-    g.grammar.may_think = json_is_true(json_object_get(job, "think"));
-    g.grammar.in_reasoning = json_is_true(json_object_get(job, "in_reasoning"));
+    g->may_think = json_is_true(json_object_get(job, "think"));
+    g->in_reasoning = json_is_true(json_object_get(job, "in_reasoning"));
     options.most_thinking = (size_t)number(job, "most_thinking");
-    *r = (run){.grammar = g.grammar, .state = an_grammar_start(&g.grammar)};
-    an_reply_options reply = {NULL, 0, g.grammar.may_think, g.grammar.in_reasoning, g.grammar.format};
+    r->state = an_grammar_start(g);
+    an_reply_options reply = {.reasoning = g->may_think, .in_reasoning = g->in_reasoning, .calls = g->calls};
     if (code == ANNEAL_OK)
-        must(!an_constraint_new(&g, &options, &r->constraint, NULL) && !an_reply_new(&reply, &r->reply, NULL));
-    an_request_grammar_free(&g);
+        must(!an_constraint_new(g, &options, &r->constraint, NULL) && !an_reply_new(&reply, &r->reply, NULL));
+    else
+        an_request_grammar_free(&r->asked);
     return code;
 }
 
 static const uint32_t *allowed(run *r) {
-    must(!an_constraint_prepare(r->constraint, NULL, &(size_t){0}, NULL));
+    must(!an_constraint_prepare(r->constraint, NULL, &(size_t){0}, (an_interrupt){0}, NULL));
     return an_constraint_allowed(r->constraint, 0);
 }
 
@@ -53,7 +57,7 @@ static bool step_bytes(run *r, an_grammar_state *state, int32_t token) {
     size_t length;
     const char *bytes = an_tokenizer_bytes(options.tokenizer, token, &length);
     for (size_t i = 0; i < length; i++)
-        if (!an_grammar_step(&r->grammar, state, (uint8_t)bytes[i], &r->trail)) return false;
+        if (!an_grammar_step(&r->asked.grammar, state, (uint8_t)bytes[i], &r->trail)) return false;
     return true;
 }
 
@@ -62,40 +66,40 @@ static void audit(run *r, const uint32_t *set) {
     for (int32_t id = 0; id < an_tokenizer_size(options.tokenizer); id++) {
         struct an_trail_mark mark = r->trail.top;
         an_grammar_state state = r->state;
-        must(an_tokenizer_is_special(options.tokenizer, id) || step_bytes(r, &state, id) == an_set_has(set, id));
+        must(an_token_is_silent(options.tokenizer, id) || step_bytes(r, &state, id) == an_set_has(set, id));
         r->trail.top = mark;
     }
 }
 
 static void take(run *r, int32_t token) {
-    size_t length;
-    const char *bytes = an_tokenizer_bytes(options.tokenizer, token, &length);
-    must(!an_constraint_accept(r->constraint, token, NULL));
-    if (!an_tokenizer_is_special(options.tokenizer, token))
-        must(step_bytes(r, &r->state, token) && !an_reply_add(r->reply, bytes, length, NULL));
+    must(!an_constraint_accept(r->constraint, token, NULL) &&
+         !an_reply_add_token(r->reply, options.tokenizer, token, NULL));
+    if (!an_token_is_silent(options.tokenizer, token)) must(step_bytes(r, &r->state, token));
 }
 
 static json_t *finish(run *r, json_int_t refused_at) {
     int32_t draft[24];
     size_t count;
-    must(!an_constraint_forced(r->constraint, AN_COUNT(draft), draft, &count, NULL) &&
+    must(!an_constraint_forced(r->constraint, AN_COUNT(draft), draft, &count, (an_interrupt){0}, NULL) &&
          !an_reply_finish(r->reply, NULL));
     an_reply_view view = an_reply_read(r->reply);
     json_t *calls = json_array(), *forced = json_array();
     for (const an_tool_call *c = view.calls; view.call_count && c < view.calls + view.call_count; c++)
-        calls = an_json_push(calls, json_pack("[s, s?, b]", c->name.data, c->arguments.data, c->complete));
+        calls = an_json_push(calls, json_pack("[s, s?, b]", c->name, c->arguments.data, c->complete));
     for (size_t i = 0; i < count; i++) forced = an_json_push(forced, json_integer(draft[i]));
     json_t *all = json_pack("{s:I, s:b, s:b, s:s%, s:s%, s:o, s:o}", "refused_at", refused_at, "may_end",
                             an_set_has(allowed(r), end_token), "ended", an_constraint_has_ended(r->constraint), "text",
                             view.text, view.text_length, "reasoning", view.reasoning, view.reasoning_length, "calls",
                             calls, "forced", forced);
     an_constraint_free(r->constraint), an_reply_free(r->reply), an_trail_free(&r->trail);
+    an_request_grammar_free(&r->asked);
     return all;
 }
 
-static json_t *feed(run *r, const json_t *ids) {
+static json_t *feed(run *r, const json_t *ids, bool audited) {
     for (size_t i = 0; i < json_array_size(ids); i++) {
         int32_t id = (int32_t)json_integer_value(json_array_get(ids, i));
+        if (audited) audit(r, allowed(r));
         if (!an_set_has(allowed(r), id)) return finish(r, (json_int_t)i);
         take(r, id);
     }
@@ -137,7 +141,9 @@ static json_t *answer(const json_t *job) {
         an_error error;
         if (start(job, &r, &error) != ANNEAL_OK)
             return json_decref(runs), json_pack("{s:i, s:s}", "code", error.code, "error", error.message);
-        runs = an_json_push(runs, feeds ? feed(&r, json_array_get(feeds, i)) : walk(&r, job));
+        runs =
+            an_json_push(runs, feeds ? feed(&r, json_array_get(feeds, i), json_is_true(json_object_get(job, "audit")))
+                                     : walk(&r, job));
     }
     return json_pack("{s:o}", "runs", runs);
 }

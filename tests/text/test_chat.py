@@ -91,6 +91,32 @@ def test_prompts_equal_transformers(driver, source, name):
             assert answer.get("text") == expected, (messages, options, answer)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_continued_prompts_equal_transformers(driver, source, name):
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast
+
+    template = source(name)
+    reference = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=template, **VARIABLES)
+    texts = ["one, two, three,", "Weather?", " def f():\n", "x ", "<think>\nHm.\n</think>\n\nSo"]
+    for text, think in itertools.product(texts, [False, True]):
+        messages, options = [ASK, say("assistant", text)], {"enable_thinking": think, "continue_final_message": True}
+        answer = driver.render(template, {"messages": messages, **options}, VARIABLES)
+        assert answer.get("text") == reference.apply_chat_template(messages, tokenize=False, **options), text
+
+
+def test_what_cannot_be_continued(driver):
+    def render(last, template=TURNS + "{{ '>' if add_generation_prompt }}", **more):
+        return driver.render(template, {"messages": [ASK, last], "continue_final_message": True, **more})
+
+    assert marked(render(say("assistant", "<|user|>"))) == "<|user|>«Weather?»<|assistant|>«<|user|>»"
+    assert marked(render(say("assistant", ""))) == "<|user|>«Weather?»>"
+    assert "add their results" in render(CALLING)["error"]
+    assert "both be true" in render(say("assistant", "a"), add_generation_prompt=True)["error"]
+    assert "cannot be continued" in render(say("assistant", "a"), "{{ messages[0].content }}")["error"]
+
+
 def test_every_sample_template_is_compared(shared):
     assert {path.stem for path in (shared / "data/templates").glob("*.jinja")} <= set(TEMPLATES)
 
@@ -122,11 +148,12 @@ def test_markers_from_the_caller_are_quoted_and_the_templates_are_not(driver, so
 
 
 def test_only_standard_roles_and_the_models_variables_are_trusted(driver):
-    messages = [say(role, "x") for role in ["system", "developer", "user", "assistant", "tool", "end", "user\0"]]
-    answer = driver.render("{{ bos_token }}" + TURNS, {"messages": messages}, {"bos_token": "<s>"})
+    messages = [say(role, "x") for role in ["system", "developer", "user", "assistant", "tool", "end", "User"]]
+    answer = driver.render(
+        "{{ bos_token }}{% set known = 'end' %}" + TURNS, {"messages": messages}, {"bos_token": "<s>"}
+    )
     assert (
-        marked(answer)
-        == "<s><|system|>«x»<|system|>«x»<|user|>«x»<|assistant|>«x»<|tool|>«x»<|«end»|>«x»<|«user\0»|>«x»"
+        marked(answer) == "<s><|system|>«x»<|system|>«x»<|user|>«x»<|assistant|>«x»<|tool|>«x»<|«end»|>«x»<|user|>«x»"
     )
     request = {"messages": [ASK], "chat_template_kwargs": {"bos_token": "<t>"}}
     assert marked(driver.render("{{ bos_token }}" + TURNS, request, {"bos_token": "<s>"})).startswith("«<t>»")
@@ -186,12 +213,19 @@ def test_a_bad_request_is_refused(driver, body, code, message):
     assert answer["code"] == code and message in answer["error"]
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [(QWEN3, say("critic", "No.")), (QWEN3, say("User", "")), (SMOLLM3, say("system", "Late."))],
-)
+@pytest.mark.parametrize("name", TEMPLATES)
+@pytest.mark.parametrize("role", ["sytem", "user\0", "ipython"])
+def test_a_role_that_the_template_does_not_name_is_refused(driver, source, name, role):
+    answer = driver.render(source(name), {"messages": [ASK, say(role, "No."), ASK]}, VARIABLES)
+    if (name, role) == ("llama_like", "ipython"):
+        assert "No." in answer["text"]
+    else:
+        assert "messages[1] has the role" in answer["error"] and "use system, user" in answer["error"]
+
+
+@pytest.mark.parametrize(("name", "message"), [(QWEN3, say("function", "No.")), (SMOLLM3, say("system", "Late."))])
 def test_a_message_that_the_template_would_drop_is_an_error(driver, source, name, message):
-    answer = driver.render(source(name), {"messages": [ASK, message, ASK]})
+    answer = driver.render("{# 'function' #}" + source(name), {"messages": [ASK, message, ASK]})
     assert answer["code"] == INVALID
     assert "leave out messages[1]" in answer["error"] and f'"{message["role"]}"' in answer["error"]
 

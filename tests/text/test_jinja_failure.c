@@ -43,7 +43,7 @@ static void any_step_may_fail(void **state) {
         jinja_run run = {.error = &error, .spent = (JINJA_MAX_STEPS - steps) * JINJA_STEP};
         const jinja_node *statements = an_jinja_parse(&run, source, sizeof source - 1);
         jinja_value globals = an_jinja_dict(&run);
-        an_chat_read_request(&run, request, false, globals);
+        an_chat_read_request(&run, request, false, jinja_empty(JINJA_STRING), globals);
         jinja_value text = an_jinja_render(&run, statements, globals);
         code = run.code;
         assert_int_equal(run.depth, 0);

@@ -17,13 +17,21 @@ typedef struct {
     bool stopped, plain, in_reasoning;
 } example;
 
+static an_stops stops;
+
 static an_reply *start(const example *wanted) {
-    an_reply_options options = {
-        .stop = wanted->stop, .reasoning = !wanted->plain, .in_reasoning = wanted->in_reasoning};
-    while (options.stop_count < AN_COUNT(wanted->stop) && wanted->stop[options.stop_count]) options.stop_count++;
+    size_t count = 0;
+    while (count < AN_COUNT(wanted->stop) && wanted->stop[count]) count++;
+    assert_int_equal(an_stops_read(&stops, wanted->stop, count, NULL), ANNEAL_OK);
+    an_reply_options options = {.stops = &stops, .reasoning = !wanted->plain, .in_reasoning = wanted->in_reasoning};
     an_reply *reply;
     assert_int_equal(an_reply_new(&options, &reply, NULL), ANNEAL_OK);
     return reply;
+}
+
+static void end(an_reply *reply) {
+    an_reply_free(reply);
+    an_stops_free(&stops);
 }
 
 /* What is shown early is never taken back, and never ends inside a character. */
@@ -46,7 +54,7 @@ static void finish(an_reply *reply, const example *wanted) {
     assert_string_equal(view.text, wanted->text);
     assert_string_equal(view.reasoning, wanted->reasoning);
     assert_int_equal(view.stopped != NULL, wanted->stopped);
-    an_reply_free(reply);
+    end(reply);
 }
 
 static void check(const example *examples, size_t count) {
@@ -124,20 +132,17 @@ static void only_what_is_uncertain_is_held_back(void **state) {
     assert_int_equal(an_reply_add(reply, "E", 1, NULL), ANNEAL_OK);
     assert_int_equal(an_reply_read(reply).text_length, 4);
     assert_memory_equal(an_reply_read(reply).text, "a\0EN", 5);
-    an_reply_free(reply);
+    end(reply);
 }
 
 static void bad_stop_strings_are_refused(void **state) {
     (void)state;
-    static const char *const stops[] = {"", NULL, "\xC3"};
-    an_reply *reply;
-    for (size_t i = 0; i < AN_COUNT(stops); i++) {
-        assert_int_equal(an_reply_new(&(an_reply_options){.stop = &stops[i], .stop_count = 1}, &reply, NULL),
-                         ANNEAL_INVALID);
-        assert_null(reply);
+    static const char *const texts[] = {"", NULL, "\xC3"};
+    for (size_t i = 0; i < AN_COUNT(texts); i++) {
+        assert_int_equal(an_stops_read(&stops, &texts[i], 1, NULL), ANNEAL_INVALID);
+        an_stops_free(&stops);
     }
-    an_reply_options too_many = {.stop = stops, .stop_count = AN_REPLY_MAX_STOPS + 1};
-    assert_int_equal(an_reply_new(&too_many, &reply, NULL), ANNEAL_LIMIT);
+    assert_int_equal(an_stops_read(&stops, texts, AN_MOST_STOPS + 1, NULL), ANNEAL_LIMIT);
 }
 
 int main(void) {

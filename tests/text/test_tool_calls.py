@@ -79,6 +79,65 @@ def test_llamas_calls_are_read_at_every_split(constraint):
         assert parts(run) == (other, "", [])
 
 
+def spelt(name, arguments, key="arguments", indent=None, **first):
+    return json.dumps(first | {"name": name, key: arguments}, indent=indent, ensure_ascii=False)
+
+
+PARIS = ("weather", {"city": "Pa}ris", "days": 2})
+TAGGED = f"<tool_call>\n{spelt(*PARIS)}\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    "form, text, message",
+    [
+        (QWEN, f"<think>\nHm.\n\n{TAGGED}", ("", "Hm.", [PARIS])),
+        (QWEN, f"<think>a <<tool_call> {TAGGED}\n{CALL}\n", ("", "a <<tool_call> ", [PARIS, CALLS[1]])),
+        (QWEN, f"<think>{TAGGED}\n</think>\n\n{CALL}", ("", TAGGED, [CALLS[1]])),
+        (QWEN, f"<think>{TAGGED} or not", ("", f"{TAGGED} or not", [])),
+        (QWEN, spelt(*PARIS), ("", "", [PARIS])),
+        (QWEN, f"<think>a</think>\n\n {spelt(*PARIS, indent=2)}\n", ("", "a", [PARIS])),
+        (QWEN, f"{spelt(*PARIS)}\n{spelt(*CALLS[1])}", ("", "", [PARIS, CALLS[1]])),
+        (QWEN, f"{spelt(*PARIS)}\n{CALL}", (spelt(*PARIS), "", [CALLS[1]])),
+        (QWEN, TAGGED.replace("\n", "").replace(": {", ":{"), ("", "", [PARIS])),
+        (LLAMA, spelt(*PARIS, "parameters", indent=4), ("", "", [PARIS])),
+        (LLAMA, "\n" + spelt(*PARIS, "parameters", indent=4, type="function"), ("", "", [PARIS])),
+        (LLAMA, spelt(*PARIS), ("", "", [PARIS])),
+        *[
+            (form, text, (text, "", []))
+            for form, text in [
+                (QWEN, f"{spelt(*PARIS)} is the call."),
+                (QWEN, f"Like {spelt(*PARIS)}"),
+                (QWEN, spelt("wind", {})),
+                (QWEN, spelt("weather", "none")),
+                (QWEN, '{"name": "weather", "age": 3}'),
+                (QWEN, " \n {x"),
+                (LLAMA, '{\n  "answer": 42\n}'),
+            ]
+        ],
+    ],
+)
+def test_a_call_that_could_be_text_is_one_if_the_reply_ends_with_it(constraint, form, text, message):
+    for run in constraint(chat={"tools": TOOLS}, format=form, think=True, feeds=every_split(constraint, text)):
+        assert parts(run) == message
+    constraint(chat={"tools": TOOLS}, format=form, think=True, feeds=[constraint.spell(text)], audit=True)
+
+
+def test_such_a_call_is_held_to_its_schema_and_to_the_choice(constraint):
+    wrong = [spelt("weather", {"days": 2}), "<think>" + TAGGED.replace("2", '"2"')]
+    runs = constraint(chat={"tools": TOOLS}, think=True, feeds=[*map(constraint.spell, wrong)])
+    assert all(run["refused_at"] > 0 and not run["calls"] for run in runs)
+    (run,) = constraint(chat={"tools": TOOLS, "tool_choice": "none"}, feeds=[constraint.spell(spelt(*PARIS))])
+    assert parts(run) == (spelt(*PARIS), "", [])
+    required = {"tools": TOOLS, "tool_choice": "required"}
+    assert parts(constraint(chat=required, think=True, feeds=[constraint.spell(f"<think>{TAGGED}")])[0])[2] == [PARIS]
+
+
+def test_json_beside_tools_is_never_read_as_a_call(constraint):
+    for text in (spelt(*PARIS), json.dumps({"tag": CALL})):
+        (run,) = constraint({"type": "object"}, chat={"tools": TOOLS}, feeds=[constraint.spell(text)])
+        assert parts(run) == (text, "", [])
+
+
 def test_a_think_block_after_a_newline_is_still_reasoning(constraint):
     run = constraint(chat={"tools": TOOLS}, think=True, feeds=[constraint.spell(f"\n<think>{CALL[:20]}</think>Hi")])[0]
     assert parts(run) == ("Hi", CALL[:20], [])

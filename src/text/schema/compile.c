@@ -11,7 +11,7 @@
 #include "text/schema/compiler.h"
 
 /* A unit of the budget stands for about four bytes, or for some tens of nanoseconds. */
-enum { BUDGET = 12 << 20, RULE_COST = 40, SHAPE_COST = 64 };
+enum { BUDGET = 12 << 20, RULE_COST = 40, SHAPE_COST = 64, UNIT_BYTES = 4, METERED_AT_ONCE = 128 << 10 };
 enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
 
 typedef struct {
@@ -38,11 +38,13 @@ bool an_schema_spend(an_schemas *c, size_t work) {
     c->budget -= (int64_t)an_min(work, BUDGET + 1);
     if (c->budget < 0)
         an_schema_fail(c, ANNEAL_LIMIT, "it is too large, or its anyOf and allOf combine in too many ways");
+    for (; c->meter.take && c->code == ANNEAL_OK && c->budget < c->metered; c->metered -= METERED_AT_ONCE)
+        c->code = c->meter.take(c->meter.user, (uint64_t)METERED_AT_ONCE * UNIT_BYTES);
     return c->code == ANNEAL_OK;
 }
 
 void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size) {
-    if (!an_schema_spend(c, 1 + count * size / 4)) return NULL;
+    if (!an_schema_spend(c, 1 + count * size / UNIT_BYTES)) return NULL;
     void *memory = an_arena_alloc(arena, count * size);
     if (!memory) fail_for_memory(c);
     return memory;
@@ -190,10 +192,12 @@ static void make_rule(an_schemas *c, struct an_rule_job job) {
 
 /* ---- Interface ---- */
 
-an_schemas *an_schemas_new(void) {
+an_schemas *an_schemas_new(an_meter meter) {
     an_schemas *schemas = calloc(1, sizeof *schemas);
     if (!schemas) return NULL;
     schemas->budget = BUDGET;
+    schemas->meter = meter;
+    schemas->metered = BUDGET - METERED_AT_ONCE;
     schemas->automata = json_object();
     if (schemas->automata) return schemas;
     free(schemas);
@@ -222,6 +226,8 @@ static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
 an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, const an_rule **out, an_error *error) {
     *c = (an_schemas){.arena = c->arena,
                       .budget = c->budget,
+                      .meter = c->meter,
+                      .metered = c->metered,
                       .error = error,
                       .automata = c->automata,
                       .automata_bytes = c->automata_bytes,

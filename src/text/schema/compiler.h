@@ -22,6 +22,8 @@ typedef struct {
 struct an_schemas {
     an_arena arena;
     int64_t budget;
+    an_meter meter;
+    int64_t metered; /* the budget is paid for down to this */
     an_code code;
     an_error *error;
     json_t *automata; /* by their expressions */

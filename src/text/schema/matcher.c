@@ -23,13 +23,19 @@ static an_reading *renew_level(an_json_state *s, an_trail *trail, an_level **out
     return (an_reading *)(*out + 1);
 }
 
-bool an_json_start(an_json_state *s, const an_rule *rule, an_trail *trail) {
-    *s = (an_json_state){.level = &(an_level){.reading_count = 1}};
+static bool start(an_json_state *s, const an_rule *rule, bool inside, an_trail *trail) {
+    *s = (an_json_state){.level = &(an_level){.reading_count = 1, .inside = inside}};
     an_level *level;
     an_reading *readings = renew_level(s, trail, &level);
     if (readings) readings[level->reading_count++] = (an_reading){.inner = rule};
     s->level = level;
     return readings != NULL;
+}
+
+bool an_json_start(an_json_state *s, const an_rule *rule, an_trail *trail) { return start(s, rule, false, trail); }
+
+bool an_json_start_inside(an_json_state *s, const an_rule *rule, an_trail *trail) {
+    return start(s, rule, true, trail);
 }
 
 /* ---- Members ---- */
@@ -186,6 +192,7 @@ static bool open_level(an_json_state *s, bool is_object, an_trail *trail) {
     an_level *level = an_trail_take(trail, sizeof *level);
     if (!level) return false;
     *level = (an_level){s->level, s->leaf, NULL, s->leaf_count, s->level->depth + 1, .is_object = is_object};
+    level->inside = s->level->inside;
     s->level = level;
     return enter(s, AN_JSON_AFTER);
 }
@@ -213,7 +220,8 @@ static bool step_literal(an_json_state *s, uint8_t byte, an_trail *trail) {
 static bool add_gap(an_json_state *s, uint8_t byte) {
     const an_level *level = s->level;
     if (!level->depth || s->phase == AN_JSON_COLON) return false;
-    if (s->gap++) return s->line && byte != '\n' && s->gap <= an_min(1 + INDENT_STEP * level->depth, WIDEST_GAP);
+    size_t widest = an_min(1 + INDENT_STEP * (level->depth + level->inside), WIDEST_GAP);
+    if (s->gap++) return s->line && byte != '\n' && s->gap <= widest;
     s->line = byte == '\n';
     if (byte == '\t' || (s->line && level->is_object && s->phase == AN_JSON_VALUE)) return false;
     return s->phase != AN_JSON_AFTER || !level->count || some_may(level, may_close);

@@ -45,6 +45,7 @@ typedef struct an_level {
     uint32_t count; /* items or properties that have ended */
     uint8_t indent; /* of its first member: 0 on the same line, and otherwise the gap's length */
     bool is_object;
+    bool inside; /* the text is a member of an object that the matcher does not see */
 } an_level;
 
 typedef enum {
@@ -97,6 +98,8 @@ typedef struct {
 
 /* Each is false if the byte cannot come next, or the trail has failed. The state is then of no further use. */
 bool an_json_start(an_json_state *state, const an_rule *rule, an_trail *trail);
+/* For a value that a printer indents by one more level. */
+bool an_json_start_inside(an_json_state *state, const an_rule *rule, an_trail *trail);
 bool an_json_step(an_json_state *state, uint8_t byte, an_trail *trail);
 /* Whether the text is whole as it stands. Only a number can be that and yet go on. */
 bool an_json_may_end(const an_json_state *state);

@@ -79,7 +79,8 @@ enum {
 };
 
 /* NULL if memory ran out. */
-an_schemas *an_schemas_new(void);
+/* The meter is told of the memory that compiling takes past the first half megabyte. */
+an_schemas *an_schemas_new(an_meter meter);
 void an_schemas_free(an_schemas *schemas);
 /* A failure names the keyword, and leaves `schemas` fit only to be freed. A schema that no value meets fails too. */
 an_code an_schema_compile(an_schemas *schemas, const json_t *schema, unsigned flags, const an_rule **out,

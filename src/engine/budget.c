@@ -1,0 +1,161 @@
+#include "engine/budget.h"
+
+#include "base/memory.h"
+
+an_budget an_budget_of(uint64_t limit) {
+    return (an_budget){.limit = limit, .pressing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void an_budget_free(an_budget *budget) {
+    pthread_mutex_destroy(&budget->pressing);
+    pthread_mutex_destroy(&budget->lock);
+}
+
+/* ---- With the lock held ---- */
+
+static uint64_t left_of(uint64_t whole, uint64_t part) { return whole - an_min(whole, part); }
+
+static uint64_t fixed_bytes(const an_budget *budget) {
+    uint64_t total = 0;
+    for (const an_tenant *t = budget->tenants; t; t = t->next) total += t->text_bytes + t->model_bytes;
+    return total;
+}
+
+static uint64_t page_room(const an_budget *budget) { return left_of(budget->limit, fixed_bytes(budget)); }
+
+/* Of one tenant, or with NULL of all. */
+static uint64_t largest_claim(const an_budget *budget, const an_tenant *tenant) {
+    uint64_t largest = 0;
+    for (const an_claim *claim = budget->claims; claim; claim = claim->next)
+        if (!tenant || claim->tenant == tenant) largest = an_max(largest, claim->bytes);
+    return largest;
+}
+
+/* Sets what every tenant is granted, but only the asker's verdicts, since it reads them with no lock. A claim that
+ * needs another tenant gone holds up nobody, or that tenant's work could never end. */
+static void judge(an_budget *budget, const an_tenant *asker, uint64_t room) {
+    for (an_tenant *t = budget->tenants; t; t = t->next) t->granted = 0;
+    const an_tenant *first_crowded = NULL;
+    uint64_t total = 0;
+    for (an_claim *claim = budget->claims; claim; claim = claim->next) {
+        an_verdict verdict;
+        if (claim->bytes > room) {
+            if (!first_crowded) first_crowded = claim->tenant;
+            verdict = claim->tenant == first_crowded ? AN_CLAIM_WAITS : AN_CLAIM_REFUSED;
+        } else {
+            total += claim->bytes;
+            verdict = total <= room ? AN_CLAIM_GRANTED : AN_CLAIM_WAITS;
+        }
+        if (verdict == AN_CLAIM_GRANTED) claim->tenant->granted += claim->bytes;
+        if (claim->tenant == asker) claim->verdict = verdict;
+    }
+}
+
+/* ---- Tenants ---- */
+
+void an_budget_join(an_budget *budget, an_tenant *tenant) {
+    pthread_mutex_lock(&budget->pressing);
+    pthread_mutex_lock(&budget->lock);
+    *tenant = (an_tenant){.budget = budget, .next = budget->tenants};
+    budget->tenants = tenant;
+    pthread_mutex_unlock(&budget->lock);
+    pthread_mutex_unlock(&budget->pressing);
+}
+
+void an_budget_leave(an_tenant *tenant) {
+    an_budget *budget = tenant->budget;
+    pthread_mutex_lock(&budget->pressing);
+    pthread_mutex_lock(&budget->lock);
+    an_tenant **link = &budget->tenants;
+    while (*link != tenant) link = &(*link)->next;
+    *link = tenant->next;
+    pthread_mutex_unlock(&budget->lock);
+    pthread_mutex_unlock(&budget->pressing);
+}
+
+bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_bytes, uint64_t spare) {
+    an_budget *budget = tenant->budget;
+    pthread_mutex_lock(&budget->lock);
+    uint64_t others = fixed_bytes(budget) - tenant->text_bytes - tenant->model_bytes;
+    bool fits = others + text_bytes + model_bytes + an_max(spare, largest_claim(budget, NULL)) <= budget->limit;
+    if (fits) {
+        tenant->text_bytes = text_bytes;
+        tenant->model_bytes = model_bytes;
+    }
+    pthread_mutex_unlock(&budget->lock);
+    return fits;
+}
+
+bool an_budget_has_room(an_budget *budget, uint64_t bytes) {
+    pthread_mutex_lock(&budget->lock);
+    bool fits = fixed_bytes(budget) + bytes <= budget->limit;
+    pthread_mutex_unlock(&budget->lock);
+    return fits;
+}
+
+bool an_budget_is_crowded(an_tenant *tenant) {
+    pthread_mutex_lock(&tenant->budget->lock);
+    bool crowded = largest_claim(tenant->budget, tenant) > page_room(tenant->budget);
+    pthread_mutex_unlock(&tenant->budget->lock);
+    return crowded;
+}
+
+bool an_budget_press(an_budget *budget) {
+    pthread_mutex_lock(&budget->pressing);
+    for (const an_tenant *t = budget->tenants; t; t = t->next)
+        if (t->give_way) t->give_way(t->user);
+    pthread_mutex_unlock(&budget->pressing);
+    pthread_mutex_lock(&budget->lock);
+    uint64_t pages = 0;
+    for (const an_tenant *t = budget->tenants; t; t = t->next) pages += t->page_bytes;
+    bool fits = pages <= page_room(budget);
+    pthread_mutex_unlock(&budget->lock);
+    return fits;
+}
+
+/* ---- Their engines ---- */
+
+void an_budget_listen(an_tenant *tenant, void (*give_way)(void *user), void *user) {
+    pthread_mutex_lock(&tenant->budget->pressing);
+    tenant->give_way = give_way;
+    tenant->user = user;
+    pthread_mutex_unlock(&tenant->budget->pressing);
+}
+
+void an_budget_claim(an_tenant *tenant, an_claim *claim, uint64_t bytes) {
+    if (bytes == claim->bytes) return;
+    pthread_mutex_lock(&tenant->budget->lock);
+    an_claim **link = &tenant->budget->claims;
+    while (*link && *link != claim) link = &(*link)->next;
+    if (bytes) {
+        *link = claim;
+        claim->tenant = tenant;
+        claim->bytes = bytes;
+    } else {
+        *link = claim->next;
+        *claim = (an_claim){0};
+    }
+    pthread_mutex_unlock(&tenant->budget->lock);
+}
+
+uint64_t an_budget_share(an_tenant *tenant) {
+    an_budget *budget = tenant->budget;
+    pthread_mutex_lock(&budget->lock);
+    uint64_t room = page_room(budget);
+    judge(budget, tenant, room);
+    for (const an_tenant *t = budget->tenants; t; t = t->next)
+        if (t != tenant) room = left_of(room, an_max(t->page_bytes, t->granted));
+    /* It keeps what it has of its grant, and one step adds no more than that grant. */
+    uint64_t kept = an_min(tenant->page_bytes, tenant->granted);
+    uint64_t share = an_max(kept, an_min(room, tenant->page_bytes + tenant->granted));
+    tenant->page_bytes = an_max(tenant->page_bytes, share);
+    pthread_mutex_unlock(&budget->lock);
+    return share;
+}
+
+void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t page_bytes) {
+    pthread_mutex_lock(&tenant->budget->lock);
+    tenant->model_bytes = model_bytes;
+    tenant->page_bytes = page_bytes;
+    pthread_mutex_unlock(&tenant->budget->lock);
+}

@@ -1,0 +1,74 @@
+/* budget.h: one memory limit, shared by any number of models.
+ *
+ * Each model is a tenant. It holds a fixed part, and pages. A running sequence claims the bytes that it will need, and
+ * claims are granted oldest first, whichever model they are for. Pages that no claim covers are prefix caches, which
+ * give way. Any thread may call these. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+typedef struct an_tenant an_tenant;
+
+typedef enum {
+    AN_CLAIM_WAITS,
+    AN_CLAIM_GRANTED,
+    AN_CLAIM_REFUSED, /* it needs another model gone, whose own older claim needs this one gone */
+} an_verdict;
+
+/* Start from {0}. */
+typedef struct an_claim {
+    struct an_claim *next;
+    an_tenant *tenant;
+    uint64_t bytes;
+    an_verdict verdict; /* as of its tenant's last an_budget_share */
+} an_claim;
+
+typedef struct {
+    uint64_t limit;
+    pthread_mutex_t pressing; /* over `give_way` and its calls; taken before any engine's lock, and before `lock` */
+    pthread_mutex_t lock;
+    an_tenant *tenants; /* changed only with both held */
+    an_claim *claims;   /* oldest first */
+} an_budget;
+
+struct an_tenant {
+    an_budget *budget;
+    an_tenant *next;
+    uint64_t text_bytes, model_bytes; /* the fixed part: its tokenizer, and what its backend holds */
+    uint64_t page_bytes;
+    uint64_t granted;
+    void (*give_way)(void *user);
+    void *user;
+};
+
+an_budget an_budget_of(uint64_t limit);
+/* Its tenants must have left. */
+void an_budget_free(an_budget *budget);
+
+/* Adds a tenant that holds nothing yet. */
+void an_budget_join(an_budget *budget, an_tenant *tenant);
+void an_budget_leave(an_tenant *tenant);
+/* Sets the tenant's fixed part, if that leaves `spare` bytes for pages, and room for the largest claim. Pages may stand
+ * in its way until an_budget_press has worked. */
+bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_bytes, uint64_t spare);
+/* Whether the fixed parts leave so many bytes for pages. */
+bool an_budget_has_room(an_budget *budget, uint64_t bytes);
+/* Whether the tenant has a claim that cannot be granted until another tenant has gone. */
+bool an_budget_is_crowded(an_tenant *tenant);
+/* Has every tenant that is not in a step give up the pages past its share, and says whether all now fits the limit. The
+ * caller holds no engine's lock. */
+bool an_budget_press(an_budget *budget);
+
+/* ---- For a tenant's engine ---- */
+
+/* `give_way` may be NULL, and then no call of the earlier one is under way. */
+void an_budget_listen(an_tenant *tenant, void (*give_way)(void *user), void *user);
+/* A new claim is the youngest, and a changed one keeps its place. 0 withdraws it. */
+void an_budget_claim(an_tenant *tenant, an_claim *claim, uint64_t bytes);
+/* Judges the tenant's claims, and gives the bytes of pages that it may hold until its next an_budget_report. They are
+ * fewer than was granted while others have yet to give way. */
+uint64_t an_budget_share(an_tenant *tenant);
+/* What it really holds. */
+void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t page_bytes);
