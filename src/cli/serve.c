@@ -20,7 +20,7 @@ static const an_option access_options[] = {
     {"host", "ADDRESS", "where to listen (default: 127.0.0.1)", an_read_string, AT(server.host)},
     {"port", "N", "0 takes any free port (default: 8080)", an_read_int32, AT(server.port), 0, 65535},
     {"api-key", "KEY", "what callers must send; the variable keeps it out of ps", an_read_string, AT(server.api_key)},
-    {"allow-unauthenticated", NULL, "listen beyond loopback with no key", an_read_switch,
+    {"allow-unauthenticated", NULL, "serve other machines with no key", an_read_switch,
      AT(server.allow_unauthenticated)},
     {"public-endpoint", "URL", "the address that others use (default: $ANE_PUBLIC_ENDPOINT)", an_read_string,
      AT(server.public_endpoint)},
@@ -47,8 +47,8 @@ static const an_option limit_options[] = {
     {"max-body", "SIZE", "one request's body (default: 256M)", an_read_bytes, AT(server.max_body)},
     {"body-memory", "SIZE", "all requests and replies in flight (default: 1G)", an_read_bytes, AT(server.body_memory)},
     {"max-connections", "N", "open at once (default: 1024)", an_read_int32, AT(server.max_connections), 1, 65536},
-    {"idle-timeout", "SECONDS", "a silent connection is closed (default: 60)", an_read_int32, AT(server.idle_timeout),
-     1, DAY},
+    {"idle-timeout", "SECONDS", "a silent or very slow connection is closed (default: 60)", an_read_int32,
+     AT(server.idle_timeout), 1, DAY},
     {0},
 };
 

@@ -8,22 +8,46 @@
 /* The limit on connections bounds what requests this small can hold, so large ones never crowd them out. */
 enum { ALWAYS_FITS = 256 << 10 };
 
-static an_code crowded(an_exchange *x) {
-    return an_refuse(&x->call, AN_BUSY,
-                     "requests and replies in flight take up the server's %" PRIu64 " bytes for them",
-                     x->server->settings.body_memory);
-}
+static size_t counted(size_t bytes) { return bytes > ALWAYS_FITS ? bytes : 0; }
 
+/* A request that is alone may pass the budget, since trying again could never help it. A charge that is refused is
+ * never counted, or two that came together could refuse each other. */
 an_code an_charge(an_exchange *x, size_t bytes) {
-    size_t total = atomic_fetch_add(&x->server->body_bytes, bytes) + bytes;
+    size_t before = counted(x->charged), more = counted(x->charged + bytes) - before;
+    size_t total = atomic_load(&x->server->body_bytes);
+    do {
+        if (more && total > before && total + more > x->server->settings.body_memory)
+            return an_refuse(&x->call, AN_BUSY,
+                             "requests and replies in flight take up the server's %" PRIu64 " bytes for them",
+                             x->server->settings.body_memory);
+    } while (!atomic_compare_exchange_weak(&x->server->body_bytes, &total, total + more));
     x->charged += bytes;
-    bool alone = total - x->charged <= ALWAYS_FITS; /* then trying again could never help */
-    return total <= x->server->settings.body_memory || x->charged <= ALWAYS_FITS || alone ? ANNEAL_OK : crowded(x);
+    return ANNEAL_OK;
 }
 
-an_code an_check_budget(an_exchange *x) {
-    size_t others = atomic_load(&x->server->body_bytes) - x->charged;
-    return others <= an_max(x->server->settings.body_memory, ALWAYS_FITS) ? ANNEAL_OK : crowded(x);
+void an_settle_charge(an_exchange *x, size_t bytes) {
+    atomic_fetch_add(&x->server->body_bytes, counted(bytes) - counted(x->charged));
+    x->charged = bytes;
+}
+
+an_code an_count_reserved(an_call *call, int64_t bytes) {
+    an_exchange *x = (an_exchange *)call;
+    if (bytes > 0)
+        AN_TRY(an_charge(x, (size_t)bytes));
+    else
+        an_settle_charge(x, x->charged + (size_t)bytes);
+    x->reserved += (size_t)bytes;
+    return ANNEAL_OK;
+}
+
+/* The longest values for their size are "false," and fp16's "-6.1035e-05,". */
+double an_reply_weight(an_format format) {
+    static const double weights[] = {[AN_AS_DATA] = 4.0 / 3, [AN_AS_VALUES] = 6, [AN_AS_REF] = 0, [AN_AS_RAW] = 1};
+    return weights[format];
+}
+
+an_code an_charge_reply(an_exchange *x, uint64_t bytes) {
+    return an_charge(x, (size_t)((double)bytes * an_reply_weight(x->format)));
 }
 
 an_code an_check_body_size(an_exchange *x, uint64_t bytes) {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
-#include "server/server.h"
+#include "server/door.h"
 #include "service/call.h"
 #include "service/tensors.h"
 
@@ -19,6 +19,7 @@ struct an_server {
     an_server_settings settings; /* with the port that was bound */
     an_service *service;
     struct MHD_Daemon *daemon;
+    an_door *door;
     char url[300], machine_name[256];
     an_origin public_origin; /* its host is "" if there is none */
     an_buffer openapi;
@@ -46,10 +47,12 @@ struct an_exchange {
     an_call call;
     an_server *server;
     struct MHD_Connection *connection;
+    an_visitor *visitor;
     int socket;
     an_arena arena;
-    bool awaited;   /* counted in `unfinished` */
-    size_t charged; /* counted in `body_bytes` */
+    bool awaited;    /* counted in `unfinished` */
+    size_t charged;  /* counted in `body_bytes` */
+    size_t reserved; /* the part of that which the call reserved, and which a stream keeps */
 
     /* The request */
     const an_route *route; /* or NULL */
@@ -91,6 +94,8 @@ an_code an_http_start(an_server *server, int socket, an_error *error);
 void an_http_stop(an_server *server);
 /* NULL if the request has none. */
 const char *an_header(const an_exchange *x, const char *name);
+/* Of a header that may be repeated. */
+const char *an_last_header(const an_exchange *x, const char *name);
 /* `*out` is unchanged if the request has none. */
 an_code an_number_header(an_exchange *x, const char *name, bool whole, double *out);
 
@@ -107,8 +112,14 @@ bool an_read_origin(const char *url, an_origin *out);
 
 /* Counts memory against the server's budget. */
 an_code an_charge(an_exchange *x, size_t bytes);
-/* Fails if other exchanges hold the whole budget. */
-an_code an_check_budget(an_exchange *x);
+/* As an_call's count_bytes. */
+an_code an_count_reserved(an_call *call, int64_t bytes);
+/* The most that a reply in this format takes for each byte of a tensor. */
+double an_reply_weight(an_format format);
+/* Charges for writing so many bytes of tensors in the exchange's format. */
+an_code an_charge_reply(an_exchange *x, uint64_t bytes);
+/* Counts exactly so many bytes from now on, whether or not they fit. */
+void an_settle_charge(an_exchange *x, size_t bytes);
 an_code an_check_body_size(an_exchange *x, uint64_t bytes);
 an_code an_add_to_body(an_exchange *x, const char *bytes, size_t length);
 /* Undoes the Content-Encoding. */

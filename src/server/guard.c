@@ -42,6 +42,11 @@ an_code an_guard_prepare(an_server *server, bool loopback, an_error *error) {
         return an_fail(error, ANNEAL_INVALID,
                        "the public endpoint (--public-endpoint or ANE_PUBLIC_ENDPOINT) must be an "
                        "http:// or https:// address, with no user name");
+    if (s->public_endpoint && !s->api_key && !s->allow_unauthenticated)
+        return an_fail(
+            error, ANNEAL_INVALID,
+            "other machines can reach the public endpoint %.100s: give --api-key, or --allow-unauthenticated",
+            s->public_endpoint);
     if (s->allowed_hosts && strpbrk(s->allowed_hosts, ":/*"))
         return an_fail(error, ANNEAL_INVALID,
                        "--allowed-hosts takes whole names between commas, with no scheme or port");

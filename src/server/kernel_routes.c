@@ -156,6 +156,7 @@ an_code an_post_batch(an_exchange *x) { return with_inputs(x, "inputs inputs_per
 static an_code write_submission(an_exchange *x, an_code code, an_submission_view *view) {
     x->outputs = view->outputs;
     AN_TRY(code);
+    AN_TRY(an_charge_reply(x, an_items_bytes(&x->outputs)));
     json_t *all = json_pack("{s:s, s:s, s:s}", "submission_id", view->id, "state", an_stage_name(view->stage),
                             "backend", view->backend);
     if (view->stage == AN_FAILED) all = an_json_put(all, "error", an_failure_json(&view->failure));

@@ -128,6 +128,9 @@ static an_code infer(an_exchange *x, an_kernel *kernel) {
     const char *id = NULL;
     AN_TRY(read_request(x, &i));
     AN_TRY(an_get_text(x, x->json, "id", &id));
+    bool all_binary = true;
+    for (size_t w = 0; w < i.wish_count; w++) all_binary &= i.wishes[w].binary;
+    x->call.output_weight = 1 + an_reply_weight(all_binary ? AN_AS_RAW : AN_AS_VALUES);
     AN_TRY(an_evaluate(&x->call, kernel, x->inputs.at, x->inputs.count, &x->outputs));
     an_write_open(x, json_pack("{s:s, s:s, s:s*, s:{s:s}}", "model_name", view.name, "model_version", "1", "id", id,
                                "parameters", "backend", view.info->backend));

@@ -5,8 +5,8 @@
 
 #include "base/utf8.h"
 
-enum { EVALUATES = AN_WORKS | AN_BULKY, INFERS = EVALUATES | AN_BINARY_IN | AN_BINARY_OUT };
-enum { GENERATES = EVALUATES | AN_CHATS | AN_STREAMS };
+enum { INFERS = AN_WORKS | AN_BINARY_IN | AN_BINARY_OUT };
+enum { GENERATES = AN_WORKS | AN_CHATS | AN_STREAMS };
 #define ANY_FORMAT "data values ref"
 #define KERNEL "/raw/kernels/{id}"
 #define V2 "/v2/models/{name}"
@@ -61,7 +61,7 @@ const an_route an_routes[] = {
     {"POST", "/mil/lint", an_post_lint, "lint", "List what is wrong with a program", "LintRequest", "Lint",
      .traits = AN_WORKS},
     {"POST", "/mil/port", an_post_port, "port", "Rewrite a program for another opset", "PortRequest", "Ported",
-     .traits = EVALUATES},
+     .traits = AN_WORKS},
 
     {"POST", "/raw/kernels", an_post_kernel, "createKernel", "Compile a program", "NewKernel", "Kernel",
      .traits = AN_WORKS},
@@ -70,14 +70,14 @@ const an_route an_routes[] = {
     {"DELETE", KERNEL, an_delete_kernel, "deleteKernel", "Free a kernel", .response = "Deleted"},
     {"POST", KERNEL "/reset", an_reset_kernel, "resetKernel", "Zero a kernel's state", "Nothing", "Reset",
      .traits = AN_WORKS},
-    {"POST", KERNEL "/eval", an_post_eval, "evaluate", "Evaluate a kernel", "Inputs", "Outputs", EVALUATES,
+    {"POST", KERNEL "/eval", an_post_eval, "evaluate", "Evaluate a kernel", "Inputs", "Outputs", AN_WORKS,
      .formats = ANY_FORMAT},
     {"POST", KERNEL "/eval-async", an_post_async, "submit", "Queue an evaluation", "Inputs", "Submission",
      .traits = AN_WORKS | AN_ACCEPTS},
     {"POST", KERNEL "/batch-eval", an_post_batch, "evaluateBatch", "Evaluate items, one after another", "Batch",
-     "BatchOutputs", EVALUATES, .formats = ANY_FORMAT},
+     "BatchOutputs", AN_WORKS, .formats = ANY_FORMAT},
     {"GET", "/submissions/{id}", an_get_submission, "getSubmission", "A submission's state and result",
-     .response = "Submission", AN_BULKY, "data values"},
+     .response = "Submission", .formats = "data values"},
     {"DELETE", "/submissions/{id}", an_delete_submission, "cancelSubmission", "Cancel a submission",
      .response = "Submission"},
 
@@ -88,7 +88,7 @@ const an_route an_routes[] = {
     {"DELETE", "/models/{name}", an_delete_kernel, "deleteModel", "Unregister a model", .response = "Deleted"},
     {"POST", "/models/{name}/reset", an_reset_kernel, "resetModel", "Zero a model's state", "Nothing", "Reset",
      .traits = AN_WORKS},
-    {"POST", "/models/{name}/run", an_post_eval, "runModel", "Evaluate a model", "Inputs", "Outputs", EVALUATES,
+    {"POST", "/models/{name}/run", an_post_eval, "runModel", "Evaluate a model", "Inputs", "Outputs", AN_WORKS,
      .formats = ANY_FORMAT},
 
     {"POST", "/mlx/compare", an_post_compare, "compare", "Time a program on two backends, and measure their difference",
@@ -96,13 +96,13 @@ const an_route an_routes[] = {
     {"POST", "/mlx/diff", an_post_diff, "diff", "Find the first operation on which two backends part", "Diff",
      "Difference", .traits = AN_WORKS},
     {"POST", "/pipeline", an_post_pipeline, "runPipeline", "Run kernels and models in a chain", "Pipeline",
-     "PipelineOutputs", EVALUATES, .formats = ANY_FORMAT},
+     "PipelineOutputs", AN_WORKS, .formats = ANY_FORMAT},
 
     {"POST", "/tensors", an_post_tensor, "putTensor", "Store a tensor", "NewTensor", "StoredTensor",
      AN_WORKS | AN_BINARY_IN, .query = "name dtype shape ttl_s"},
     {"GET", "/tensors", an_list_tensors, "listTensors", "List the stored tensors", .response = "StoredTensors"},
-    {"GET", "/tensors/{id}", an_get_tensor, "getTensor", "Download a tensor", .response = "StoredTensor",
-     AN_BULKY | AN_BINARY_OUT, "data values raw"},
+    {"GET", "/tensors/{id}", an_get_tensor, "getTensor", "Download a tensor", .response = "StoredTensor", AN_BINARY_OUT,
+     "data values raw"},
     {"DELETE", "/tensors/{id}", an_delete_tensor, "deleteTensor", "Free a tensor", .response = "Deleted"},
 
     {"GET", "/v2", an_v2_server, "v2Server", "The server's metadata", .response = "V2Server"},

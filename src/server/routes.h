@@ -7,14 +7,13 @@
 enum {
     AN_PUBLIC = 1,    /* needs no key */
     AN_WORKS = 2,     /* brings new work, so it is refused while draining */
-    AN_BULKY = 4,     /* its reply may be large */
-    AN_BINARY_IN = 8, /* its body may be other than JSON, so it parses that itself */
-    AN_BINARY_OUT = 16,
-    AN_ACCEPTS = 32, /* it answers 202 */
-    AN_CHATS = 64,   /* its body follows another's protocol, and parts of it are passed on whole */
-    AN_STREAMS = 128,
-    AN_SLASHES = 256,    /* its last parameter takes the rest of the path */
-    AN_MAY_REFUSE = 512, /* with 422, though it brings no work */
+    AN_BINARY_IN = 4, /* its body may be other than JSON, so it parses that itself */
+    AN_BINARY_OUT = 8,
+    AN_ACCEPTS = 16, /* it answers 202 */
+    AN_CHATS = 32,   /* its body follows another's protocol, and parts of it are passed on whole */
+    AN_STREAMS = 64,
+    AN_SLASHES = 128,    /* its last parameter takes the rest of the path */
+    AN_MAY_REFUSE = 256, /* with 422, though it brings no work */
 };
 
 /* Writes the reply, or fails. */

@@ -25,6 +25,7 @@ static an_code start(an_server *server, an_error *error) {
     (void)snprintf(server->url, sizeof server->url, "http://%s", listener.address);
     an_code code = an_guard_prepare(server, listener.loopback, error);
     if (code == ANNEAL_OK) code = an_build_openapi(server, error);
+    if (code == ANNEAL_OK) code = an_door_new(&server->settings, &server->door, error);
     if (code == ANNEAL_OK) return an_http_start(server, listener.socket, error);
     close(listener.socket);
     return code;
@@ -61,6 +62,7 @@ void an_server_free(an_server *server) {
     for (double until = an_now() + FAREWELL_SECONDS; !an_server_is_drained(server) && an_now() < until;)
         (void)poll(NULL, 0, 10);
     if (server->daemon) an_http_stop(server);
+    an_door_free(server->door);
     json_decref(server->tailscale);
     pthread_mutex_destroy(&server->tailscale_lock);
     an_buffer_free(&server->openapi);

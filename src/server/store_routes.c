@@ -94,14 +94,16 @@ static void write_raw(an_exchange *x, const an_item *item) {
 an_code an_get_tensor(an_exchange *x) {
     an_stored stored;
     AN_TRY(an_store_get(&x->call, x->name, &stored));
-    if (x->format == AN_AS_RAW || (!an_json_given(x->query, "format") && says_octets(x, "Accept"))) {
+    if (!an_json_given(x->query, "format") && says_octets(x, "Accept")) x->format = AN_AS_RAW;
+    an_code code = an_charge_reply(x, stored.item.bytes->length);
+    if (code == ANNEAL_OK && x->format == AN_AS_RAW) {
         write_raw(x, &stored.item);
-    } else {
+    } else if (code == ANNEAL_OK) {
         an_write_open(x, stored_json(&stored));
         an_write_elements(x, &stored.item);
     }
     an_item_free(&stored.item);
-    return ANNEAL_OK;
+    return code;
 }
 
 static void list_one(const an_stored *stored, void *x) {

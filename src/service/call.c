@@ -104,3 +104,11 @@ an_code an_call_check(an_call *call) {
     call->next_look = now + SECONDS_BETWEEN_LOOKS;
     return ANNEAL_OK;
 }
+
+an_code an_call_reserve(an_call *call, uint64_t bytes) {
+    return call->count_bytes ? call->count_bytes(call, (int64_t)bytes) : ANNEAL_OK;
+}
+
+void an_call_give_back(an_call *call, uint64_t bytes) {
+    if (call->count_bytes) (void)call->count_bytes(call, -(int64_t)bytes);
+}

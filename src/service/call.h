@@ -47,6 +47,10 @@ struct an_call {
     /* Given an evaluation's outputs before its state changes, which a failure prevents; may be NULL. */
     an_code (*confirm)(an_call *call, const an_items *outputs);
 
+    /* Counts the memory that the work holds for this caller, or with a negative size gives it back; may be NULL. */
+    an_code (*count_bytes)(an_call *call, int64_t bytes);
+    double output_weight; /* what the caller will hold for each byte of outputs, with its own copy */
+
     an_failure failure;
     an_diagnostics diagnostics;  /* of a program that was refused */
     json_t *relayed_diagnostics; /* the same, as a worker gave them; or NULL */
@@ -56,7 +60,7 @@ struct an_call {
     /* The service's */
     bool counted;
     double next_look;
-    uint64_t held_bytes;
+    uint64_t held_bytes, reserved_bytes; /* of outputs */
     atomic_int fate;
 };
 
@@ -74,6 +78,9 @@ void an_span_begin(an_call *call, const char *traceparent, const char *method, c
 void an_span_end(an_call *call, unsigned status);
 /* Fails if the work should stop. It is cheap enough to ask between operations. */
 an_code an_call_check(an_call *call);
+/* Reserves memory for the call, until it is given back or the answer is sent. */
+an_code an_call_reserve(an_call *call, uint64_t bytes);
+void an_call_give_back(an_call *call, uint64_t bytes);
 /* Fails as an evaluation would now, if the queue is full, for a call that would first do costly work. */
 an_code an_check_room(an_call *call);
 

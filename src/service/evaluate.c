@@ -55,10 +55,27 @@ static bool should_stop(void *user) {
     return noted(e, an_call_check(e->call)) != ANNEAL_OK;
 }
 
-an_code an_hold_bytes(an_call *call, uint64_t bytes) {
-    uint64_t limit = call->service->settings.max_output;
-    if (call->held_bytes + bytes > limit)
+/* Makes sure of room for so many more bytes of outputs. */
+static an_code reserve_outputs(an_call *call, uint64_t bytes) {
+    uint64_t limit = call->service->settings.max_output, wanted = call->held_bytes + bytes;
+    if (wanted > limit)
         return an_refuse(call, AN_TOO_LARGE, "the outputs take more than %" PRIu64 " bytes, which is the limit", limit);
+    if (wanted <= call->reserved_bytes) return ANNEAL_OK;
+    AN_TRY(an_call_reserve(call, (uint64_t)((double)(wanted - call->reserved_bytes) * call->output_weight)));
+    call->reserved_bytes = wanted;
+    return ANNEAL_OK;
+}
+
+/* An output whose size depends on the inputs is reserved once that is known, which is before any state changes. */
+static an_code expect_outputs(an_call *call, const an_kernel *kernel) {
+    uint64_t bytes = 0;
+    for (const an_item *output = kernel->outputs.at; output < kernel->outputs.at + kernel->outputs.count; output++)
+        if (an_type_is_fixed(&output->type)) bytes += an_type_bytes(&output->type);
+    return reserve_outputs(call, bytes);
+}
+
+an_code an_hold_bytes(an_call *call, uint64_t bytes) {
+    AN_TRY(reserve_outputs(call, bytes));
     call->held_bytes += bytes;
     return ANNEAL_OK;
 }
@@ -116,6 +133,7 @@ static an_code run(an_call *call, an_kernel *kernel, const an_item *inputs, size
 an_code an_execute(an_ticket *ticket, an_kernel *kernel, const an_item *inputs, size_t count, an_items *outputs) {
     an_call *call = ticket->call;
     an_code code = an_await_turn(ticket);
+    if (code == ANNEAL_OK) code = expect_outputs(call, kernel);
     if (code == ANNEAL_OK) code = run(call, kernel, inputs, count, outputs);
     an_leave(ticket);
     if (code != ANNEAL_OK) an_discard(call, outputs);
@@ -123,7 +141,10 @@ an_code an_execute(an_ticket *ticket, an_kernel *kernel, const an_item *inputs, 
 }
 
 an_code an_evaluate(an_call *call, an_kernel *kernel, const an_item *inputs, size_t count, an_items *outputs) {
-    if (call->service->fleet) return an_fleet_evaluate(call, kernel, inputs, count, outputs);
+    if (call->service->fleet) {
+        AN_TRY(expect_outputs(call, kernel));
+        return an_fleet_evaluate(call, kernel, inputs, count, outputs);
+    }
     an_ticket ticket;
     AN_TRY(an_accept(call, kernel, inputs, count, &ticket));
     return an_execute(&ticket, kernel, inputs, count, outputs);

@@ -24,10 +24,11 @@ static an_code allow_connections(int32_t connections, an_error *error) {
                    connections, connections + SPARE_FILES);
 }
 
-static bool is_loopback(const struct sockaddr *address) {
+bool an_is_loopback(const struct sockaddr *address) {
     if (address->sa_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == 127;
-    return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    const struct in6_addr *own = &((const struct sockaddr_in6 *)address)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(own) || (IN6_IS_ADDR_V4MAPPED(own) && own->s6_addr[12] == 127);
 }
 
 static void note_address(an_listener *l, const char *host, int32_t port) {
@@ -47,7 +48,7 @@ static an_code listen_at(const char *host, const struct addrinfo *address, an_li
         return an_fail(error, ANNEAL_IO, "cannot listen on %s: %s", l->address, reason);
     }
     l->socket = made;
-    l->loopback = is_loopback(address->ai_addr);
+    l->loopback = an_is_loopback(address->ai_addr);
     note_address(l, host, ntohs(bound.sin6_port));
     return ANNEAL_OK;
 }

@@ -12,3 +12,6 @@ typedef struct {
 
 /* A port of 0 takes any that is free. It also makes sure that the process may open so many connections. */
 an_code an_listen(const char *host, int32_t port, int32_t connections, an_listener *out, an_error *error);
+
+struct sockaddr;
+bool an_is_loopback(const struct sockaddr *address);

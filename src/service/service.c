@@ -87,8 +87,10 @@ an_code an_service_new(const an_service_settings *settings, an_service **out, an
     service->chat = (an_chat_state){.watchman = {PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER},
                                     .preferring = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER,
+                                    .saved.backend = "auto",
                                     .preferences.backend = "auto"};
     if (!settings->load.memory_limit) service->settings.load.memory_limit = an_machine_memory() / 4 * 3;
+    service->chat.budget = an_budget_of(service->settings.load.memory_limit);
     an_code code = find_backends(service, error);
     if (code == ANNEAL_OK) code = open_redis(service, error);
     if (code == ANNEAL_OK && !service->fleet) code = an_read_preferences(service, error);
@@ -113,6 +115,7 @@ void an_service_free(an_service *service) {
     }
     an_watchman_end(&service->chat.watchman);
     an_retire(service, NULL);
+    an_budget_free(&service->chat.budget);
     free(service->chat.settings_file);
     an_redis_close(service->fleet), an_redis_close(service->remote_store);
     pthread_cond_destroy(&service->chat.changed);

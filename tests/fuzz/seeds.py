@@ -124,6 +124,7 @@ def requests():
             "/api/chat",
             serving.HELLO | {"options": {"num_predict": 2, "top_k": 3}, "format": "json", "keep_alive": "5m"},
         ),
+        ("/api/generate", {"prompt": "a", "context": [0x616E01, 0xFF61FF, 0x62FFFE], "options": {"num_predict": 1}}),
         ("/api/generate", {"prompt": "a", "raw": True, "stream": False, "options": {"num_predict": 1}}),
     ]:
         yield f"POST {path}\n\n{json.dumps(body)}"

@@ -138,6 +138,25 @@ def test_settings_are_validated_saved_and_read_again(start, folder, tiny):
     assert overruled.post(CHAT, BRIEF)["fallbacks"] == [] and "the saved backend is not used" in overruled.said()
 
 
+def test_a_change_of_settings_touches_only_what_it_names(start, folder, tiny):
+    def put(server, **fields):
+        now = server.call("PUT", "/v1/settings", fields)
+        saved = json.loads((folder / "settings.json").read_text())
+        return [[each[name] for name in ("model", "backend", "fallback")] for each in (now, saved)]
+
+    server = start()
+    assert put(server, model="org/cached", backend="ane", fallback="cpu") == [["org/cached", "ane", "cpu"]] * 2
+    assert put(server, backend="cpu") == put(server) == [["org/cached", "cpu", "cpu"]] * 2
+    assert put(start(tiny), fallback=None) == [[str(tiny), "cpu", None], ["org/cached", "cpu", None]]
+    assert put(start(), model=None, backend=None) == [[None, "auto", None]] * 2
+
+
+def test_ollamas_program_names_its_model_beside_an_empty_field(start, tiny):
+    server = start(tiny_folder(max_position_embeddings=512))
+    assert server.post("/api/show", {"model": "", "name": "one"})["model_info"]["llama.context_length"] == 4096
+    server.post("/api/show", {"model": "", "name": "absent"}, status=404)
+
+
 def test_settings_that_cannot_be_written_are_not_applied(start, folder):
     server = start()
     (folder / "settings.json").mkdir()

@@ -73,7 +73,7 @@ def test_a_client_that_leaves_stops_its_work_wherever_it_is(roomy, stream):
     with roomy.begin(CHAT, LONG_PROMPT | {"stream": stream}):
         before = roomy.figure("memory.model_bytes")
         eventually(lambda: roomy.figure("memory.model_bytes") > before + 2**18)  # it is in prefill
-        with roomy.begin(CHAT, ENDLESS | {"stream": stream, "n": 2}):
+        with roomy.begin(CHAT, LONG_PROMPT | {"stream": stream, "n": 2}):
             roomy.await_figure("queue.pending", 3)
         roomy.await_figure("queue.pending", 1)
     roomy.await_figure("queue.pending", 0)
@@ -211,7 +211,13 @@ REFUSED = [
     ("/v1/completions", {"prompt": "a", "echo": True, "logprobs": 1}, "echo"),
     ("/v1/completions", {"prompt": [[1], [99999]]}, "tokens[0] is 99999"),
     ("/v1/messages", {"max_tokens": None}, "max_tokens"),
-    ("/v1/messages", {"messages": [{"role": "assistant", "content": "{"}]}, "prefill"),
+    *[(route, {"lora": [{"id": 0, "scale": 1}]}, "lora: this option is not supported: merge") for route in ROUTES],
+    ("/api/chat", {"options": {"lora": "x"}}, "options.lora"),
+    *[(route, {"messages": [{"role": "sytem", "content": "a"}]}, "sytem") for route in (CHAT, "/api/chat")],
+    (CHAT, {"n_predict": 3}, "use max_tokens"),
+    (CHAT, {"messages": [{"role": "assistant", "content": "{", "prefix": True}]}, "set continue_final_message"),
+    (CHAT, {"continue_final_message": True, "response_format": FORMAT}, "continued"),
+    ("/v1/completions", {"prompt": "a", "continue_final_message": True}, "continue_final_message"),
     ("/v1/messages", {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "messages[0].content[0].type"),
     ("/v1/messages", {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tools[0].type"),
     ("/api/chat", {"options": {"mirostat": 1}}, "options.mirostat"),
@@ -219,7 +225,11 @@ REFUSED = [
     ("/api/chat", {"options": {"repeat_penalty": 1.1, "repeat_last_n": 64}}, "repeat_last_n"),
     ("/api/chat", {"messages": [{"role": "user", "images": ["AA=="]}]}, "messages[0].images"),
     ("/api/chat", {"keep_alive": "soon"}, "keep_alive"),
-    ("/api/generate", {"prompt": "a", "context": [1]}, "context"),
+    *[("/api/generate", {"prompt": "a", "context": context}, "not one that anneal gave") for context in [
+        [1], "x", [0x616E01], [0x616E01, 0x616161], [0x616E01, 0xFFFFFE], [0x616E01, 0xC3FFFE], [0x616E01, -1],
+    ]],
+    ("/api/generate", {"prompt": "a", "raw": True, "context": [1]}, "raw"),
+    ("/api/chat", {"context": [1]}, "send the earlier messages"),
 ]  # fmt: skip
 
 

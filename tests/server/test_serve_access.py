@@ -26,6 +26,8 @@ def test_it_listens_on_loopback_unless_it_has_a_key_or_is_told(anneal, serve):
     for host in ("0.0.0.0", "::"):
         assert "--api-key" in refusal(anneal, f"--host={host}")
     assert "--api-key" in refusal(anneal, ANNEAL_HOST="0.0.0.0", ANNEAL_ALLOW_UNAUTHENTICATED="0")
+    assert "--api-key" in refusal(anneal, ANE_PUBLIC_ENDPOINT=PUBLIC)
+    serve(f"--public-endpoint={PUBLIC}", "--api-key=k").get("/models", status=401)
     serve("--host=0.0.0.0", "--allow-unauthenticated").get("/models")
     serve("--host=0.0.0.0", "--api-key=k").get("/models", status=401)
 
@@ -54,7 +56,9 @@ def test_every_route_but_health_and_the_schema_needs_the_key(serve):
 
 
 def test_web_pages_are_kept_out_but_the_public_address_is_not(serve):
-    server = serve("--allowed-hosts=one.example, two.example", ANE_PUBLIC_ENDPOINT=f"{PUBLIC}/anneal")
+    server = serve(
+        "--allowed-hosts=one.example, two.example", "--allow-unauthenticated", ANE_PUBLIC_ENDPOINT=f"{PUBLIC}/anneal"
+    )
     for host in ["localhost", "LOCALHOST.:1", "127.0.0.1:9", "[::1]:9", "mac.example.ts.net", "two.example:80"]:
         server.get("/models", headers={"Host": host})
     for host in [

@@ -205,17 +205,9 @@ def test_an_idle_connection_is_closed_but_not_one_that_waits_its_turn(serve):
     kernel = server.kernel(DOUBLE)
     with server.occupied():
         waiting = server.begin(f"{kernel}/eval", X)
-        for first in (b"", head(10) + b"half"):
-            with server.connect(first) as silent:
-                assert silent.recv(1) == b""
+        with server.connect() as silent:
+            assert silent.recv(1) == b""
+        with server.connect(head(10) + b"half") as silent:
+            assert silent.recv(12) in (b"", b"HTTP/1.1 408")
         server.session.close()
     assert status_on(waiting) == 200
-
-
-def test_connections_past_the_limit_are_closed(serve):
-    server, request = serve("--max-connections=2"), b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    with server.connect(request) as second:  # the client's own is the first
-        assert second.recv(12) == b"HTTP/1.1 200"
-        with server.connect() as third:
-            assert third.recv(1) == b""
-    server.get("/health")

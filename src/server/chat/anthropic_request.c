@@ -1,7 +1,8 @@
 /* anthropic_request.c: a Messages request, put into the form that chat templates take. */
 #include "server/chat/chat.h"
 
-static const an_refusal REFUSED[] = {{"container", NULL}, {"mcp_servers", NULL}, {"context_management", NULL}, {0}};
+static const an_refusal REFUSED[] = {
+    {.name = "container"}, {.name = "mcp_servers"}, {.name = "context_management"}, {0}};
 
 static an_code append(an_exchange *x, json_t *list, json_t *item) {
     return json_array_append_new(list, item) == 0 ? ANNEAL_OK : an_exhausted(x);
@@ -60,13 +61,11 @@ static an_code read_block(an_exchange *x, const json_t *block, size_t index, voi
 }
 
 static an_code read_message(an_exchange *x, const json_t *message, size_t index, void *messages) {
+    (void)index;
     turn t = {messages, "", NULL};
     AN_TRY(an_get_text(x, message, "role", &t.role));
     if (!an_is_among(t.role, "user assistant system"))
         return an_malformed(&x->call, "role", "expected user, assistant or system");
-    if (strcmp(t.role, "assistant") == 0 && index + 1 == json_array_size(json_object_get(x->json, "messages")))
-        return an_refuse(&x->call, AN_MALFORMED,
-                         "continuing an assistant message (prefill) is not supported: end with a user message");
     json_t *content = json_object_get(message, "content");
     if (json_is_string(content))
         return append(x, messages, json_pack("{s:s, s:O}", "role", t.role, "content", content));
@@ -85,14 +84,17 @@ static an_code read_messages(an_chat *chat) {
         return an_malformed(&x->call, "system", "expected text, or a list of blocks");
     if (json_string_length(system) || json_array_size(system))
         AN_TRY(append(x, messages, json_pack("{s:s, s:O}", "role", "system", "content", system)));
-    return an_get_each(x, x->json, "messages", read_message, messages);
+    AN_TRY(an_get_each(x, x->json, "messages", read_message, messages));
+    return an_continue_assistant(chat);
 }
 
 /* ---- Tools and switches ---- */
 
 static an_code read_tool(an_exchange *x, const json_t *tool, size_t index, void *tools) {
     (void)index;
-    AN_TRY(an_refuse_options(x, tool, (const an_refusal[]){{"type", "\"custom\""}, {"defer_loading", "false"}, {0}}));
+    AN_TRY(an_refuse_options(
+        x, tool,
+        (const an_refusal[]){{"type", .harmless = "\"custom\""}, {"defer_loading", .harmless = "false"}, {0}}));
     return append(x, tools,
                   json_pack("{s:s, s:{s:O*, s:O*, s:O*, s:O*, s:O*}}", "type", "function", "function", "name",
                             an_json_given(tool, "name"), "description", an_json_given(tool, "description"),
@@ -119,7 +121,7 @@ static an_code read_thinking(an_chat *chat, const json_t *thinking) {
     AN_TRY(an_get_text(chat->x, thinking, "type", &type));
     if (!an_is_among(type, "enabled adaptive disabled"))
         return an_malformed(&chat->x->call, "type", "expected enabled, adaptive or disabled");
-    AN_TRY(an_refuse_options(chat->x, thinking, (const an_refusal[]){{"display", "\"summarized\""}, {0}}));
+    AN_TRY(an_refuse_options(chat->x, thinking, (const an_refusal[]){{"display", .harmless = "\"summarized\""}, {0}}));
     chat->request.think = strcmp(type, "disabled") != 0;
     chat->order.must_think = strcmp(type, "enabled") == 0 ? "thinking" : NULL;
     int64_t budget = 0;
@@ -141,7 +143,7 @@ static an_code read_part(an_chat *chat, const json_t *object, const char *name,
 }
 
 static an_code read_output(an_chat *chat, const json_t *config) {
-    AN_TRY(an_refuse_options(chat->x, config, (const an_refusal[]){{"effort", "\"high\""}, {0}}));
+    AN_TRY(an_refuse_options(chat->x, config, (const an_refusal[]){{"effort", .harmless = "\"high\""}, {0}}));
     return read_part(chat, config, "format", read_format);
 }
 

@@ -1,18 +1,21 @@
 #include "server/chat/chat.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <time.h>
-#include <utf8proc.h>
 
 #include "base/clock.h"
+#include "server/caller.h"
 #include "service/reports.h"
 
-enum { LOGPROB_BYTES = 1024 }; /* about what an entry takes as a value */
+enum { FILLED_AT_ONCE = 64 << 10 };
 
 static void close_chat(an_exchange *x) {
     an_chat *chat = x->stream_state;
     an_generation_free(chat->generation);
     chat->generation = NULL;
-    for (size_t i = 0; chat->choices && i < chat->order.count; i++) json_decref(chat->choices[i].logprobs);
+    for (size_t i = 0; chat->choices && i < chat->order.count; i++) an_buffer_free(&chat->choices[i].logprobs.records);
+    an_buffer_free(&chat->filling.outline);
     json_decref(chat->conversation);
     an_buffer_free(&chat->call);
     x->close = NULL;
@@ -32,6 +35,11 @@ an_code an_chat_open(an_exchange *x, const an_codec *codec, bool streams_by_defa
     x->close = close_chat;
     AN_TRY(an_get_text(x, x->json, "model", &chat->order.model));
     AN_TRY(an_get_flag(x, x->json, "stream", &chat->stream));
+    const char *salt = NULL;
+    AN_TRY(an_get_text(x, x->json, "cache_salt", &salt));
+    AN_TRY(an_salt_for_caller(x, salt, &chat->request.cache_salt));
+    AN_TRY(an_refuse_options(x, x->json, an_foreign_options));
+    chat->request.closed_schema = true; /* no protocol has a switch, and a small model fills an open object for ever */
     return an_new_name(&chat->id, AN_ERROR(&x->call));
 }
 
@@ -39,6 +47,8 @@ an_code an_chat_make_choices(an_chat *chat, size_t count) {
     an_exchange *x = chat->x;
     if (chat->conversation && !(chat->request.chat_json = an_text_of_json(x, chat->conversation)))
         return an_exhausted(x);
+    json_decref(chat->conversation);
+    chat->conversation = NULL;
     chat->order.choices = an_arena_alloc(&x->arena, count * sizeof(anneal_request));
     chat->choices = an_arena_alloc(&x->arena, count * sizeof *chat->choices);
     if (!chat->order.choices || !chat->choices) return an_exhausted(x);
@@ -52,44 +62,18 @@ an_code an_chat_make_choices(an_chat *chat, size_t count) {
 
 /* ---- What the codecs share ---- */
 
-/* Part of a character shows as U+FFFD; "bytes" has the truth. */
-static json_t *spelling_json(const an_spelling *spelling) {
-    an_buffer text = {0};
-    an_buffer_add(&text, "", 0);
-    for (size_t at = 0; at < spelling->length;) {
-        utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)spelling->bytes + at,
-                                                 (utf8proc_ssize_t)(spelling->length - at), &(int32_t){0});
-        an_buffer_add(&text, used > 0 ? spelling->bytes + at : "\xEF\xBF\xBD", used > 0 ? (size_t)used : 3);
-        at += used > 0 ? (size_t)used : 1;
-    }
-    json_t *string = text.failed ? NULL : json_stringn(text.data, text.length);
-    an_buffer_free(&text);
-    return string;
-}
+/* It begins with the reply's id, which no text in the reply can know. */
+#define PLACEHOLDER "%s-logprobs-"
 
-static json_t *logprob_json(const an_event *event, size_t index) {
-    const an_spelling *spelling = &event->spellings[index];
-    json_t *bytes = json_array();
-    for (size_t i = 0; i < spelling->length; i++)
-        bytes = an_json_push(bytes, json_integer((uint8_t)spelling->bytes[i]));
-    return json_pack("{s:o, s:f, s:o}", "token", spelling_json(spelling), "logprob",
-                     fmax(event->piece->logprobs[index].logprob, -9999), "bytes", bytes);
-}
-
-static an_code gather_logprobs(an_chat *chat, const an_event *event) {
-    json_t *top = json_array(), **all = &chat->choices[event->choice].logprobs;
-    for (size_t i = 1; i < event->piece->logprob_count; i++) top = an_json_push(top, logprob_json(event, i));
-    *all = an_json_push(*all ? *all : json_array(), an_json_put(logprob_json(event, 0), "top_logprobs", top));
-    if (!*all) return an_exhausted(chat->x);
-    return chat->stream ? ANNEAL_OK : an_charge(chat->x, event->piece->logprob_count * LOGPROB_BYTES);
-}
-
-json_t *an_chat_take_logprobs(an_chat *chat, size_t choice) {
-    json_t *all = chat->choices[choice].logprobs;
-    chat->choices[choice].logprobs = NULL;
-    if (chat->request.logprobs < 0 || all) return all;
-    chat->x->reply.failed |= !(all = json_array());
-    return all;
+json_t *an_chat_logprobs(an_chat *chat, size_t choice, an_logprob_form form) {
+    an_chat_choice *own = &chat->choices[choice];
+    if (!chat->stream) return json_sprintf(PLACEHOLDER "%zu-%d", chat->id.text, choice, (int)form);
+    an_logprob_cursor cursor = {.characters = own->characters};
+    json_t *list = json_array();
+    while (an_logprobs_remain(&own->logprobs, &cursor))
+        list = an_json_push(list, an_logprobs_next(&own->logprobs, &cursor, form));
+    own->characters = cursor.characters;
+    return list;
 }
 
 json_t *an_chat_add_origin(const an_chat *chat, size_t choice, json_t *object) {
@@ -110,15 +94,56 @@ void an_write_arguments(an_exchange *x, const char *arguments) {
 
 static an_code next_event(an_chat *chat, an_event *event) {
     AN_TRY(an_generation_next(chat->generation, event));
-    if (event->result) chat->choices[event->choice].result = event->result;
-    return event->piece && event->piece->logprob_count ? gather_logprobs(chat, event) : ANNEAL_OK;
+    an_chat_choice *choice = &chat->choices[event->choice];
+    if (event->result) choice->result = event->result;
+    return !event->piece || an_logprobs_add(&choice->logprobs, event) ? ANNEAL_OK : an_exhausted(chat->x);
+}
+
+/* Copies the outline up to the next placeholder, and opens its list. */
+static void copy_outline(an_chat *chat) {
+    an_filling *f = &chat->filling;
+    char start[sizeof chat->id.text + sizeof PLACEHOLDER];
+    int length = snprintf(start, sizeof start, "\"" PLACEHOLDER, chat->id.text);
+    char *from = f->outline.data + f->copied, *found = strstr(from, start), *end = f->outline.data + f->outline.length;
+    an_buffer_add(&chat->x->reply, from, (size_t)((found ? found : end) - from));
+    if (found) {
+        f->list = &chat->choices[strtoul(found + length, &end, 10)].logprobs;
+        f->form = (an_logprob_form)strtoul(end + 1, &end, 10);
+        f->cursor = (an_logprob_cursor){0};
+        end++;
+        an_write_plain(chat->x, "[");
+    }
+    f->copied = (size_t)(end - f->outline.data);
+}
+
+static bool fill_outline(an_exchange *x) {
+    an_filling *f = &((an_chat *)x->stream_state)->filling;
+    while (f->copied < f->outline.length && x->reply.length < FILLED_AT_ONCE && !x->reply.failed) {
+        if (!f->list) {
+            copy_outline(x->stream_state);
+        } else if (an_logprobs_remain(f->list, &f->cursor)) {
+            if (f->cursor.at) an_write_plain(x, ",");
+            an_write(x, an_logprobs_next(f->list, &f->cursor, f->form));
+        } else {
+            an_write_plain(x, "]");
+            f->list = NULL;
+        }
+    }
+    return f->copied < f->outline.length;
 }
 
 static an_code answer_whole(an_chat *chat) {
+    an_exchange *x = chat->x;
     an_event event;
     do AN_TRY(next_event(chat, &event));
     while (event.piece || event.result);
     chat->codec->whole(chat);
+    if (chat->request.logprobs < 0 || x->reply.failed) return ANNEAL_OK;
+    an_generation_free(chat->generation);
+    chat->generation = NULL;
+    chat->filling.outline = x->reply;
+    x->reply = (an_buffer){0};
+    x->more = fill_outline(x) ? fill_outline : NULL;
     return ANNEAL_OK;
 }
 
@@ -126,6 +151,7 @@ static an_code answer_whole(an_chat *chat) {
 static bool write_event(an_chat *chat, const an_event *event) {
     if (event->piece) chat->codec->piece(chat, event->choice, event->piece);
     if (event->result) chat->codec->result(chat, event->choice);
+    chat->choices[event->choice].logprobs.records.length = 0;
     bool all_ended = true;
     for (size_t i = 0; i < chat->order.count; i++) all_ended &= chat->choices[i].result != NULL;
     if (all_ended && chat->codec->end) chat->codec->end(chat);
@@ -152,11 +178,26 @@ static an_code begin_stream(an_chat *chat) {
     return ANNEAL_OK;
 }
 
+/* All that the choices may come to hold is reserved before their first step, so that none is refused half way. */
+static an_code reserve_logprobs(an_chat *chat) {
+    an_call *call = &chat->x->call;
+    uint64_t each = (uint64_t)(chat->request.logprobs + 1) * AN_LOGPROB_BYTES;
+    uint64_t bytes = chat->order.count * (uint64_t)chat->view.most_tokens * each;
+    uint64_t limit = an_service_settings_of(call->service)->max_output;
+    if (bytes <= limit) return an_call_reserve(call, bytes);
+    return an_refuse(call, AN_TOO_LARGE,
+                     "the log-probabilities of up to %d tokens a choice could take %" PRIu64
+                     " bytes, and the limit is %" PRIu64 ": ask for fewer tokens, choices or alternatives",
+                     chat->view.most_tokens, bytes, limit);
+}
+
 an_code an_chat_answer(an_chat *chat) {
     if (!chat->choices) AN_TRY(an_chat_make_choices(chat, 1));
     chat->order.streams = chat->stream;
+    AN_TRY(an_call_reserve(&chat->x->call, chat->x->arena.bytes));
     AN_TRY(an_generation_start(&chat->x->call, &chat->order, &chat->generation));
     chat->view = an_generation_describe(chat->generation);
     chat->model = chat->view.model;
+    AN_TRY(reserve_logprobs(chat));
     return chat->stream ? begin_stream(chat) : answer_whole(chat);
 }

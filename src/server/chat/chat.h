@@ -2,6 +2,7 @@
  * all between is shared. */
 #pragma once
 
+#include "server/chat/logprobs.h"
 #include "server/fields.h"
 #include "server/routes.h"
 #include "service/chat/generation.h"
@@ -22,10 +23,19 @@ typedef struct {
 
 typedef struct {
     const anneal_result *result;
-    json_t *logprobs; /* a {"token", "logprob", "bytes", "top_logprobs"} for each token not yet written */
-    const char *echo; /* text that goes before the reply, or NULL */
-    size_t offset;    /* characters of the tokens whose logprobs have been written */
+    an_logprob_list logprobs; /* of the tokens whose logprobs are yet to be written */
+    size_t characters;        /* of the others */
+    const char *echo;         /* text that goes before the reply, or NULL */
 } an_chat_choice;
+
+/* A whole reply is written with a placeholder for each list of logprobs, and those are filled in as it is sent. */
+typedef struct {
+    an_buffer outline;
+    size_t copied;               /* of the outline */
+    const an_logprob_list *list; /* that is being written, or NULL */
+    an_logprob_cursor cursor;
+    an_logprob_form form;
+} an_filling;
 
 struct an_chat {
     an_exchange *x;
@@ -44,7 +54,10 @@ struct an_chat {
     an_generation_view view;
     an_chat_choice *choices;
 
+    an_filling filling;
+
     /* For a codec's own use */
+    an_span history;   /* what Ollama's context is to hold before the reply; no bytes if it gives none */
     const char *block; /* the kind that is open, or NULL */
     int block_count;
     an_buffer call;
@@ -52,7 +65,7 @@ struct an_chat {
 
 /* ---- chat.c ---- */
 
-/* It lasts as long as the exchange. Reads "model" and "stream". */
+/* It lasts as long as the exchange. Reads "model", "stream" and "cache_salt", and refuses what is foreign. */
 an_code an_chat_open(an_exchange *x, const an_codec *codec, bool streams_by_default, an_chat **out);
 /* Makes the choices, each a copy of the request with its own seed. */
 an_code an_chat_make_choices(an_chat *chat, size_t count);
@@ -68,8 +81,8 @@ static inline anneal_piece an_whole_piece(const anneal_result *r) {
 }
 /* Adds the backend, any fallback, and the timings. */
 json_t *an_chat_add_origin(const an_chat *chat, size_t choice, json_t *object);
-/* Hands over the logprobs that have gathered; NULL if none were asked for. */
-json_t *an_chat_take_logprobs(an_chat *chat, size_t choice);
+/* The list of the logprobs that have gathered, in one form. For a whole reply it is only a placeholder. */
+json_t *an_chat_logprobs(an_chat *chat, size_t choice, an_logprob_form form);
 json_t *an_call_id(const an_chat *chat, const char *prefix, size_t choice, size_t index);
 /* Adds a call's arguments as they were written, on one line. */
 void an_write_arguments(an_exchange *x, const char *arguments);
@@ -80,9 +93,12 @@ void an_write_arguments(an_exchange *x, const char *arguments);
 typedef struct {
     const char *name; /* NULL ends a table */
     const char *harmless;
+    const char *cure; /* or NULL */
 } an_refusal;
 
 an_code an_refuse_options(an_exchange *x, const json_t *object, const an_refusal *table);
+/* Other servers' options, which would change the answer. */
+extern const an_refusal an_foreign_options[];
 /* temperature, top_p, top_k, min_p, the penalties and seed. */
 an_code an_read_sampling(an_chat *chat, const json_t *object);
 an_code an_read_stops(an_chat *chat, const json_t *object, const char *name);
@@ -94,6 +110,8 @@ an_code an_read_logprobs(an_chat *chat);
 an_code an_set_schema(an_chat *chat, const json_t *schema);
 /* Sets a field of the conversation, and takes over the value. */
 an_code an_converse(an_chat *chat, const char *name, json_t *value);
+/* If the conversation ends with the assistant's message, the reply goes on with that. */
+an_code an_continue_assistant(an_chat *chat);
 /* Copies these fields of the request into it, if they are there. NULL ends the list. */
 an_code an_converse_with(an_chat *chat, const char *const *names);
 /* The value as JSON text, in the exchange's arena, with no digit lost. NULL if memory ran out. */

@@ -69,19 +69,18 @@ an_code an_get_settings(an_exchange *x) {
                                  anneal_ane_notice("en"), "zh", anneal_ane_notice("zh")));
 }
 
-static an_code read_setting(an_exchange *x, const char *name, char *to, size_t size) {
-    const char *text = NULL;
-    AN_TRY(an_get_text(x, x->json, name, &text));
-    if (!text || (size_t)snprintf(to, size, "%s", text) < size) return ANNEAL_OK;
-    return an_malformed(&x->call, name, "it is longer than %zu bytes", size - 1);
+/* Here null differs from absent: it puts the setting back to `usual`. */
+static an_code read_setting(an_exchange *x, const char *name, const char *usual, const char **out) {
+    if (json_object_get(x->json, name)) *out = usual;
+    return an_get_text(x, x->json, name, out);
 }
 
 an_code an_put_settings(an_exchange *x) {
-    an_preferences wanted = {.backend = "auto"};
+    an_preference_change change = {0};
     AN_TRY(an_expect_fields(x, x->json, "", "model backend fallback"));
-    AN_TRY(read_setting(x, "model", wanted.model, sizeof wanted.model));
-    AN_TRY(read_setting(x, "backend", wanted.backend, sizeof wanted.backend));
-    AN_TRY(read_setting(x, "fallback", wanted.fallback, sizeof wanted.fallback));
-    AN_TRY(an_save_preferences(&x->call, &wanted));
+    AN_TRY(read_setting(x, "model", "", &change.model));
+    AN_TRY(read_setting(x, "backend", "auto", &change.backend));
+    AN_TRY(read_setting(x, "fallback", "", &change.fallback));
+    AN_TRY(an_save_preferences(&x->call, change));
     return an_get_settings(x);
 }

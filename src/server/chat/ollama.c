@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "server/chat/chat.h"
+#include "server/chat/ollama_context.h"
 
 static bool is_chat(const an_chat *chat) { return strcmp(chat->x->route->path, "/api/chat") == 0; }
 
@@ -29,8 +30,9 @@ static void write_calls(an_chat *chat, const anneal_piece *parts) {
 
 static void write_line(an_chat *chat, const anneal_piece *parts, json_t *fields) {
     an_exchange *x = chat->x;
-    json_t *logprobs = an_chat_take_logprobs(chat, 0);
-    if (logprobs) fields = an_json_put(fields, "logprobs", logprobs);
+    const anneal_result *result = chat->choices->result;
+    if (chat->request.logprobs >= 0 && chat->generation)
+        fields = an_json_put(fields, "logprobs", an_chat_logprobs(chat, 0, AN_AS_ENTRIES));
     fields = an_json_put(an_json_put(fields, "model", json_string(chat->model)), "created_at",
                          an_time_json((double)time(NULL)));
     if (is_chat(chat)) {
@@ -43,6 +45,10 @@ static void write_line(an_chat *chat, const anneal_piece *parts, json_t *fields)
         fields = an_json_put(fields, "thinking", json_stringn(parts->reasoning, parts->reasoning_length));
     an_write_open(x, fields);
     write_calls(chat, parts);
+    if (result && chat->history.bytes) {
+        an_write_plain(x, ",\"context\":");
+        an_write_context(x, chat->history, (an_span){result->text, result->text_length});
+    }
     an_write_plain(x, is_chat(chat) ? "}}\n" : "}\n");
 }
 

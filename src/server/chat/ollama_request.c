@@ -2,28 +2,31 @@
 #include <stdlib.h>
 
 #include "server/chat/chat.h"
+#include "server/chat/ollama_context.h"
 
-static const an_refusal REFUSED[] = {{"suffix", NULL},
-                                     {"template", NULL},
-                                     {"context", NULL},
-                                     {"images", NULL},
-                                     {"truncate", "false"},
-                                     {"shift", "false"},
+static const an_refusal REFUSED[] = {{.name = "suffix"},
+                                     {.name = "template"},
+                                     {.name = "images"},
+                                     {"truncate", .harmless = "false"},
+                                     {"shift", .harmless = "false"},
                                      {0}};
 
 /* num_keep is not here, since nothing is ever cut, nor num_batch, which changes no result. */
 static const an_refusal REFUSED_OPTIONS[] = {
-    {"mirostat", "0"},       {"tfs_z", "1 1.0"},      {"typical_p", "1 1.0"},      {"penalize_newline", "true"},
-    {"num_thread", "0"},     {"num_gpu", "-1"},       {"main_gpu", "0"},           {"numa", "false"},
-    {"low_vram", "false"},   {"f16_kv", "true"},      {"use_mlock", "false"},      {"use_mmap", "false"},
-    {"logits_all", "false"}, {"vocab_only", "false"}, {"embedding_only", "false"}, {0},
+    {"tfs_z", .harmless = "1 1.0"},          {"penalize_newline", .harmless = "true"},
+    {"num_thread", .harmless = "0"},         {"num_gpu", .harmless = "-1"},
+    {"main_gpu", .harmless = "0"},           {"numa", .harmless = "false"},
+    {"low_vram", .harmless = "false"},       {"f16_kv", .harmless = "true"},
+    {"use_mlock", .harmless = "false"},      {"use_mmap", .harmless = "false"},
+    {"logits_all", .harmless = "false"},     {"vocab_only", .harmless = "false"},
+    {"embedding_only", .harmless = "false"}, {0},
 };
 
 an_code an_read_ollama_model(an_exchange *x, const char **out) {
     static const char tag[] = ":latest";
     const char *name = "";
-    AN_TRY(an_get_text(x, x->json, "name", &name)); /* the older spelling */
     AN_TRY(an_get_text(x, x->json, "model", &name));
+    if (!*name) AN_TRY(an_get_text(x, x->json, "name", &name)); /* the older spelling; its program sends both */
     size_t length = strlen(name);
     if (length >= sizeof tag && strcmp(name + length - strlen(tag), tag) == 0) length -= strlen(tag);
     return (*out = an_arena_copy(&x->arena, name, length)) ? ANNEAL_OK : an_exhausted(x);
@@ -65,6 +68,7 @@ static an_code read_options(an_chat *chat, const json_t *options) {
     int64_t context = 0, window = -1;
     if (options && !json_is_object(options)) return an_refuse(&x->call, AN_MALFORMED, "expected an object");
     AN_TRY(an_refuse_options(x, options, REFUSED_OPTIONS));
+    AN_TRY(an_refuse_options(x, options, an_foreign_options));
     AN_TRY(an_read_sampling(chat, options));
     AN_TRY(an_read_stops(chat, options, "stop"));
     AN_TRY(an_read_budget(chat, options, "num_predict"));
@@ -86,7 +90,6 @@ static an_code read_switches(an_chat *chat) {
         return an_malformed(&x->call, "think", "expected true, false, low, medium or high");
     chat->request.think = think && !json_is_false(think);
     chat->order.must_think = chat->request.think ? "think" : NULL;
-    chat->request.closed_schema = true; /* as in Ollama */
     if (!format || an_json_is(format, "")) return ANNEAL_OK;
     if (json_is_object(format) || an_json_is(format, "json"))
         return an_set_schema(chat, json_is_object(format) ? format : NULL);
@@ -96,7 +99,7 @@ static an_code read_switches(an_chat *chat) {
 /* Its client leaves out an empty content. */
 static an_code read_message(an_exchange *x, const json_t *message, size_t index, void *user) {
     (void)index, (void)user;
-    AN_TRY(an_refuse_options(x, message, (const an_refusal[]){{"images", NULL}, {0}}));
+    AN_TRY(an_refuse_options(x, message, (const an_refusal[]){{.name = "images"}, {0}}));
     if (!json_is_object(message) || an_json_given(message, "content")) return ANNEAL_OK;
     return json_object_set_new((json_t *)message, "content", json_string("")) ? an_exhausted(x) : ANNEAL_OK;
 }
@@ -110,11 +113,20 @@ static an_code read_prompt(an_chat *chat, bool *idle) {
     AN_TRY(an_get_flag(x, x->json, "raw", &raw));
     *idle = !*prompt;
     if (raw && *system) return an_malformed(&x->call, "system", "it needs the chat template, which raw leaves out");
+    const json_t *context = an_json_given(x->json, "context");
+    if (raw && json_array_size(context))
+        return an_malformed(&x->call, "context", "it needs the chat template, which raw leaves out");
     chat->request.prompt = raw ? prompt : NULL;
-    if (raw) return ANNEAL_OK;
-    json_t *messages = *system ? json_pack("[{s:s, s:s}]", "role", "system", "content", system) : json_array();
-    return an_converse(chat, "messages",
-                       an_json_push(messages, json_pack("{s:s, s:s}", "role", "user", "content", prompt)));
+    if (raw || *idle) return ANNEAL_OK;
+    json_t *messages;
+    an_code code = an_read_context(x, context, system, &messages);
+    if (code != ANNEAL_OK) {
+        json_decref(messages);
+        return code;
+    }
+    messages = an_json_push(messages, json_pack("{s:s, s:s}", "role", "user", "content", prompt));
+    AN_TRY(an_converse(chat, "messages", messages));
+    return an_keep_history(x, messages, &chat->history);
 }
 
 an_code an_read_ollama(an_chat *chat, bool is_chat, bool *idle) {
@@ -128,5 +140,7 @@ an_code an_read_ollama(an_chat *chat, bool is_chat, bool *idle) {
     if (!is_chat) return read_prompt(chat, idle);
     *idle = !json_array_size(json_object_get(x->json, "messages"));
     AN_TRY(an_get_each(x, x->json, "messages", read_message, NULL));
-    return an_converse_with(chat, (const char *const[]){"messages", "tools", NULL});
+    AN_TRY(an_refuse_options(x, x->json, (const an_refusal[]){{"context", .cure = "send the earlier messages"}, {0}}));
+    AN_TRY(an_converse_with(chat, (const char *const[]){"messages", "tools", NULL}));
+    return an_continue_assistant(chat);
 }

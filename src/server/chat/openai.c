@@ -28,49 +28,24 @@ static json_t *usage_json(const an_chat *chat) {
 
 /* ---- Choices ---- */
 
-static size_t count_characters(const char *text) {
-    size_t count = 0;
-    for (; *text; text++) count += (unsigned char)*text >> 6 != 2;
-    return count;
-}
-
-/* The older route gives a list for each field. Releases the entries. */
-static json_t *logprob_columns(an_chat_choice *choice, json_t *entries) {
-    json_t *tokens = json_array(), *values = json_array(), *tops = json_array(), *offsets = json_array();
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        json_t *entry = json_array_get(entries, i), *token = json_object_get(entry, "token"), *top = json_object();
-        const json_t *others = json_object_get(entry, "top_logprobs");
-        for (size_t j = 0; j < json_array_size(others); j++) {
-            const json_t *other = json_array_get(others, j);
-            const char *text = json_string_value(json_object_get(other, "token"));
-            if (!json_object_get(top, text))
-                top = an_json_put(top, text, json_incref(json_object_get(other, "logprob")));
-        }
-        tokens = an_json_push(tokens, json_incref(token));
-        values = an_json_push(values, json_incref(json_object_get(entry, "logprob")));
-        tops = an_json_push(tops, top);
-        offsets = an_json_push(offsets, json_integer((json_int_t)choice->offset));
-        choice->offset += count_characters(json_string_value(token));
-    }
-    json_decref(entries);
-    return json_pack("{s:o, s:o, s:o, s:o}", "tokens", tokens, "token_logprobs", values, "top_logprobs", tops,
-                     "text_offset", offsets);
+/* The older route gives a list for each field. */
+static json_t *logprobs_json(an_chat *chat, size_t choice) {
+    if (chat->request.logprobs < 0) return json_null();
+    if (is_chat(chat)) return json_pack("{s:o}", "content", an_chat_logprobs(chat, choice, AN_AS_ENTRIES));
+    json_t *columns = an_json_put(json_object(), "tokens", an_chat_logprobs(chat, choice, AN_AS_TOKENS));
+    columns = an_json_put(columns, "token_logprobs", an_chat_logprobs(chat, choice, AN_AS_LOGPROBS));
+    columns = an_json_put(columns, "top_logprobs", an_chat_logprobs(chat, choice, AN_AS_TOPS));
+    return an_json_put(columns, "text_offset", an_chat_logprobs(chat, choice, AN_AS_OFFSETS));
 }
 
 /* `content` is a message, a delta or a text. */
 static json_t *choice_json(an_chat *chat, size_t index, json_t *content) {
     const anneal_result *result = chat->choices[index].result;
-    json_t *logprobs = an_chat_take_logprobs(chat, index);
-    if (!logprobs)
-        logprobs = json_null();
-    else
-        logprobs =
-            is_chat(chat) ? json_pack("{s:o}", "content", logprobs) : logprob_columns(&chat->choices[index], logprobs);
     return json_pack("{s:I, s:o, s:o, s:s?}", "index", (json_int_t)index,
                      !is_chat(chat) ? "text"
                      : chat->stream ? "delta"
                                     : "message",
-                     content, "logprobs", logprobs, "finish_reason",
+                     content, "logprobs", logprobs_json(chat, index), "finish_reason",
                      result ? anneal_finish_name(result->finish) : NULL);
 }
 

@@ -5,37 +5,18 @@
 
 enum { MOST_CHOICES = 128 };
 
-/* OpenAI's own, and then those of other servers that speak its protocol. */
 static const an_refusal REFUSED[] = {
-    {"audio", NULL},
-    {"modalities", "[\"text\"]"},
-    {"prediction", NULL},
-    {"functions", NULL},
-    {"function_call", "\"none\""},
-    {"moderation", NULL},
-    {"verbosity", "\"medium\""},
-    {"suffix", NULL},
-    {"best_of", "1"},
-    {"grammar", NULL},
-    {"json_schema", NULL},
-    {"guided_json", NULL},
-    {"guided_regex", NULL},
-    {"guided_choice", NULL},
-    {"guided_grammar", NULL},
-    {"structured_outputs", NULL},
-    {"min_tokens", "0"},
-    {"stop_token_ids", NULL},
-    {"typical_p", "1 1.0"},
-    {"mirostat", "0"},
-    {"dry_multiplier", "0 0.0"},
-    {"xtc_probability", "0 0.0"},
-    {"use_beam_search", "false"},
-    {"continue_final_message", "false"},
-    {"truncate_prompt_tokens", NULL},
-    {"prompt_logprobs", NULL},
-    {"chat_template", NULL},
-    {"include_stop_str_in_output", "false"},
-    {"skip_special_tokens", "true"},
+    {.name = "audio"},
+    {"modalities", .harmless = "[\"text\"]"},
+    {.name = "prediction"},
+    {"functions", .cure = "use tools"},
+    {"function_call", "\"none\"", "use tool_choice"},
+    {.name = "moderation"},
+    {"verbosity", .harmless = "\"medium\""},
+    {.name = "suffix"},
+    {"best_of", .harmless = "1"},
+    {"n_predict", "-1", "use max_tokens"},
+    {"max_new_tokens", .cure = "use max_tokens"},
     {0},
 };
 
@@ -59,7 +40,6 @@ static an_code read_biases(an_chat *chat, json_t *object) {
 static an_code read_format(an_chat *chat, const json_t *format) {
     const json_t *type = json_object_get(format, "type");
     const json_t *schema = an_json_given(json_object_get(format, "json_schema"), "schema");
-    chat->request.closed_schema = json_is_true(json_object_get(json_object_get(format, "json_schema"), "strict"));
     if (!format || an_json_is(type, "text")) return ANNEAL_OK;
     if (an_json_is(type, "json_object"))
         return an_set_schema(chat, an_json_given(format, "schema")); /* llama.cpp's way */
@@ -84,6 +64,9 @@ static an_code read_common(an_chat *chat, int64_t *n) {
     AN_TRY(read_format(chat, an_json_given(x->json, "response_format")));
     AN_TRY(an_get_whole(x, x->json, "n", 1, MOST_CHOICES, n));
     chat->per_prompt = (size_t)*n;
+    /* Several choices ask for sampling, which a seed turns on even in a greedy model. Part of the id is a fresh one. */
+    if (*n > 1 && chat->request.seed < 0)
+        chat->request.seed = strtoll(chat->id.text + sizeof chat->id.text - 13, NULL, 16);
     return ANNEAL_OK;
 }
 
@@ -106,6 +89,18 @@ static an_code read_thinking(an_chat *chat) {
     return ANNEAL_OK;
 }
 
+/* Templates pass over the fields that they do not know. */
+static an_code check_message(an_exchange *x, const json_t *message, size_t index, void *user) {
+    static const an_refusal refused[] = {{"function_call", .cure = "use tool_calls"},
+                                         {.name = "audio"},
+                                         {.name = "images"},
+                                         {"prefix", "false", "set continue_final_message"},
+                                         {"partial", "false", "set continue_final_message"},
+                                         {0}};
+    (void)index, (void)user;
+    return an_refuse_options(x, message, refused);
+}
+
 an_code an_read_openai_chat(an_chat *chat) {
     static const char *const passed_on[] = {"messages",
                                             "tools",
@@ -114,16 +109,18 @@ an_code an_read_openai_chat(an_chat *chat) {
                                             "enable_thinking",
                                             "chat_template_kwargs",
                                             "add_generation_prompt",
+                                            "continue_final_message",
                                             NULL};
     an_exchange *x = chat->x;
     int64_t n = 1;
     if (!an_json_given(x->json, "messages")) return an_malformed(&x->call, "messages", "it is missing");
     if (an_json_given(x->json, "web_search_options")) /* even an empty one asks for a search */
         return an_malformed(&x->call, "web_search_options", "this option is not supported");
-    AN_TRY(an_refuse_options(x, x->json, (const an_refusal[]){{"echo", "false"}, {0}}));
+    AN_TRY(an_refuse_options(x, x->json, (const an_refusal[]){{"echo", .harmless = "false"}, {0}}));
     AN_TRY(read_common(chat, &n));
     AN_TRY(an_read_logprobs(chat));
     AN_TRY(read_thinking(chat));
+    AN_TRY(an_get_each(x, x->json, "messages", check_message, NULL));
     AN_TRY(an_converse_with(chat, passed_on));
     return an_chat_make_choices(chat, (size_t)n);
 }
@@ -146,6 +143,7 @@ an_code an_read_openai_completion(an_chat *chat) {
     int64_t n = 1, logprobs = -1;
     bool echo = false;
     chat->request.max_tokens = 16;
+    AN_TRY(an_refuse_options(x, x->json, (const an_refusal[]){{"continue_final_message", .harmless = "false"}, {0}}));
     AN_TRY(read_common(chat, &n));
     AN_TRY(an_get_whole(x, x->json, "logprobs", 0, 20, &logprobs));
     AN_TRY(an_get_flag(x, x->json, "echo", &echo));
@@ -159,8 +157,14 @@ an_code an_read_openai_completion(an_chat *chat) {
     for (size_t i = 0; i < count; i++) {
         anneal_request *choice = &chat->order.choices[i];
         choice->seed = chat->order.choices[i % (size_t)n].seed; /* so a prompt gets what it would get alone */
-        AN_TRY(an_in_field(&x->call, read_prompt(x, several ? json_array_get(prompt, i / (size_t)n) : prompt, choice),
-                           "prompt"));
+        if (i % (size_t)n) {                                    /* the choices of one prompt hold it once */
+            choice->prompt = choice[-1].prompt;
+            choice->tokens = choice[-1].tokens;
+            choice->token_count = choice[-1].token_count;
+        } else {
+            AN_TRY(an_in_field(
+                &x->call, read_prompt(x, several ? json_array_get(prompt, i / (size_t)n) : prompt, choice), "prompt"));
+        }
         if (echo && (!choice->prompt || logprobs >= 0))
             return an_malformed(&x->call, "echo", "this option is supported only for text, and without logprobs");
         chat->choices[i].echo = echo ? choice->prompt : NULL;

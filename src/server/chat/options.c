@@ -1,5 +1,6 @@
 #include <float.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "server/chat/chat.h"
 
@@ -10,14 +11,56 @@ const char *an_text_of_json(an_exchange *x, const json_t *value) {
     return kept;
 }
 
+#define MERGE_IT "merge the adapter into the weights, and serve that folder"
+#define USE_A_SCHEMA "give a JSON Schema in the protocol's own field"
+
+const an_refusal an_foreign_options[] = {
+    {"lora", .cure = MERGE_IT},
+    {"lora_request", .cure = MERGE_IT},
+    {"lora_path", .cure = MERGE_IT},
+    {"adapter_id", .cure = MERGE_IT},
+    {"adapters", .cure = MERGE_IT},
+    {"grammar", .cure = USE_A_SCHEMA},
+    {"json_schema", .cure = USE_A_SCHEMA},
+    {"guided_json", .cure = USE_A_SCHEMA},
+    {"guided_regex", .cure = USE_A_SCHEMA},
+    {"guided_choice", .cure = USE_A_SCHEMA},
+    {"guided_grammar", .cure = USE_A_SCHEMA},
+    {"structured_outputs", .cure = USE_A_SCHEMA},
+    {"regex", .cure = USE_A_SCHEMA},
+    {"ebnf", .cure = USE_A_SCHEMA},
+    {"min_tokens", .harmless = "0"},
+    {"stop_token_ids", .cure = "give their text as stop strings"},
+    {.name = "bad_words"},
+    {.name = "allowed_token_ids"},
+    {.name = "logits_processors"},
+    {"typical_p", .harmless = "1 1.0"},
+    {"top_a", .harmless = "0 0.0"},
+    {"top_n_sigma", .harmless = "-1 -1.0"},
+    {"dynatemp_range", .harmless = "0 0.0"},
+    {"mirostat", .harmless = "0"},
+    {"dry_multiplier", .harmless = "0 0.0"},
+    {"xtc_probability", .harmless = "0 0.0"},
+    {"no_repeat_ngram_size", .harmless = "0"},
+    {"use_beam_search", .harmless = "false"},
+    {.name = "truncate_prompt_tokens"},
+    {.name = "prompt_logprobs"},
+    {.name = "chat_template"},
+    {"documents", .cure = "put them in a message, or in chat_template_kwargs"},
+    {"include_stop_str_in_output", .harmless = "false"},
+    {"skip_special_tokens", .harmless = "true"},
+    {0},
+};
+
 an_code an_refuse_options(an_exchange *x, const json_t *object, const an_refusal *table) {
     for (; table->name; table++) {
         const json_t *value = an_json_given(object, table->name);
         const char *text = value ? an_text_of_json(x, value) : "[]", *harmless = table->harmless;
         if (!text) return an_exhausted(x);
         if (an_is_among(text, "[] {} \"\"") || (harmless && an_is_among(text, harmless))) continue;
-        return an_malformed(&x->call, table->name, "this option is not supported%s%.*s", harmless ? ", except as " : "",
-                            harmless ? (int)strcspn(harmless, " ") : 0, harmless ? harmless : "");
+        return an_malformed(&x->call, table->name, "this option is not supported%s%.*s%s%s",
+                            harmless ? ", except as " : "", harmless ? (int)strcspn(harmless, " ") : 0,
+                            harmless ? harmless : "", table->cure ? ": " : "", table->cure ? table->cure : "");
     }
     return ANNEAL_OK;
 }
@@ -94,6 +137,14 @@ an_code an_set_schema(an_chat *chat, const json_t *schema) {
 an_code an_converse(an_chat *chat, const char *name, json_t *value) {
     chat->conversation = an_json_put(chat->conversation ? chat->conversation : json_object(), name, value);
     return chat->conversation ? ANNEAL_OK : an_exhausted(chat->x);
+}
+
+an_code an_continue_assistant(an_chat *chat) {
+    const json_t *messages = json_object_get(chat->conversation, "messages");
+    const char *role =
+        json_string_value(json_object_get(json_array_get(messages, json_array_size(messages) - 1), "role"));
+    return role && strcasecmp(role, "assistant") == 0 ? an_converse(chat, "continue_final_message", json_true())
+                                                      : ANNEAL_OK;
 }
 
 an_code an_converse_with(an_chat *chat, const char *const *names) {

@@ -2,6 +2,7 @@
  * evaluations do, but stand in no lane, since the engine runs them together. */
 #include <stdlib.h>
 
+#include "api/stream.h"
 #include "base/clock.h"
 #include "service/fleet/front.h"
 
@@ -14,6 +15,7 @@ struct an_generation {
     an_place_of_model place;
     an_resident *resident;
     double keep_s;
+    uint64_t reserved;  /* with the call, for the streams */
     an_watched watched; /* a stream is NULL once it is closed */
     anneal_result **results;
     size_t turn, open, executing;
@@ -41,17 +43,87 @@ static an_code check_model(an_call *call, const an_order *order, const an_genera
     return ANNEAL_OK;
 }
 
+/* ---- Starting ---- */
+
+static size_t length_of(const char *text) { return text ? strlen(text) : 0; }
+
+/* What parsing, rendering and encoding a request may take for a moment. A small one's is part of its slot. */
+static uint64_t working_bytes(const anneal_request *request, const anneal_request *earlier) {
+    enum { SMALL = 32 << 10, FOR_TEXT = 48, FOR_STOPS = 5 };
+    if (earlier && earlier->prompt == request->prompt) return 0;
+    uint64_t text = length_of(request->chat_json) + length_of(request->prompt), stops = 0;
+    if (!earlier) text += length_of(request->json_schema);
+    for (size_t i = 0; !earlier && i < request->stop_count; i++) stops += length_of(request->stop[i]);
+    return text + stops > SMALL ? text * FOR_TEXT + stops * FOR_STOPS : 0;
+}
+
+static an_code reserve(void *generation, uint64_t bytes) {
+    an_generation *g = generation;
+    AN_TRY(an_call_check(g->call));
+    AN_TRY(an_call_reserve(g->call, bytes));
+    g->reserved += bytes;
+    return ANNEAL_OK;
+}
+
+static an_code reserve_in_all(an_generation *g, uint64_t bytes) {
+    if (bytes > g->reserved) return reserve(g, bytes - g->reserved);
+    an_call_give_back(g->call, g->reserved - bytes);
+    g->reserved = bytes;
+    return ANNEAL_OK;
+}
+
+/* Gives the most bytes of pages that one of them needs. */
+static an_code prepare_streams(an_generation *g, const an_order *order, uint64_t *page_bytes) {
+    an_call *call = g->call;
+    an_sibling sibling = {0};
+    for (size_t i = 0; i < order->count; i++) {
+        const anneal_request *choice = &order->choices[i];
+        uint64_t before = g->reserved;
+        AN_TRY(reserve(g, working_bytes(choice, sibling.request)));
+        AN_TRY(blame(call, an_stream_prepare(g->resident->model, choice, sibling, (an_meter){reserve, g},
+                                             &g->watched.streams[i], AN_ERROR(call))));
+        const anneal_stream *stream = g->watched.streams[i];
+        AN_TRY(reserve_in_all(g, before + stream->own_bytes));
+        *page_bytes = an_max(*page_bytes, stream->page_bytes);
+        g->view.most_tokens = (int32_t)an_max((size_t)g->view.most_tokens, stream->sequence->budget);
+        sibling = (an_sibling){choice, stream};
+    }
+    return ANNEAL_OK;
+}
+
+static void close_streams(an_generation *g) {
+    for (size_t i = 0; i < g->watched.count; i++) anneal_stream_cancel(g->watched.streams[i]);
+    for (size_t i = 0; i < g->watched.count; i++) {
+        (void)anneal_stream_close(g->watched.streams[i], NULL, NULL);
+        g->watched.streams[i] = NULL;
+    }
+    (void)reserve_in_all(g, 0);
+}
+
+/* Gets the model, and room beside it. If another request's need of room has displaced it meanwhile, all begins again.
+ */
+static an_code find_room(an_generation *g, const an_order *order) {
+    an_call *call = g->call;
+    for (;;) {
+        double began = an_now();
+        AN_TRY(an_acquire(call, &g->place, &g->resident));
+        g->view = (an_generation_view){g->place.view.name, .load_s = g->view.load_s + an_now() - began};
+        AN_TRY(check_model(call, order, g));
+        uint64_t page_bytes = 0;
+        bool displaced;
+        AN_TRY(prepare_streams(g, order, &page_bytes));
+        AN_TRY(an_await_pages(call, g->resident, page_bytes, &displaced));
+        if (!displaced) return ANNEAL_OK;
+        close_streams(g);
+        an_let_go(call->service, g->resident, NAN);
+        g->resident = NULL;
+    }
+}
+
 static an_code open_streams(an_generation *g, const an_order *order) {
     an_call *call = g->call;
-    double began = an_now();
-    AN_TRY(an_acquire(call, &g->place, &g->resident));
-    g->view = (an_generation_view){g->place.view.name, .load_s = an_now() - began};
-    AN_TRY(check_model(call, order, g));
-    for (size_t i = 0; i < order->count; i++) {
-        AN_TRY(an_call_check(call));
-        AN_TRY(blame(
-            call, anneal_stream_open(g->resident->model, &order->choices[i], &g->watched.streams[i], AN_ERROR(call))));
-    }
+    AN_TRY(find_room(g, order));
+    for (size_t i = 0; i < order->count; i++) AN_TRY(an_stream_submit(g->watched.streams[i], AN_ERROR(call)));
     g->view.prompt_tokens = anneal_stream_prompt_tokens(g->watched.streams[0]);
     return an_watch_over(&call->service->chat.watchman, &g->watched, AN_ERROR(call));
 }
@@ -168,11 +240,8 @@ void an_generation_free(an_generation *g) {
     an_relay_free(g->relay);
     an_service *service = g->call->service;
     an_stop_watching(&service->chat.watchman, &g->watched);
-    for (size_t i = 0; i < g->watched.count; i++) anneal_stream_cancel(g->watched.streams[i]);
-    for (size_t i = 0; i < g->watched.count; i++) {
-        (void)anneal_stream_close(g->watched.streams[i], NULL, NULL);
-        anneal_result_free(g->results[i]);
-    }
+    close_streams(g);
+    for (size_t i = 0; i < g->watched.count; i++) anneal_result_free(g->results[i]);
     an_let_go(service, g->resident, g->keep_s);
     an_return_slots(service, g->open, g->executing);
     forget_spellings(g);
@@ -180,21 +249,19 @@ void an_generation_free(an_generation *g) {
     free(g);
 }
 
-/* A model that is not in memory lends only its tokenizer, so counting never unloads another. */
+/* A model that is not in memory lends only its tokenizer. */
 an_code an_count_tokens(an_call *call, const an_order *order, size_t *out) {
     if (call->service->fleet) return an_fleet_count_tokens(call, order, out);
     an_place_of_model place;
     AN_TRY(an_locate(call, order->model, &place));
+    AN_TRY(an_call_reserve(call, working_bytes(order->choices, NULL)));
     AN_TRY(an_take_slots(call, 1));
-    an_resident *resident = an_acquire_if_loaded(call->service, &place);
-    anneal_model *own = NULL;
+    an_resident *resident;
     int32_t *tokens = NULL;
-    an_code code = resident ? ANNEAL_OK : an_load_text(call, &place, &own);
+    an_code code = an_acquire_text(call, &place, &resident);
     if (code == ANNEAL_OK)
-        code = blame(call,
-                     anneal_tokenize(resident ? resident->model : own, order->choices, &tokens, out, AN_ERROR(call)));
+        code = blame(call, anneal_tokenize(resident->model, order->choices, &tokens, out, AN_ERROR(call)));
     anneal_free(tokens);
-    anneal_model_free(own);
     an_let_go(call->service, resident, NAN);
     an_return_slots(call->service, 1, 0);
     return code;

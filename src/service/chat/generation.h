@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     const char *model;     /* its name, with any "default" resolved */
     int32_t prompt_tokens; /* of the first choice */
+    int32_t most_tokens;   /* that any one choice may make */
     double load_s;         /* spent waiting for the model */
 } an_generation_view;
 

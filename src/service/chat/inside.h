@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "engine/budget.h"
 #include "service/chat/generation.h"
 
 /* ---- places.c ---- */
@@ -14,13 +15,8 @@ typedef struct {
 } an_place_of_model;
 
 an_code an_locate(an_call *call, const char *name, an_place_of_model *out);
-/* Validates the folder. */
+/* Validates the folder. That reads its tokenizer, so callers take turns. */
 an_code an_inspect(an_call *call, an_place_of_model *place);
-
-/* ---- models.c ---- */
-
-/* The tokenizer and the template alone. Free `*out` even after a failure. */
-an_code an_load_text(an_call *call, const an_place_of_model *place, anneal_model **out);
 
 /* ---- residents.c ---- */
 
@@ -29,20 +25,26 @@ typedef struct an_resident {
     an_place_of_model place;
     anneal_model *model; /* NULL until it has loaded */
     bool retired;        /* nobody new may use it, and it goes with its last user */
+    bool text_only;      /* it has the tokenizer and the template alone, and is not listed */
     double idle_since, keep_s;
+    an_tenant tenant;
+    uint64_t awaited; /* the most bytes of pages that a request has needed since it was last idle */
 } an_resident;
 
 /* Waits for the model, loading it and making room for it if need be. */
 an_code an_acquire(an_call *call, const an_place_of_model *place, an_resident **out);
-/* NULL if it is not. */
-an_resident *an_acquire_if_loaded(an_service *service, const an_place_of_model *place);
+/* The model if it is in memory, and otherwise its text alone, which all who need it meanwhile share. */
+an_code an_acquire_text(an_call *call, const an_place_of_model *place, an_resident **out);
+/* Waits until the models in memory leave so many bytes for pages, unloading others if need be. `*displaced` says that
+ * this one is being unloaded instead: let it go, and acquire it again. */
+an_code an_await_pages(an_call *call, an_resident *resident, uint64_t bytes, bool *displaced);
 /* Accepts NULL. */
 void an_let_go(an_service *service, an_resident *resident, double keep_s);
 /* Fills in what the view says about memory. */
 void an_look_up_resident(an_service *service, an_place_of_model *place);
 /* The model in this folder, or with NULL every one. */
 void an_retire(an_service *service, const char *folder);
-/* Unloads the idle models that have expired by then, or that do not fit. */
+/* Unloads the idle models that have expired by then, and any that stand in the way of a reply. */
 void an_prune_residents(an_service *service, double now);
 
 /* ---- preferences.c ---- */
@@ -83,9 +85,12 @@ typedef struct {
     pthread_mutex_t preferring; /* one change of the preferences at a time; taken before the service's lock */
     char *settings_file;        /* NULL if there is no place for one */
     an_error note;
+    an_preferences saved; /* as the file has them; under `preferring` */
+    an_budget budget;
 
     /* Under the service's lock */
     an_preferences preferences;
     an_resident *residents;
+    struct an_ticket *inspecting;
     pthread_cond_t changed;
 } an_chat_state;

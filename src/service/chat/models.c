@@ -10,22 +10,18 @@ an_code an_describe_model(an_call *call, const char *name, an_model_view *out) {
     if (out->context) return ANNEAL_OK;
     AN_TRY(an_inspect(call, &place));
     *out = place.view;
-    anneal_model *model;
+    an_resident *resident;
     anneal_info *info = NULL;
-    an_code code = an_load_text(call, &place, &model);
-    if (code == ANNEAL_OK) code = anneal_describe(model, &info, AN_ERROR(call));
-    if (info)
-        out->context = info->context, out->can_think = info->can_think, out->can_call_tools = info->can_call_tools;
+    an_code code = an_acquire_text(call, &place, &resident);
+    if (code == ANNEAL_OK) code = anneal_describe(resident->model, &info, AN_ERROR(call));
+    if (info) {
+        out->context = info->context;
+        out->can_think = info->can_think;
+        out->can_call_tools = info->can_call_tools;
+    }
     anneal_info_free(info);
-    anneal_model_free(model);
+    an_let_go(call->service, resident, NAN);
     return code;
-}
-
-an_code an_load_text(an_call *call, const an_place_of_model *place, anneal_model **out) {
-    anneal_load_options options = call->service->settings.load;
-    options.text_only = true;
-    *out = anneal_model_new();
-    return *out ? anneal_load(*out, place->folder, &options, AN_ERROR(call)) : an_no_memory(AN_ERROR(call));
 }
 
 an_code an_load_model(an_call *call, const char *name, double keep_s, an_model_view *out) {

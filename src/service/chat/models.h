@@ -55,8 +55,13 @@ typedef struct {
     char fallback[128]; /* "" for none */
 } an_preferences;
 
+/* Each that is NULL stays as it is. */
+typedef struct {
+    const char *model, *backend, *fallback;
+} an_preference_change;
+
 an_preferences an_preferences_of(an_service *service);
-/* Validates them, writes them to the settings file, and puts them in force. After a failure nothing has changed. */
-an_code an_save_preferences(an_call *call, const an_preferences *wanted);
+/* Validates the change, writes it to the settings file, and puts it in force. After a failure nothing has changed. */
+an_code an_save_preferences(an_call *call, an_preference_change change);
 /* Why a saved setting is not in force, or "". */
 const char *an_preferences_note(const an_service *service);

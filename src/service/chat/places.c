@@ -63,10 +63,24 @@ an_code an_locate(an_call *call, const char *name, an_place_of_model *out) {
         "model");
 }
 
+/* Free `*out` even after a failure. */
+static an_code validate(an_call *call, const char *folder, anneal_report **out) {
+    an_ticket ticket;
+    *out = NULL;
+    an_line_up(call, &call->service->chat.inspecting, &ticket);
+    an_code code = an_await_turn(&ticket);
+    if (code == ANNEAL_OK) {
+        code = anneal_validate(folder, out, AN_ERROR(call));
+        if (code != ANNEAL_OK && code != ANNEAL_NO_MEMORY) call->failure.reason = AN_REFUSED;
+    }
+    an_leave(&ticket);
+    return code;
+}
+
 an_code an_inspect(an_call *call, an_place_of_model *place) {
     an_model_view *view = &place->view;
     anneal_report *report;
-    an_code code = anneal_validate(place->folder, &report, AN_ERROR(call));
+    an_code code = validate(call, place->folder, &report);
     if (code == ANNEAL_OK) {
         (void)snprintf(view->architecture, sizeof view->architecture, "%s", report->architecture);
         view->parameters = report->parameters;
@@ -74,7 +88,6 @@ an_code an_inspect(an_call *call, an_place_of_model *place) {
     }
     anneal_report_free(report);
     if (code != ANNEAL_OK) {
-        if (code != ANNEAL_NO_MEMORY) call->failure.reason = AN_REFUSED;
         an_error_prefix(AN_ERROR(call), "%.200s cannot be loaded", view->name);
         return an_in_field(call, code, "model");
     }
@@ -130,7 +143,7 @@ an_code an_each_model(an_call *call, an_model_visit_fn *visit, void *user) {
     json_t *names;
     an_code code = list_names(&call->service->settings, &names, AN_ERROR(call));
     for (void *at = json_object_iter(names); at && code == ANNEAL_OK; at = json_object_iter_next(names, at)) {
-        an_call trial = {.service = call->service};
+        an_call trial = {call->service, call->deadline, call->has_left, .client = call->client};
         an_place_of_model place;
         if (an_locate(&trial, json_object_iter_key(at), &place) == ANNEAL_OK &&
             an_inspect(&trial, &place) == ANNEAL_OK) {

@@ -62,19 +62,42 @@ static an_code write_file(an_call *call, const an_preferences *p) {
     return code;
 }
 
-an_code an_save_preferences(an_call *call, const an_preferences *asked) {
+static an_code change_one(an_call *call, const char *name, const char *text, char *to, size_t size) {
+    if (!text || (size_t)snprintf(to, size, "%s", text) < size) return ANNEAL_OK;
+    return an_malformed(call, name, "it is longer than %zu bytes", size - 1);
+}
+
+static an_code apply(an_call *call, an_preference_change change, an_preferences *p) {
+    AN_TRY(change_one(call, "model", change.model, p->model, sizeof p->model));
+    AN_TRY(change_one(call, "backend", change.backend, p->backend, sizeof p->backend));
+    return change_one(call, "fallback", change.fallback, p->fallback, sizeof p->fallback);
+}
+
+/* With `preferring` held. The file may differ from what is in force, since the command line overrules it, and each
+ * keeps what the change does not name. */
+static an_code save(an_call *call, an_preference_change change) {
+    an_service *service = call->service;
+    an_preferences now = an_preferences_of(service), saved = service->chat.saved;
+    AN_TRY(apply(call, change, &now));
+    AN_TRY(apply(call, change, &saved));
+    if (change.backend || change.fallback) AN_TRY(check_backends(call, &now));
+    AN_TRY(write_file(call, &saved));
+    service->chat.saved = saved;
+    an_prefer(service, &now);
+    return ANNEAL_OK;
+}
+
+an_code an_save_preferences(an_call *call, an_preference_change change) {
     if (call->service->fleet) return an_not_on_a_front(call, "change the settings for chat");
-    an_preferences wanted = *asked;
-    AN_TRY(check_backends(call, &wanted));
-    if (wanted.model[0]) {
-        an_place_of_model place;
-        AN_TRY(an_locate(call, wanted.model, &place));
+    AN_TRY(apply(call, change, &(an_preferences){0}));
+    an_place_of_model place;
+    if (change.model && change.model[0]) {
+        AN_TRY(an_locate(call, change.model, &place));
         AN_TRY(an_inspect(call, &place));
-        memcpy(wanted.model, place.view.name, sizeof wanted.model);
+        change.model = place.view.name;
     }
     pthread_mutex_lock(&call->service->chat.preferring);
-    an_code code = write_file(call, &wanted);
-    if (code == ANNEAL_OK) an_prefer(call->service, &wanted);
+    an_code code = save(call, change);
     pthread_mutex_unlock(&call->service->chat.preferring);
     return code;
 }
@@ -146,10 +169,9 @@ an_code an_read_preferences(an_service *service, an_error *error) {
     if (settings->settings_file) chat->settings_file = strdup(settings->settings_file);
     if (!chat->settings_file) return an_no_memory(error);
     an_buffer text = {0};
-    an_preferences saved = {.backend = "auto"};
     an_code code = an_read_text(chat->settings_file, LARGEST_FILE, &text, error);
-    if (code == ANNEAL_OK) code = parse_file(chat->settings_file, &text, &saved, error);
-    if (code == ANNEAL_OK) adopt(service, &saved);
+    if (code == ANNEAL_OK) code = parse_file(chat->settings_file, &text, &chat->saved, error);
+    if (code == ANNEAL_OK) adopt(service, &chat->saved);
     an_buffer_free(&text);
     return code == ANNEAL_NOT_FOUND ? ANNEAL_OK : code;
 }

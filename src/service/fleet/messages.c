@@ -50,6 +50,7 @@ const an_field an_order_fields[] = {
 const an_field an_generation_view_fields[] = {
     AN_FIELD(an_generation_view, TEXT, model),
     AN_FIELD(an_generation_view, WHOLE, prompt_tokens),
+    AN_FIELD(an_generation_view, WHOLE, most_tokens),
     AN_FIELD(an_generation_view, REAL, load_s),
     {0},
 };
