@@ -43,6 +43,12 @@ def template(source):
     return text("chat_template.jinja", source)
 
 
+def branching(schema):
+    """A string's schema, which comes after each of a million combinations of branches."""
+    forks = [{"anyOf": [{}, {}]}] * 20
+    return text("s.json", json.dumps({"type": "string", "allOf": [*forks, schema]}))
+
+
 def package(folder):
     (folder / "p.mlpackage").mkdir()
     sparse("p.mlpackage/Manifest.json", 1 << 30)(folder)
@@ -69,6 +75,9 @@ CASES = {
     "template's range": (template("{{ range(10**10) | list }}"), CHAT, "100000"),
     "schema's size": (sparse("s.json", 1 << 32), SCHEMA, "4194304"),
     "schema's nesting": (text("s.json", '{"items":' * 100_000), SCHEMA, "depth"),
+    "schema's values": (text("s.json", '{"x":[' + "{}," * MIB + "{}]}"), SCHEMA, "131072"),
+    "a pattern in many branches": (branching({"pattern": f"^{'a' * 4000}$"}), SCHEMA, "too large"),
+    "a constant in many branches": (branching({"const": {"a" * MIB: 1}}), SCHEMA, "too large"),
     "pattern's size": (text("s.json", json.dumps({"pattern": "a" * 5000})), SCHEMA, "4096"),
     "pattern's states": (text("s.json", json.dumps({"pattern": "^((a{1000}){1000}){1000}$"})), SCHEMA, "pattern"),
     "standard input": (sparse("input", 1 << 32), "tokenize .", "64 MiB"),

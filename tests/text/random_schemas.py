@@ -12,7 +12,7 @@ def value(random, depth=2):
     if kind == "array":
         return [value(random, depth - 1) for _ in range(random.randrange(4))]
     if kind == "object":
-        return {name: value(random, depth - 1) for name in random.sample(NAMES, random.randrange(3))}
+        return {name: value(random, depth - 1) for name in sorted(random.sample(NAMES, random.randrange(3)))}
     return random.choice({"null": [None], "boolean": [True, False], "string": TEXTS}.get(kind, NUMBERS))
 
 
@@ -78,8 +78,8 @@ def near(random, part, root, depth=4):
     if kind == "array":
         places = [*part.get("prefixItems", []), *[part.get("items")] * 4]
         return [near(random, each, root, depth - 1) for each in places[: random.randrange(5)]]
-    if kind == "object":  # in any order, but for names that the schema does not have
-        names = [name for name in random.sample(NAMES, 4) if name in part.get("required", []) or random.random() < 0.3]
+    if kind == "object":  # in the schema's order, and then names that it does not have
+        names = [name for name in NAMES if name in part.get("required", []) or random.random() < 0.3]
         names += [name for name in OTHER_NAMES if random.random() < 0.15]
         inner = part.get("properties", {})
         return {

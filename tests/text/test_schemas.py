@@ -1,8 +1,10 @@
 """JSON Schemas, held to the jsonschema package, to Python's re and to Pydantic."""
 
+import contextlib
 import datetime
 import enum
 import ipaddress
+import itertools
 import json
 import math
 import os
@@ -105,10 +107,15 @@ EXAMPLE = Everything(
 )  # fmt: skip
 
 
+def without_leap_seconds(runs):
+    """RFC 3339 has them, and Python's datetime does not."""
+    return [run for run in runs if not re.search(r"\d\d:\d\d:60", read(run)["seen"])]
+
+
 def test_pydantic_reads_what_is_written_and_what_it_writes_is_taken(constraint):
     schema = Everything.model_json_schema()
     assert constraint.takes(schema, [EXAMPLE.model_dump_json(), EXAMPLE.model_dump_json(indent=2)]) == [True, True]
-    runs = constraint.walk(schema, 25, steps=3000)
+    runs = without_leap_seconds(constraint.walk(schema, 30, steps=3000))
     assert len(runs) >= 20
     for run in runs:
         Everything.model_validate_json(run["text"])
@@ -128,7 +135,7 @@ def test_with_qwens_vocabulary_the_allowed_tokens_are_those_that_trying_each_fin
             len(
                 [
                     Everything.model_validate_json(run["text"])
-                    for run in constraint.walk(Everything.model_json_schema(), 4, 2000)
+                    for run in without_leap_seconds(constraint.walk(Everything.model_json_schema(), 6, 2000))
                 ]
             )
             >= 2
@@ -138,17 +145,31 @@ def test_with_qwens_vocabulary_the_allowed_tokens_are_those_that_trying_each_fin
 
 
 FORMATS = {
-    "date": (["2024-02-29", "0001-12-31"], ["2023-02-29", "1900-02-29", "2024-04-31", "2024-1-1"]),
-    "time": (["23:59:59Z", "01:02:03.5-08:00"], ["24:00:00Z", "12:00:00"]),
-    "date-time": (["2026-12-25T18:00:00Z"], ["2026-12-25"]),
-    "duration": (["P1Y2M3DT4H5M6S", "PT15M", "P2W"], ["P", "PT", "1D"]),
-    "email": (["a.b+c@mail.example.org"], ["a@", "a..b@example.org"]),
-    "hostname": (["www.example-1.org", "localhost"], ["-a.org", "a..b"]),
+    "date": (["2024-02-29", "0001-12-31", "0000-02-29"], ["2023-02-29", "1900-02-29", "2024-04-31", "2024-1-1"]),
+    "time": (
+        ["23:59:59Z", "01:02:03.5-08:00", "07:08:09.0123456789012z", "23:59:60.5Z", "05:44:60+05:45", "18:59:60-05:00"],
+        ["24:00:00Z", "12:00:00", "12:00:60Z", "05:44:60+05:44", "18:59:60+05:00", "01:02:03+24:00", "01:02:03.Z"],
+    ),
+    "date-time": (["2026-12-25T18:00:00Z", "2016-12-31t23:59:60z"], ["2026-12-25", "2026-12-25T18:00:60Z"]),
+    "duration": (["P1Y2M3DT4H5M6S", "PT15M", "P2W", "PT86400S"], ["P", "PT", "1D"]),
+    "email": (
+        ["a.b+c@mail.example.org", "a/b=c{d}@x--y.org", '"a b"@example.org', "root@localhost", "a@[10.0.0.1]",
+         "a@[IPv6:fe80::1]"],
+        ["a@", "a..b@example.org", "a b@example.org", "a@[10.0.0.256]"],
+    ),
+    "hostname": (
+        ["www.example-1.org", "localhost", "a" * 63, "a.b.c.d.e.f.g.h.i", "a." * 126 + "a"],
+        ["-a.org", "a..b", "a" * 64, "a." * 126 + "aa"],
+    ),
     "ipv4": (["192.168.0.1"], ["256.1.1.1", "01.1.1.1"]),
-    "ipv6": (["::", "::1", "fe80::1:2", "1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7::", "::ffff:1.2.3.4"], [":::", "1::2::3"]),
-    "uri": (["https://example.org:8080/a%20b?q=1#top", "mailto:a@example.org"], ["example.org", "http://a b"]),
+    "ipv6": (["::", "fe80::1:2", "1:2:3:4:5:6:7::", "::FFFF:1.2.3.4", "64:ff9b::1.2.3.4"], [":::", "1::2::3"]),
+    "uri": (
+        ["https://example.org:8080/a%20b?q=1#top", "mailto:a@example.org", "file:///a/b", "file:/a", "about:",
+         "HTTP://u:p@my_host:65535", "http://[::1]:80/", "http://[v1.a]", "s3://a--b./", "magnet:?xt=1"],
+        ["example.org", "http://a b", "/a/b", "http://a:b", "http://[1]", "a:%2"],
+    ),
     "uuid": ([str(uuid.UUID(int=1))], ["1234"]),
-}
+}  # fmt: skip
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -164,9 +185,65 @@ def test_formats(constraint, name):
     assert len(texts) == 20 and [text for text in texts if not judge.is_valid(text)] == []
 
 
+def test_every_shape_of_ipv6_address_is_judged_as_ipaddress_does(constraint):
+    def is_address(text):
+        with contextlib.suppress(ValueError):
+            return bool(ipaddress.IPv6Address(text).packed)
+        return False
+
+    tails = [["2"] * after + end for after in range(10) for end in ([], ["1.2.3.4"])]
+    texts = [":".join(tail) for tail in tails]
+    texts += [":".join(["a"] * before) + "::" + ":".join(tail) for before in range(9) for tail in tails]
+    assert constraint.takes({"format": "ipv6"}, map(json.dumps, texts)) == [*map(is_address, texts)]
+
+
+def test_a_format_and_a_pattern_both_hold(constraint):
+    schema = {"format": "date-time", "pattern": "^2026.*Z$", "minLength": 21}
+    texts = ["2026-01-02T03:04:05.6Z", "2026-01-02T03:04:05Z", "2025-01-02T03:04:05.6Z", "2026-01-02T03:04:60.6Z"]
+    assert constraint.takes(schema, map(json.dumps, texts)) == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "pattern, good, bad",
+    [
+        (r"^\W$", "é", "e"),
+        (r"^[^\w]\D$", "字٣", "字3"),
+        (r"^\s+$", "\u00a0\u2003\ufeff", "\u0085"),
+        (r"^\S$", "\u0085", "\u3000"),
+        (r"^\cJ$", "\n", "J"),
+        (r"^\ud83d\ude00$", "😀", "😁"),
+        (r"^[\u{1F600}-\u{1F602}]$", "😁", "😃"),
+    ],
+)
+def test_patterns_mean_what_ecma_262_says(constraint, pattern, good, bad):
+    assert constraint.takes({"pattern": pattern}, map(json.dumps, [good, bad])) == [True, False]
+
+
+def test_merged_branches_take_what_each_would(constraint):
+    parts = ["a", "b", "ab", "[ab]", "a*", "b+", "(ab)*", "c?", ".", "[^a]", "a{2}"]
+    texts = ["".join(letters) for length in range(5) for letters in itertools.product("abc", repeat=length)]
+    for seed in range(12):
+        random = Random(seed)
+        patterns = ["^" * (i % 4 > 0) + "".join(random.choices(parts, k=3)) + "$" * (i % 3 > 0) for i in range(7)]
+        branches = [{"pattern": each} | random.choice([{}, {"minLength": 3}]) for each in patterns[seed % 3 :]]
+        schema = {"type": "string", "anyOf": [*branches, {"const": "cc"}, {"enum": ["c", "cc"]}]}
+        expected = [*map(Draft202012Validator(schema).is_valid, texts)]
+        assert constraint.takes(schema, map(json.dumps, texts)) == expected, schema
+
+
+def test_what_is_remembered_of_several_readings_agrees_with_trying_each_token(constraint):
+    texts = [{"pattern": f"^[a-z ]*{i}$", "maxLength": 5 + 7 * i} for i in range(4)] + [
+        {"const": "aaab"},
+        {"maxLength": 2},
+    ]
+    schema = {"anyOf": [{"type": "array", "items": {"type": "string"} | text, "minItems": 2} for text in texts]}
+    runs = constraint.walk(schema, 20, audit=True)
+    assert len(runs) >= 15 and all(Draft202012Validator(schema).is_valid(read(run)) for run in runs)
+
+
 PATTERNS = [
-    r"^\w+\s\S\W\D$",
-    r"^[^\d\s]{2}$",
+    r"^\w+\W\D$",
+    r"^[^\d\W]{2}$",
     r"^(?:a|b{2,}|(?P<n>c?d))+?x$",
     r"a.c",
     r"^[\]\-a^]\x41\u00e9\.{$",
@@ -178,7 +255,7 @@ PATTERNS = [
 def test_patterns_agree_with_re(constraint, pattern):
     schema, random = {"type": "string", "pattern": pattern}, Random(0)
     written = [read(run) for run in constraint.walk(schema | {"maxLength": 8}, 15)]
-    assert len(written) == 15 and all(re.search(pattern, text) for text in written)
+    assert len(written) == 15 and all(re.search(pattern, text, re.ASCII) for text in written)
     plain = ["".join(c if c.isascii() and c.isprintable() else "!" for c in text) for text in written]
     texts = plain + [text[:i] + random.choice("abcdx1 _") + text[i + 1 :] for text in plain for i in (0, 1, 2)]
     assert constraint.takes(schema, map(json.dumps, texts)) == [bool(re.search(pattern, text)) for text in texts]
@@ -209,6 +286,28 @@ def test_older_drafts_and_escaped_pointers(constraint):
     assert constraint.takes(schema, ["[2]", "[1]", "[2, 2]"]) == [True, False, False]
 
 
+def test_what_is_beside_a_reference_counts_only_after_draft_7(constraint):
+    schema = {"properties": {"a": {"$ref": "#/definitions/n", "maximum": 1}}, "definitions": {"n": {"type": "integer"}}}
+    texts = ['{"a":1}', '{"a":2}', '{"a":""}']
+    assert constraint.takes(schema, texts) == [True, False, False]
+    assert constraint.takes(schema | {"$schema": "http://json-schema.org/draft-07/schema#"}, texts) == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_a_pointer_starts_from_the_nearest_id(constraint):
+    inner = {"$id": "urn:example:inner", "$defs": {"n": {"const": 1}}, "items": {"$ref": "#/$defs/n"}}
+    schema = {"$defs": {"n": {"const": 2}}, "properties": {"const": inner, "b": {"$ref": "#/$defs/n"}}}
+    texts = ['{"const":[1],"b":2}', '{"const":[2]}', '{"b":1}']
+    assert constraint.takes(schema, texts) == [Draft202012Validator(schema).is_valid(json.loads(t)) for t in texts]
+
+
+def test_a_required_name_may_hold_a_zero(constraint):
+    assert constraint.takes({"required": ["a\0b"]}, ['{"a\\u0000b":1}', '{"a":1}']) == [True, False]
+
+
 def test_it_is_json_and_nothing_more(constraint):
     good = ['{"a":-0.5E+10,"b":"\\u0041\\ud83d\\ude00\\/"}', "{ }", '{\n    "a": [\n        1\n    ]\n}']
     bad = [
@@ -233,7 +332,7 @@ def test_names_that_the_schema_lacks_come_after_those_that_it_requires(constrain
 
 def test_a_closed_schema_writes_only_the_names_that_it_lists(constraint):
     schema = {"allOf": [{"properties": {"a": {"type": "object"}}}, {"properties": {"b": {}}}]}
-    feeds = [*map(constraint.spell, ['{"b":1,"a":{"x":1}}', '{"x":1}'])]
+    feeds = [*map(constraint.spell, ['{"a":{"x":1},"b":1}', '{"x":1}'])]
     assert [run["ended"] for run in constraint(schema, feeds=feeds, closed=True)] == [True, False]
     assert [run["ended"] for run in constraint(schema, feeds=feeds)] == [True, True]
 
@@ -275,6 +374,8 @@ REFUSED = [
     ({"$ref": "other.json"}, "is not a pointer"),
     ({"$ref": "#/nowhere"}, "points at nothing"),
     ({"anyOf": [{"$ref": "#"}]}, "leads back to itself"),
+    ({"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#"}, "leads back to itself"),
+    ({"pattern": r"\u{110000}"}, "past the last character"),
     ({"type": "text"}, '"type" must be'),
     ({"minLength": -1}, '"minLength" must be'),
     ({"properties": {"a": 1}}, "must be an object"),

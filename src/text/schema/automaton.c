@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-enum { MOST_NODES = 1 << 16, MOST_STATES = 1 << 14, STATE_COST = 20 };
+enum { MOST_NODES = 1 << 16, MOST_STATES = 1 << 14, STATE_COST = 20, EDGE_COST = 3, SHORTCUTS = 256 };
 
 /* A ONE_OF, START or END leads to `next`, and an EITHER to `other` too. The goals are the first nodes, and EMPTY. */
 typedef struct {
@@ -26,15 +26,18 @@ typedef struct {
     uint32_t visit;
     numbers pending, subset, cuts;
     numbers members, first_member; /* of every state's subset */
-    numbers first_edge, distance;
-    an_edge *edges;
-    size_t edge_count, edge_capacity;
+    an_automaton_draft draft;
     json_t *states; /* by subset */
+    /* Where some sets of nodes lead, by their hashes: a class of many ranges takes each of them to the same place. */
+    struct shortcut {
+        uint64_t hash;
+        uint32_t to;
+    } shortcuts[SHORTCUTS];
     int64_t *budget;
     bool out_of_memory;
 } builder;
 
-static bool is_fine(const builder *b) { return !b->out_of_memory && *b->budget >= 0; }
+static bool is_fine(const builder *b) { return !b->out_of_memory && !b->draft.failed && *b->budget >= 0; }
 
 static void push(builder *b, numbers *to, size_t value) {
     --*b->budget;
@@ -144,18 +147,22 @@ static bool takes(const node *n, uint32_t point) {
 }
 
 static void add_edge(builder *b, uint32_t state, an_points on) {
-    for (uint32_t i = b->first_member.items[state]; i < b->first_member.items[state + 1]; i++, --*b->budget)
-        if (takes(&b->nodes[b->members.items[i]], on.first)) push(b, &b->pending, b->nodes[b->members.items[i]].next);
-    close_over(b, false, false);
-    if (!b->subset.count || !is_fine(b)) return;
-    uint32_t to = state_of_subset(b);
-    an_edge *last = b->edge_count > b->first_edge.items[state] ? &b->edges[b->edge_count - 1] : NULL;
-    if (last && last->to == to && last->on.last + 1 == on.first)
-        last->on.last = on.last;
-    else if (an_reserve(&b->edges, &b->edge_capacity, b->edge_count + 1, sizeof *b->edges))
-        b->edges[b->edge_count++] = (an_edge){on, to};
-    else
-        b->out_of_memory = true;
+    uint64_t hash = 0;
+    for (uint32_t i = b->first_member.items[state]; i < b->first_member.items[state + 1]; i++, --*b->budget) {
+        const node *n = &b->nodes[b->members.items[i]];
+        if (!takes(n, on.first)) continue;
+        push(b, &b->pending, n->next);
+        hash += an_scramble(n->next + 1);
+    }
+    if (!b->pending.count) return;
+    struct shortcut *known = &b->shortcuts[hash % SHORTCUTS];
+    if (known->hash != hash) {
+        close_over(b, false, false);
+        *known = (struct shortcut){hash, b->subset.count && is_fine(b) ? state_of_subset(b) : AN_NEVER};
+    }
+    b->pending.count = 0;
+    *b->budget -= EDGE_COST;
+    if (known->to != AN_NEVER) an_draft_add_edge(&b->draft, (an_edge){on, known->to});
 }
 
 /* Between two neighbouring cuts, every character leads to the same place. */
@@ -169,48 +176,21 @@ static void explore(builder *b, uint32_t state) {
     }
     close_over(b, state == 0, true);
     bool matches = b->subset.count >= b->goals && b->subset.items[b->goals - 1] == b->goals - 1;
-    push(b, &b->distance, matches ? 0 : AN_NEVER);
     sort(&b->cuts);
     for (size_t i = 1; i < b->cuts.count && is_fine(b); i++)
         if (b->cuts.items[i - 1] != b->cuts.items[i])
             add_edge(b, state, (an_points){b->cuts.items[i - 1], b->cuts.items[i] - 1});
-    push(b, &b->first_edge, b->edge_count);
-}
-
-/* Backwards, since most edges lead forwards: a few passes settle it. */
-static void measure(builder *b) {
-    uint32_t *distance = b->distance.items;
-    for (bool changed = true; changed && is_fine(b); *b->budget -= (int64_t)b->edge_count / 4) {
-        changed = false;
-        for (size_t state = b->distance.count; state--;)
-            for (uint32_t e = b->first_edge.items[state]; e < b->first_edge.items[state + 1]; e++) {
-                uint32_t beyond = distance[b->edges[e].to];
-                if (beyond == AN_NEVER || beyond + 1 >= distance[state]) continue;
-                distance[state] = beyond + 1;
-                changed = true;
-            }
-    }
+    an_draft_end_state(&b->draft, matches);
 }
 
 static void build(builder *b, const an_regex *const *all) {
     for (size_t i = 0; i < b->goals; i++) add_node(b, (node){.kind = AN_REGEX_EMPTY});
     for (uint32_t i = 0; i < b->goals; i++) /* an expression may match anywhere in the text */
         push(b, &b->pending, emit(b, an_regex_anything(), emit(b, all[i], emit(b, an_regex_anything(), i))));
-    push(b, &b->first_member, 0), push(b, &b->first_edge, 0);
+    push(b, &b->first_member, 0);
     close_over(b, true, false);
     add_state(b);
     for (uint32_t state = 0; is_fine(b) && state + 1 < b->first_member.count; state++) explore(b, state);
-    measure(b);
-}
-
-static const an_automaton *keep(an_arena *arena, const builder *b) {
-    an_automaton a = {.state_count = (uint32_t)b->distance.count,
-                      .first_edge = an_arena_copy(arena, b->first_edge.items, b->first_edge.count * sizeof(uint32_t)),
-                      .edges = an_arena_copy(arena, b->edges, b->edge_count * sizeof(an_edge)),
-                      .distance = an_arena_copy(arena, b->distance.items, b->distance.count * sizeof(uint32_t))};
-    for (size_t i = 0; i < b->distance.count; i++)
-        if (b->distance.items[i] != AN_NEVER) a.furthest = (uint32_t)an_max(a.furthest, b->distance.items[i]);
-    return a.first_edge && a.edges && a.distance ? an_arena_copy(arena, &a, sizeof a) : NULL;
 }
 
 an_code an_automaton_build(an_arena *arena, const an_regex *const *all, size_t count, int64_t *budget,
@@ -218,11 +198,10 @@ an_code an_automaton_build(an_arena *arena, const an_regex *const *all, size_t c
     builder b = {.goals = count, .states = json_object(), .budget = budget};
     b.out_of_memory = !b.states;
     build(&b, all);
-    *out = is_fine(&b) ? keep(arena, &b) : NULL;
-    numbers *lists[] = {&b.pending, &b.subset, &b.cuts, &b.members, &b.first_member, &b.first_edge, &b.distance};
+    numbers *lists[] = {&b.pending, &b.subset, &b.cuts, &b.members, &b.first_member};
     for (size_t i = 0; i < AN_COUNT(lists); i++) free(lists[i]->items);
-    free(b.nodes), free(b.edges);
+    free(b.nodes);
     json_decref(b.states);
-    if (*out) return ANNEAL_OK;
-    return *budget < 0 ? an_fail(error, ANNEAL_LIMIT, "it needs too large an automaton") : an_no_memory(error);
+    b.draft.failed |= b.out_of_memory;
+    return an_draft_finish(&b.draft, arena, budget, out, error);
 }

@@ -11,14 +11,17 @@
 #include "text/schema/compiler.h"
 
 /* A unit of the budget stands for about four bytes, or for some tens of nanoseconds. */
-enum { BUDGET = 12 << 20, RULE_COST = 40, SHAPE_COST = 64 };
+enum { BUDGET = 12 << 20, MERGING_BUDGET = 24 << 20, RULE_COST = 40, SHAPE_COST = 64 };
 enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
+
+static const char *const SPLITTING[SPLITS] = {"anyOf", "oneOf", "const", "enum"};
 
 typedef struct {
     an_schemas *c;
     an_rule *rule;
     const json_t *schemas[AN_MOST_TERMS];
-    int parents[AN_MOST_TERMS]; /* the term that brought each in, or -1 */
+    int parents[AN_MOST_TERMS];          /* the term that brought each in, or -1 */
+    const char *keywords[AN_MOST_TERMS]; /* by which it did */
     size_t count;
 } expansion;
 
@@ -50,11 +53,6 @@ void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size)
 
 /* ---- Rules, by their sets ---- */
 
-static int by_address(const void *a, const void *b) {
-    uintptr_t first = (uintptr_t)(*(const json_t *const *)a), second = (uintptr_t)(*(const json_t *const *)b);
-    return (first > second) - (first < second);
-}
-
 static const an_rule *add_rule(an_schemas *c, const json_t **schemas, size_t count) {
     size_t bytes = count * sizeof *schemas;
     an_rule *rule = an_schema_alloc(c, &c->arena, 1, sizeof *rule);
@@ -65,18 +63,18 @@ static const an_rule *add_rule(an_schemas *c, const json_t **schemas, size_t cou
         fail_for_memory(c);
         return NULL;
     }
-    c->jobs[c->job_count++] = (struct an_rule_job){rule, {memcpy(terms, schemas, bytes), count}};
+    c->jobs[c->job_count++] = (struct an_rule_job){rule, {memcpy(terms, schemas, bytes), count, NULL}};
     return rule;
 }
 
 const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count) {
     static const an_rule nothing = {0};
     size_t kept = 0;
-    qsort(schemas, count, sizeof *schemas, by_address);
     for (size_t i = 0; i < count; i++) {
         if (json_is_false(schemas[i])) return &nothing;
-        if (schemas[i] && !json_is_true(schemas[i]) && (!kept || schemas[kept - 1] != schemas[i]))
-            schemas[kept++] = schemas[i];
+        size_t twin = 0;
+        while (twin < kept && schemas[twin] != schemas[i]) twin++;
+        if (schemas[i] && !json_is_true(schemas[i]) && twin == kept) schemas[kept++] = schemas[i];
     }
     if (!an_schema_spend(c, 8 + 4 * count)) return &nothing;
     const json_t *known = json_object_getn(c->known, (const char *)schemas, kept * sizeof *schemas);
@@ -86,13 +84,26 @@ const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count) 
 
 /* ---- From a set to its shapes ---- */
 
+static void fail_for_loop(an_schemas *c) {
+    an_schema_fail(c, ANNEAL_INVALID, "a \"$ref\" leads back to itself with no value in between");
+}
+
+/* In the drafts where a schema with a "$ref" is only that. */
+static const json_t *past_references(an_schemas *c, const json_t *schema) {
+    for (int hops = 0; json_is_string(json_object_get(schema, "$ref")) && c->code == ANNEAL_OK; hops++) {
+        if (hops == AN_MOST_TERMS) fail_for_loop(c);
+        schema = an_follow_reference(c, json_object_get(schema, "$ref"));
+    }
+    return schema;
+}
+
 /* Adds a schema and all that it includes. False if nothing can meet the set any more. */
-static bool add_term(expansion *e, const json_t *schema, int parent) {
+static bool add_term(expansion *e, const json_t *schema, int parent, const char *keyword) {
     an_schemas *c = e->c;
+    if (c->references_stand_alone) schema = past_references(c, schema);
     if (!schema || json_is_boolean(schema) || !an_schema_spend(c, e->count + 4)) return json_is_true(schema);
     for (int i = parent; i >= 0; i = e->parents[i])
-        if (e->schemas[i] == schema)
-            an_schema_fail(c, ANNEAL_INVALID, "a \"$ref\" leads back to itself with no value in between");
+        if (e->schemas[i] == schema) fail_for_loop(c);
     for (size_t i = 0; i < e->count; i++)
         if (e->schemas[i] == schema) return true;
     if (e->count == AN_MOST_TERMS)
@@ -102,21 +113,58 @@ static bool add_term(expansion *e, const json_t *schema, int parent) {
     int index = (int)e->count++;
     e->schemas[index] = schema;
     e->parents[index] = parent;
+    e->keywords[index] = keyword;
     const json_t *reference = json_object_get(schema, "$ref"), *all = json_object_get(schema, "allOf");
-    bool possible = !reference || add_term(e, an_follow_reference(c, reference), index);
-    for (size_t i = 0; possible && i < json_array_size(all); i++) possible = add_term(e, json_array_get(all, i), index);
+    bool possible = !reference || add_term(e, an_follow_reference(c, reference), index, "$ref");
+    for (size_t i = 0; possible && i < json_array_size(all); i++)
+        possible = add_term(e, json_array_get(all, i), index, "allOf");
     return possible;
 }
 
-static void add_shapes(expansion *e) {
+typedef struct {
+    const json_t *schemas[AN_MOST_TERMS];
+    uint8_t depths[AN_MOST_TERMS];
+    size_t count;
+} arrangement;
+
+static void place_term(arrangement *a, const json_t *schema, uint8_t depth) {
+    a->schemas[a->count] = schema;
+    a->depths[a->count++] = depth;
+}
+
+/* Places a term and those that it includes as they stand in the text, so that properties keep the writer's order. */
+static void arrange(const expansion *e, size_t term, uint8_t depth, arrangement *a) {
+    const json_t *schema = e->schemas[term], *value;
+    const char *keyword;
+    bool placed = false;
+    an_schema_spend(e->c, json_object_size(schema) * (1 + e->count / 16));
+    json_object_foreach((json_t *)schema, keyword, value) {
+        if (!placed && (strcmp(keyword, "properties") == 0 || strcmp(keyword, "items") == 0)) {
+            place_term(a, schema, depth);
+            placed = true;
+        }
+        for (size_t i = term + 1; i < e->count; i++)
+            if (e->parents[i] == (int)term && strcmp(e->keywords[i], keyword) == 0) arrange(e, i, depth + 1, a);
+    }
+    if (!placed) place_term(a, schema, depth);
+}
+
+/* Not inlined, so that its arrays stay out of the recursion's frames. */
+__attribute__((noinline)) static void add_shapes(expansion *e) {
     static void (*const fill[AN_JSON_KINDS])(an_schemas *, an_terms, an_shape *) = {[AN_IS_NUMBER] = an_shape_number,
                                                                                     [AN_IS_STRING] = an_shape_string,
                                                                                     [AN_IS_ARRAY] = an_shape_array,
                                                                                     [AN_IS_OBJECT] = an_shape_object};
     an_schemas *c = e->c;
-    an_terms terms = {e->schemas, e->count};
+    an_terms terms = {e->schemas, e->count, NULL};
     bool whole;
     unsigned kinds = an_allowed_kinds(terms, &whole);
+    arrangement a = {.count = 0};
+    if (kinds & (1 << AN_IS_ARRAY | 1 << AN_IS_OBJECT)) {
+        for (size_t i = 0; i < e->count; i++)
+            if (e->parents[i] < 0) arrange(e, i, 0, &a);
+        terms = (an_terms){a.schemas, a.count, a.depths};
+    }
     for (an_json_kind kind = 0; kind < AN_JSON_KINDS; kind++) {
         if (!(kinds >> kind & 1) || !an_schema_spend(c, SHAPE_COST + 8 * e->count)) continue;
         an_shape shape = {.rule = e->rule, .kind = kind, .possible = !fill[kind], .most = AN_UNBOUNDED, .whole = whole};
@@ -132,7 +180,7 @@ static void expand(expansion *e, size_t split);
 
 static void take_branch(expansion *e, const json_t *branch, size_t split) {
     size_t count = e->count;
-    if (add_term(e, branch, (int)(split / SPLITS))) expand(e, split + 1);
+    if (add_term(e, branch, (int)(split / SPLITS), SPLITTING[split % SPLITS])) expand(e, split + 1);
     e->count = count;
 }
 
@@ -164,10 +212,9 @@ static void split_by_values(expansion *e, const json_t *values, size_t split) {
 
 /* `split` counts through each term's keywords that branch. */
 static void expand(expansion *e, size_t split) {
-    static const char *const keywords[SPLITS] = {"anyOf", "oneOf", "const", "enum"};
     const json_t *branches = NULL;
     while (split < e->count * SPLITS &&
-           !(branches = json_object_get(e->schemas[split / SPLITS], keywords[split % SPLITS])))
+           !(branches = json_object_get(e->schemas[split / SPLITS], SPLITTING[split % SPLITS])))
         split++;
     if (!branches)
         add_shapes(e);
@@ -181,7 +228,7 @@ static void make_rule(an_schemas *c, struct an_rule_job job) {
     expansion e = {.c = c, .rule = job.rule};
     bool possible = true;
     c->shape_count = 0;
-    for (size_t i = 0; possible && i < job.terms.count; i++) possible = add_term(&e, job.terms.schemas[i], -1);
+    for (size_t i = 0; possible && i < job.terms.count; i++) possible = add_term(&e, job.terms.schemas[i], -1, NULL);
     if (possible) expand(&e, 0);
     job.rule->shapes = an_schema_alloc(c, &c->arena, c->shape_count, sizeof *c->shapes);
     for (; job.rule->shapes && job.rule->count < c->shape_count; job.rule->count++)
@@ -194,6 +241,7 @@ an_schemas *an_schemas_new(void) {
     an_schemas *schemas = calloc(1, sizeof *schemas);
     if (!schemas) return NULL;
     schemas->budget = BUDGET;
+    schemas->merging_budget = MERGING_BUDGET;
     schemas->automata = json_object();
     if (schemas->automata) return schemas;
     free(schemas);
@@ -212,6 +260,7 @@ size_t an_schemas_bytes(const an_schemas *schemas) {
 }
 
 static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
+    an_prepare_references(c);
     const an_rule *rule = an_rule_for(c, (const json_t *[]){c->root, only_objects}, 2);
     for (size_t i = 0; i < c->job_count && c->code == ANNEAL_OK; i++) make_rule(c, c->jobs[i]);
     if (c->code == ANNEAL_OK) an_settle_rules(c);
@@ -222,6 +271,7 @@ static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
 an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, const an_rule **out, an_error *error) {
     *c = (an_schemas){.arena = c->arena,
                       .budget = c->budget,
+                      .merging_budget = c->merging_budget,
                       .error = error,
                       .automata = c->automata,
                       .automata_bytes = c->automata_bytes,
@@ -229,11 +279,13 @@ an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, c
                       .lenient = flags & AN_SCHEMA_LENIENT,
                       .closed = flags & AN_SCHEMA_CLOSED,
                       .only_objects = json_pack("{s:s}", "type", "object"),
+                      .bases = json_object(),
                       .made = json_object(),
                       .known = json_object()};
-    if (!c->only_objects || !c->made || !c->known) fail_for_memory(c);
+    if (!c->only_objects || !c->bases || !c->made || !c->known) fail_for_memory(c);
     *out = compile(c, flags & AN_SCHEMA_OF_OBJECT ? c->only_objects : NULL);
     json_decref(c->only_objects);
+    json_decref(c->bases);
     json_decref(c->made);
     json_decref(c->known);
     free(c->jobs);

@@ -6,10 +6,11 @@
 
 enum { AN_MOST_TERMS = 128 };
 
-/* Schemas that all hold of one value. Each is an object. */
+/* Schemas that all hold of one value, in the order in which they were written. Each is an object. */
 typedef struct {
     const json_t **schemas;
     size_t count;
+    const uint8_t *depths; /* for an array or an object: through how many others each was included */
 } an_terms;
 
 /* The shapes that the branches of a oneOf gave: those of branch i lie from starts[i] to starts[i + 1]. */
@@ -21,7 +22,7 @@ typedef struct {
 
 struct an_schemas {
     an_arena arena;
-    int64_t budget;
+    int64_t budget, merging_budget;
     an_code code;
     an_error *error;
     json_t *automata; /* by their expressions */
@@ -31,6 +32,8 @@ struct an_schemas {
     an_arena scratch;
     const json_t *root;
     bool lenient, closed;
+    bool references_stand_alone; /* up to draft 7, what is beside a "$ref" does not count */
+    json_t *bases;               /* by the address of a "$ref": the schema that it points from, if not the root */
     json_t *only_objects;
     json_t *made;  /* schemas written here, by the address of the one value that meets each */
     json_t *known; /* rules by their terms */
@@ -52,7 +55,7 @@ void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) AN_PRI
 bool an_schema_spend(an_schemas *c, size_t work);
 /* Zeroed. NULL after any failure. */
 void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size);
-/* The rule for values that meet all of these, of which any may be NULL or a boolean. Its shapes come later. It reorders
+/* The rule for values that meet all of these, of which any may be NULL or a boolean. Its shapes come later. It changes
  * the array. */
 const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count);
 
@@ -64,10 +67,16 @@ void an_check_keywords(an_schemas *c, const json_t *schema);
 unsigned an_allowed_kinds(an_terms terms, bool *whole);
 /* The tightest of two keywords, such as minItems and maxItems, into `least` and `most`. */
 void an_read_counts(an_terms terms, const char *least, const char *most, an_shape *shape);
-/* NULL after a failure. */
-const json_t *an_follow_reference(an_schemas *c, const json_t *reference);
 /* A schema that only this value meets. */
 const json_t *an_schema_of_value(an_schemas *c, const json_t *value);
+
+/* ---- references.c ---- */
+
+void an_prepare_references(an_schemas *c);
+/* Whether the string is a reference of the one kind that can be followed. */
+bool an_is_pointer(const json_t *reference);
+/* NULL after a failure. */
+const json_t *an_follow_reference(an_schemas *c, const json_t *reference);
 
 /* ---- strings.c, numbers.c and containers.c: each fills in a shape of its kind ---- */
 
@@ -75,6 +84,13 @@ void an_shape_string(an_schemas *c, an_terms terms, an_shape *shape);
 void an_shape_number(an_schemas *c, an_terms terms, an_shape *shape);
 void an_shape_array(an_schemas *c, an_terms terms, an_shape *shape);
 void an_shape_object(an_schemas *c, an_terms terms, an_shape *shape);
+
+/* In patterns.c. Sets the shape's automaton, and may lower `most`. */
+void an_read_patterns(an_schemas *c, an_terms terms, an_shape *shape);
+/* Fills `needs`, which has room for `least` times the automaton's states, and makes it the shape's. */
+void an_tabulate_needs(an_shape *shape, uint32_t *needs);
+/* Once it is known which rules are possible: fills in what the matcher needs to keep the order. */
+void an_order_properties(an_schemas *c, an_shape *object);
 
 an_word an_word_of(an_schemas *c, const char *text, size_t length);
 int an_compare_words(const void *a, const void *b);
@@ -86,3 +102,8 @@ int an_compare_decimals(an_decimal a, an_decimal b);
 
 /* Finds which rules and shapes are possible, and checks that no value can meet two branches of a oneOf. */
 void an_settle_rules(an_schemas *c);
+
+/* ---- merge.c ---- */
+
+/* For a settled rule. It leaves only possible shapes, in another order. */
+void an_merge_strings(an_schemas *c, an_rule *rule);

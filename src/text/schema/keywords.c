@@ -1,11 +1,8 @@
 /* keywords.c: reading single keywords. One that is in neither table is an annotation, as the specification says. */
-#include <ctype.h>
-#include <stdlib.h>
-
 #include "base/json.h"
 #include "text/schema/compiler.h"
 
-enum { LONGEST_REFERENCE = 1024, WHOLE = 1 << AN_JSON_KINDS };
+enum { WHOLE = 1 << AN_JSON_KINDS };
 
 /* A keyword of our own, which says which boolean. */
 static const char TRUTH[] = "\x01";
@@ -122,42 +119,6 @@ void an_read_counts(an_terms terms, const char *least, const char *most, an_shap
         if (low) shape->least = (uint32_t)fmax(shape->least, fmin(json_number_value(low), INT32_MAX));
         if (high) shape->most = (uint32_t)fmin(shape->most, json_number_value(high));
     }
-}
-
-/* ---- References ---- */
-
-/* Reads one step of a JSON Pointer that is written as a URI's fragment. */
-static const char *read_step(const char *at, char *name) {
-    for (; *at && *at != '/'; at++) {
-        bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        if (escaped)
-            *name++ = (char)strtol((char[]){at[1], at[2], 0}, NULL, 16), at += 2;
-        else if (*at == '~' && (at[1] == '0' || at[1] == '1'))
-            *name++ = *++at == '0' ? '~' : '/';
-        else
-            *name++ = *at;
-    }
-    *name = '\0';
-    return at;
-}
-
-const json_t *an_follow_reference(an_schemas *c, const json_t *reference) {
-    const char *text = json_string_value(reference);
-    if (text[0] != '#' || (text[1] && text[1] != '/') || json_string_length(reference) >= LONGEST_REFERENCE) {
-        if (c->lenient) return json_true();
-        an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"$ref\" \"%.200s\" is not a pointer such as #/$defs/name", text);
-        return NULL;
-    }
-    const json_t *target = c->root;
-    if (!an_schema_spend(c, strlen(text))) return NULL;
-    for (const char *at = text + 1; *at && target;) {
-        char name[LONGEST_REFERENCE];
-        at = read_step(at + 1, name);
-        bool indexes = json_is_array(target) && name[0] && !name[strspn(name, "0123456789")];
-        target = indexes ? json_array_get(target, strtoul(name, NULL, 10)) : json_object_get(target, name);
-    }
-    if (!target) an_schema_fail(c, ANNEAL_INVALID, "the \"$ref\" \"%.200s\" points at nothing", text);
-    return target;
 }
 
 /* ---- Constants ---- */

@@ -163,17 +163,27 @@ bool an_json_step_string(an_json_state *s, uint8_t byte, an_trail *trail) {
     return byte < 0x80 ? add_character(s, byte, trail) : begin_utf8(s, byte, trail);
 }
 
+/* The length of the text, or AN_UNBOUNDED if that makes no difference within `longest` more characters. */
+static uint32_t length_that_matters(const an_json_state *s, const an_shape *shape, uint32_t longest) {
+    uint32_t reach = longest + (shape->automaton ? shape->automaton->furthest : 0);
+    return shape->words || s->length < shape->least || shape->most - s->length < reach ? s->length : AN_UNBOUNDED;
+}
+
 an_json_outlook an_json_look_ahead(const an_json_state *s, uint32_t longest) {
     an_json_outlook outlook = {.more = s->phase != AN_JSON_TEXT || s->high};
     if (outlook.more) return outlook;
+    uint64_t hash = 0;
     for (const an_reading *r = s->leaf; r < s->leaf + s->leaf_count; r++) {
         if (is_free(s, r))
             outlook.room = (uint32_t)an_max(outlook.room, s->in_key ? longest : r->shape->most - s->length);
         outlook.more |= !is_free(s, r);
+        if (r->shape->automaton) outlook.shape = r->shape;
+        hash = an_scramble(hash ^ (uintptr_t)r->shape);
+        hash = an_scramble(hash ^ ((uint64_t)r->first << 32 | length_that_matters(s, r->shape, longest)));
     }
     outlook.more &= outlook.room < longest;
-    const an_shape *shape = s->leaf->shape;
-    if (s->leaf_count > 1 || !shape->automaton) return outlook;
-    bool lengths_matter = s->length < shape->least || shape->most - s->length < longest + shape->automaton->furthest;
-    return (an_json_outlook){0, true, shape, s->leaf->first, lengths_matter ? s->length : AN_UNBOUNDED};
+    if (!outlook.more) outlook.shape = NULL;
+    outlook.state = (uint32_t)(hash >> 32);
+    outlook.length = (uint32_t)hash;
+    return outlook;
 }

@@ -1,6 +1,8 @@
 /* matcher.c: brackets, commas, white space and literals. */
 #include "text/schema/matcher.h"
 
+#include <stdlib.h>
+
 enum { INDENT_STEP = 4, WIDEST_GAP = 64 };
 
 static const char *const LITERALS[] = {[AN_IS_NULL] = "null", [AN_IS_TRUE] = "true", [AN_IS_FALSE] = "false"};
@@ -34,19 +36,21 @@ bool an_json_start(an_json_state *s, const an_rule *rule, an_trail *trail) {
 
 /* ---- Members ---- */
 
+/* Listed properties come in the schema's order, so to write one is to pass over all before it. */
 bool an_may_name(const an_level *level, const an_reading *object, uint32_t word) {
-    const an_word *name = &object->shape->words[word];
-    if (object->written && object->written[word / 64] >> word % 64 & 1) return false;
-    return name->required || (name->value->possible && level->count + object->missing < object->shape->most);
+    const an_shape *shape = object->shape;
+    const an_word *name = &shape->words[word];
+    if (!name->value->possible || name->later >= object->left) return false;
+    if (name->required_later + name->required != object->missing) return false;
+    uint32_t count = level->count + 1;
+    return count + name->required_later <= shape->most &&
+           (count + name->later >= shape->least || an_takes_others(shape));
 }
 
 static bool may_grow(const an_level *level, const an_reading *reading) {
     if (level->count >= reading->shape->most) return false;
     if (!level->is_object) return an_item_rule(reading->shape, level->count)->possible;
-    if (reading->missing || an_may_name_other(reading)) return true;
-    for (uint32_t word = 0; word < reading->shape->word_count; word++)
-        if (an_may_name(level, reading, word)) return true;
-    return false;
+    return reading->left || an_may_name_other(reading);
 }
 
 static bool may_close(const an_level *level, const an_reading *reading) {
@@ -84,6 +88,15 @@ static bool close_level(an_json_state *s, an_trail *trail) {
     return an_set_leaf(s, closed, count) && an_json_end_value(s, trail);
 }
 
+static int by_address(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)(*(const an_rule *const *)a), second = (uintptr_t)(*(const an_rule *const *)b);
+    return (first > second) - (first < second);
+}
+
+static int by_rule(const void *rule, const void *reading) {
+    return by_address(rule, &((const an_reading *)reading)->shape->rule);
+}
+
 bool an_json_end_value(an_json_state *s, an_trail *trail) {
     const an_level *old = s->level;
     if (!old->depth) return enter(s, AN_JSON_DONE);
@@ -91,11 +104,10 @@ bool an_json_end_value(an_json_state *s, an_trail *trail) {
     an_reading *readings = renew_level(s, trail, &level);
     if (!readings) return false;
     level->count++;
-    for (const an_reading *reading = old->readings; reading < old->readings + old->reading_count; reading++) {
-        uint32_t i = 0;
-        while (i < s->leaf_count && s->leaf[i].shape->rule != reading->inner) i++;
-        if (i < s->leaf_count) readings[level->reading_count++] = *reading;
-    }
+    trail->work += old->reading_count;
+    for (const an_reading *reading = old->readings; reading < old->readings + old->reading_count; reading++)
+        if (bsearch(&reading->inner, s->leaf, s->leaf_count, sizeof *s->leaf, by_rule))
+            readings[level->reading_count++] = *reading;
     return enter(s, AN_JSON_AFTER);
 }
 
@@ -115,17 +127,14 @@ static bool begin_key(an_json_state *s, an_trail *trail) {
 }
 
 /* Makes the reading wait for the value of the key that has been written. */
-static bool take_key(const an_json_state *s, an_reading *reading, an_trail *trail) {
+static bool take_key(const an_json_state *s, an_reading *reading) {
     const an_shape *shape = reading->shape;
     uint32_t word = reading->first;
     reading->inner = shape->others;
     if (word == reading->last || shape->words[word].length != s->length) return an_may_name_other(reading);
-    size_t bytes = an_ceil_div(shape->word_count, 64) * sizeof(uint64_t);
-    uint64_t *written = an_may_name(s->level, reading, word) ? an_trail_take(trail, bytes) : NULL;
-    if (!written) return false;
-    reading->written = reading->written ? memcpy(written, reading->written, bytes) : memset(written, 0, bytes);
-    written[word / 64] |= UINT64_C(1) << word % 64;
-    reading->missing -= shape->words[word].required;
+    if (!an_may_name(s->level, reading, word)) return false;
+    reading->missing = shape->words[word].required_later;
+    reading->left = shape->words[word].later;
     reading->inner = shape->words[word].value;
     return true;
 }
@@ -141,7 +150,7 @@ bool an_json_end_key(an_json_state *s, an_trail *trail) {
     level->keys = key;
     for (uint32_t i = 0; i < s->leaf_count; i++) {
         readings[level->reading_count] = s->leaf[i];
-        level->reading_count += take_key(s, &readings[level->reading_count], trail);
+        level->reading_count += take_key(s, &readings[level->reading_count]);
     }
     s->in_key = false;
     return level->reading_count && enter(s, AN_JSON_COLON);
@@ -161,25 +170,44 @@ static an_json_kind kind_begun_by(uint8_t byte) {
     }
 }
 
-static bool is_first_to_expect(const an_level *level, uint32_t index) {
-    for (uint32_t i = 0; i < index; i++)
-        if (level->readings[i].inner == level->readings[index].inner) return false;
-    return true;
+/* Sorts the rules that the level's readings expect, drops those that repeat, and counts the rest. */
+static uint32_t expected_rules(const an_level *level, const an_rule **rules) {
+    for (uint32_t i = 0; i < level->reading_count; i++) rules[i] = level->readings[i].inner;
+    if (level->reading_count > 1) qsort(rules, level->reading_count, sizeof(an_rule *), by_address);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < level->reading_count; i++)
+        if (!count || rules[count - 1] != rules[i]) rules[count++] = rules[i];
+    return count;
 }
 
-/* The shapes of this kind that any reading of the level expects. With no `out` it only counts them. */
-static uint32_t expected(const an_level *level, an_json_kind kind, an_reading *out) {
+/* Counts the rule's shapes of this kind, and with `out` also makes a reading of each. */
+static uint32_t read_shapes(const an_rule *rule, an_json_kind kind, an_reading *out) {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < level->reading_count; i++) {
-        if (!is_first_to_expect(level, i)) continue;
-        const an_rule *rule = level->readings[i].inner;
-        for (const an_shape *shape = rule->shapes; shape < rule->shapes + rule->count; shape++) {
-            if (shape->kind != kind || !shape->possible) continue;
-            if (out) out[count] = (an_reading){shape, .last = shape->word_count, .missing = shape->required_count};
-            count++;
-        }
+    for (size_t i = 0; i < rule->count; i++) {
+        const an_shape *shape = &rule->shapes[i];
+        if (shape->kind != kind) continue;
+        if (out)
+            out[count] = (an_reading){shape, .last = shape->word_count, .missing = shape->required_count,
+                                      .left = shape->possible_count};
+        count++;
     }
     return count;
+}
+
+/* Makes the leaf of the shapes of this kind that any reading of the level expects. */
+static bool expect(an_json_state *s, an_json_kind kind, an_trail *trail) {
+    const an_level *level = s->level;
+    const an_rule **rules = an_trail_take(trail, level->reading_count * sizeof(an_rule *));
+    if (!rules) return false;
+    uint32_t rule_count = expected_rules(level, rules), count = 0;
+    s->leaf_count = 0;
+    for (uint32_t i = 0; i < rule_count; i++) {
+        s->leaf_count += read_shapes(rules[i], kind, NULL);
+        trail->work += rules[i]->count;
+    }
+    an_reading *leaf = an_next_leaf(s, trail);
+    for (uint32_t i = 0; leaf && i < rule_count; i++) count += read_shapes(rules[i], kind, leaf + count);
+    return an_set_leaf(s, leaf, count);
 }
 
 static bool open_level(an_json_state *s, bool is_object, an_trail *trail) {
@@ -192,10 +220,8 @@ static bool open_level(an_json_state *s, bool is_object, an_trail *trail) {
 
 static bool begin_value(an_json_state *s, uint8_t byte, an_trail *trail) {
     an_json_kind kind = kind_begun_by(byte);
-    s->leaf_count = kind == AN_JSON_KINDS ? 0 : expected(s->level, kind, NULL);
-    an_reading *leaf = s->leaf_count ? an_next_leaf(s, trail) : NULL;
-    if (!leaf) return false;
-    *s = (an_json_state){s->level, leaf, expected(s->level, kind, leaf), .phase = AN_JSON_TEXT};
+    if (kind == AN_JSON_KINDS || !expect(s, kind, trail)) return false;
+    *s = (an_json_state){s->level, s->leaf, s->leaf_count, .phase = AN_JSON_TEXT};
     if (kind >= AN_IS_ARRAY) return open_level(s, kind == AN_IS_OBJECT, trail);
     if (kind == AN_IS_STRING) return true;
     s->phase = kind == AN_IS_NUMBER ? AN_JSON_SIGN : AN_JSON_LITERAL;
@@ -230,6 +256,9 @@ static bool step_after(an_json_state *s, uint8_t byte, an_trail *trail) {
 }
 
 bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
+    trail->work += s->phase > AN_JSON_DONE ? s->leaf_count : s->level->reading_count;
+    if (trail->work > AN_MOST_TRAIL_WORK) trail->failed = trail->past_limit = true;
+    if (trail->failed) return false;
     if (s->phase >= AN_JSON_SIGN) return an_json_step_number(s, byte, trail);
     if (s->phase >= AN_JSON_TEXT) return an_json_step_string(s, byte, trail);
     if (s->phase < AN_JSON_DONE && (byte == ' ' || byte == '\n' || byte == '\t')) return add_gap(s, byte);

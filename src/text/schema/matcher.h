@@ -7,28 +7,40 @@
 
 #include "text/schema/schema.h"
 
-/* Memory that is given back in the reverse order. Start from {0}. */
+enum { AN_MOST_TRAIL_BYTES = 32 << 20, AN_MOST_TRAIL_WORK = 1 << 29 };
+
+/* Memory that is given back in the reverse order, and the count of what a matcher has spent. Start from {0}. */
 typedef struct {
     struct an_trail_block *first;
     struct an_trail_mark {
         struct an_trail_block *block;
         size_t used;
-    } top; /* to rewind, put an earlier one back */
-    bool failed;
+    } top;        /* to rewind, put an earlier one back */
+    size_t bytes; /* that it holds */
+    size_t kept;  /* by the last checkpoint that moved the state */
+    size_t work;  /* since the last checkpoint: a unit for each reading that a byte was tried on */
+    bool failed, past_limit;
 } an_trail;
 
-/* NULL, with `failed` set, if memory ran out. */
+/* NULL, with `failed` set, if memory ran out or the limit is reached. */
 void *an_trail_take(an_trail *trail, size_t size);
 void an_trail_free(an_trail *trail);
+/* Why it has failed, if it has. */
+an_code an_trail_check(const an_trail *trail, an_error *error);
 
 /* One shape that the value in hand may turn out to have. */
 typedef struct {
     const an_shape *shape;
-    uint32_t first, last;     /* the words that begin as the text does; `first` is also an automaton's state */
-    int8_t to_least, to_most; /* how a number's digits compare with those of its bounds */
-    uint32_t missing;         /* required properties not yet written */
-    const uint64_t *written;  /* a bit for each word; NULL for none */
-    const an_rule *inner;     /* for the item or property in hand */
+    uint32_t first, last; /* the words that begin as the text does; `first` is also an automaton's state */
+    union {
+        struct {
+            int8_t to_least, to_most; /* how a number's digits compare with those of its bounds */
+        };
+        struct {
+            uint32_t missing, left; /* of the listed properties that are still ahead: the required, and the possible */
+        };
+    };
+    const an_rule *inner; /* for the item or property in hand */
 } an_reading;
 
 typedef struct an_key {
@@ -71,7 +83,7 @@ typedef enum {
 
 typedef struct {
     const an_level *level;
-    const an_reading *leaf; /* of the string, key, number or literal in hand */
+    const an_reading *leaf; /* of the string, key, number or literal in hand; a value's ascend by their rules */
     uint32_t leaf_count;
     uint32_t length; /* its characters, or its digits before any exponent */
     union {
@@ -98,6 +110,9 @@ typedef struct {
 /* Each is false if the byte cannot come next, or the trail has failed. The state is then of no further use. */
 bool an_json_start(an_json_state *state, const an_rule *rule, an_trail *trail);
 bool an_json_step(an_json_state *state, uint8_t byte, an_trail *trail);
+/* Call it between tokens. It starts the count of work afresh, and may move the state and drop the rest of the trail, so
+ * no other state or mark outlives it. `state` is NULL outside JSON. */
+void an_json_checkpoint(an_json_state *state, an_trail *trail);
 /* Whether the text is whole as it stands. Only a number can be that and yet go on. */
 bool an_json_may_end(const an_json_state *state);
 /* The next byte of the white space that a model most likely writes here; 0 for none, and -1 if there is no telling. */
@@ -107,9 +122,9 @@ int an_json_usual_gap(const an_json_state *state);
 typedef struct {
     uint32_t room; /* any such text of up to this many characters is taken */
     bool more;     /* and some other text may be */
-    /* If `more` and `shape` are set, states that agree on these take the same texts of up to the length asked about. */
+    /* If `shape` is set, states that agree on these take the same texts of up to the length asked about. */
     const an_shape *shape;
-    uint32_t state, length;
+    uint32_t state, length; /* the halves of a hash of each reading's state and length */
 } an_json_outlook;
 
 an_json_outlook an_json_look_ahead(const an_json_state *state, uint32_t longest);

@@ -1,5 +1,5 @@
-/* regex.c: the parser. Validators disagree on whether \d, \w and \s go beyond ASCII. So each stands for its ASCII
- * members, and its negation leaves out all that any validator would count: what matches here matches everywhere. */
+/* regex.c: the parser. It follows ECMA-262 with its "u" flag, as JSON Schema asks: \d and \w are ASCII, and \s is not.
+ */
 #include "text/schema/regex.h"
 
 #include <stdlib.h>
@@ -13,7 +13,6 @@ typedef struct {
     an_points *set; /* the class being read */
     size_t set_count, set_capacity;
     bool negated;
-    int64_t *budget;
     an_code code;
     an_error *error;
 } parser;
@@ -63,41 +62,50 @@ static void add_range(parser *p, uint32_t first, uint32_t last) {
         fail(p, ANNEAL_NO_MEMORY, "out of memory");
 }
 
-static bool is_member(int letter, int32_t c) {
-    if (c < 0x80 && letter == 's') return c == ' ' || (c >= '\t' && c <= '\r');
-    if (c < 0x80) return (c >= '0' && c <= '9') || (letter == 'w' && (c == '_' || (unsigned)(c | 0x20) - 'a' < 26));
-    utf8proc_category_t kind = utf8proc_category(c);
-    if (letter == 's')
-        return c == 0x85 || c == 0xFEFF || (kind >= UTF8PROC_CATEGORY_ZS && kind <= UTF8PROC_CATEGORY_ZP);
-    /* A later Unicode may make anything of what is unassigned. */
-    return kind == UTF8PROC_CATEGORY_CN ||
-           (letter == 'd' ? kind == UTF8PROC_CATEGORY_ND : kind <= UTF8PROC_CATEGORY_PC);
-}
-
-static bool is_in_shorthand(int letter, bool wide, int32_t c) {
-    if (letter == 's' && c >= 0x1C && c <= 0x1F) return wide;
-    if (c >= 0x20000) return wide && letter != 's';
-    return (wide || c < 0x80) && is_member(letter, c);
-}
-
 static void add_shorthand(parser *p, int letter) {
-    bool opposite = letter < 'a', wide = opposite != p->negated;
-    int32_t changes_below = wide ? ((letter | 0x20) == 's' ? 0xFF00 : 0x20000) : 0x80, first = -1;
-    if ((*p->budget -= changes_below / 4) < 0) fail(p, ANNEAL_LIMIT, "it has too many negated classes");
-    for (int32_t c = 0; c <= changes_below; c++) {
-        bool inside = is_in_shorthand(letter | 0x20, wide, c) != opposite;
-        if (inside && first < 0) first = c;
-        if (!inside && first >= 0) add_range(p, (uint32_t)first, (uint32_t)c - 1);
-        if (!inside) first = -1;
+    static const an_points digits[] = {{'0', '9'}}, words[] = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    static const an_points spaces[] = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
+                                       {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
+                                       {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+    int small = letter | 0x20;
+    const an_points *ranges = small == 'd' ? digits : small == 'w' ? words : spaces;
+    size_t count = small == 'd' ? AN_COUNT(digits) : small == 'w' ? AN_COUNT(words) : AN_COUNT(spaces);
+    uint32_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (letter == small)
+            add_range(p, ranges[i].first, ranges[i].last);
+        else
+            add_range(p, next, ranges[i].first - 1);
+        next = ranges[i].last + 1;
     }
-    if (first >= 0) add_range(p, (uint32_t)first, AN_LAST_POINT);
+    if (letter != small) add_range(p, next, AN_LAST_POINT);
 }
+
+static bool is_letter(int32_t c) { return (unsigned)(c | 0x20) - 'a' < 26; }
 
 static int32_t read_hex(parser *p, int digits) {
     char text[5] = "";
     for (int i = 0; i < digits && is_one_of(peek(p), "0123456789abcdefABCDEF"); i++) text[i] = *p->at++;
     if (!text[digits - 1]) fail(p, ANNEAL_INVALID, "an escape lacks hexadecimal digits");
     return (int32_t)strtol(text, NULL, 16);
+}
+
+/* After \u: four digits, two such escapes that are a surrogate pair, or any number of digits in braces. */
+static int32_t read_code_point(parser *p) {
+    int32_t point = 0;
+    if (skip(p, "{")) {
+        do point = point << 4 | read_hex(p, 1);
+        while (p->code == ANNEAL_OK && point <= AN_LAST_POINT && !skip(p, "}"));
+        if (point <= AN_LAST_POINT) return point;
+        fail(p, ANNEAL_INVALID, "an escape is past the last character");
+        return 0;
+    }
+    point = read_hex(p, 4);
+    if (point >> 10 != 0xD800 >> 10 || !skip(p, "\\u")) return point;
+    int32_t low = read_hex(p, 4);
+    if (low >> 10 == 0xDC00 >> 10) return 0x10000 + ((point - 0xD800) << 10) + (low - 0xDC00);
+    if (p->code == ANNEAL_OK) p->at -= strlen("\\uXXXX");
+    return point;
 }
 
 /* Gives a character, or END after adding a shorthand such as \d to the class. */
@@ -110,8 +118,10 @@ static int32_t read_member(parser *p) {
         return END;
     }
     if (is_one_of(c, letters)) return meanings[strchr(letters, c) - letters];
-    if (c == 'x' || c == 'u') return read_hex(p, c == 'x' ? 2 : 4);
-    if (c < 0x80 && c != '_' && is_member('w', c))
+    if (c == 'x') return read_hex(p, 2);
+    if (c == 'u') return read_code_point(p);
+    if (c == 'c' && is_letter(peek(p))) return next_point(p) % 32;
+    if (is_letter(c) || is_one_of(c, "123456789"))
         fail(p, ANNEAL_UNSUPPORTED,
              "it has a back-reference, a word boundary, a Unicode property or an unknown escape");
     return c;
@@ -241,11 +251,10 @@ static const an_regex *read_choices(parser *p, int depth) {
     return all;
 }
 
-an_code an_regex_parse(an_arena *arena, const char *text, size_t length, int64_t *budget, const an_regex **out,
-                       an_error *error) {
+an_code an_regex_parse(an_arena *arena, const char *text, size_t length, const an_regex **out, an_error *error) {
     if (length > AN_LONGEST_PATTERN)
         return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", AN_LONGEST_PATTERN);
-    parser p = {.arena = arena, .at = text, .end = text + length, .budget = budget, .error = error};
+    parser p = {.arena = arena, .at = text, .end = text + length, .error = error};
     *out = read_choices(&p, 0);
     if (peek(&p) != END) fail(&p, ANNEAL_INVALID, "a ) closes no group");
     free(p.set);

@@ -27,11 +27,7 @@ typedef struct an_regex {
     size_t range_count;
 } an_regex;
 
-/* `text` is UTF-8. Lookaround, back-references and the like are ANNEAL_UNSUPPORTED. It takes its work out of `*budget`.
- */
-an_code an_regex_parse(an_arena *arena, const char *text, size_t length, int64_t *budget, const an_regex **out,
-                       an_error *error);
+/* `text` is UTF-8. Lookaround, back-references and the like are ANNEAL_UNSUPPORTED. */
+an_code an_regex_parse(an_arena *arena, const char *text, size_t length, const an_regex **out, an_error *error);
 /* Any text at all. */
 const an_regex *an_regex_anything(void);
-/* The expression for a value of JSON Schema's "format": "" if it says nothing about the text, NULL if it is unknown. */
-const char *an_format_regex(const char *format);

@@ -29,6 +29,8 @@ typedef struct {
     const uint32_t *points;
     uint32_t length;
     bool required;
+    /* In the schema's order: its place, the required properties after it, and all those after it that are possible. */
+    uint32_t place, required_later, later;
     const an_rule *value;
 } an_word;
 
@@ -50,7 +52,7 @@ typedef struct {
     uint32_t least, most; /* characters, items or properties */
 
     const an_word *words; /* NULL for a string that is not one of a list */
-    uint32_t word_count, required_count;
+    uint32_t word_count, required_count, possible_count;
     const an_automaton *automaton; /* or NULL */
     const uint32_t *needs;         /* [length][state], below `least`: the fewest characters still to come */
 
@@ -64,7 +66,7 @@ typedef struct {
 } an_shape;
 
 struct an_rule {
-    an_shape *shapes;
+    an_shape *shapes; /* once compiled, only the possible ones */
     size_t count;
     bool possible;
 };
@@ -75,7 +77,7 @@ typedef struct an_schemas an_schemas;
 enum {
     AN_SCHEMA_OF_OBJECT = 1, /* only objects count */
     AN_SCHEMA_LENIENT = 2,   /* keywords that cannot be enforced are passed over */
-    AN_SCHEMA_CLOSED = 4,    /* "properties" with no "additionalProperties" allows no others */
+    AN_SCHEMA_CLOSED = 4,    /* an object that lists properties gets no others, unless the schema allows them */
 };
 
 /* NULL if memory ran out. */

@@ -18,7 +18,7 @@ static bool is_possible_object(const an_shape *object) {
         available += word->value->possible;
     }
     return an_max(object->least, object->required_count) <= object->most &&
-           (available >= object->least || an_takes_others(object));
+           (available >= object->least || object->others->possible);
 }
 
 static bool learn(an_schemas *c, an_rule *rule) {
@@ -101,4 +101,10 @@ void an_settle_rules(an_schemas *c) {
         for (size_t i = c->job_count; i--;) learnt |= learn(c, c->jobs[i].rule);
     }
     for (size_t i = 0; i < c->one_of_count; i++) check_one_of(c, &c->one_ofs[i]);
+    for (size_t i = 0; i < c->job_count && c->code == ANNEAL_OK; i++) {
+        an_rule *rule = c->jobs[i].rule;
+        an_merge_strings(c, rule);
+        for (an_shape *shape = rule->shapes; shape < rule->shapes + rule->count; shape++)
+            if (shape->kind == AN_IS_OBJECT) an_order_properties(c, shape);
+    }
 }
