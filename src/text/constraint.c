@@ -53,7 +53,7 @@ void an_constraint_free(an_constraint *c) {
 }
 
 static an_code check_memory(const an_constraint *c, an_error *error) {
-    return c->trail.failed ? an_no_memory(error) : ANNEAL_OK;
+    return an_trail_check(&c->trail, error);
 }
 
 /* ---- The tokens that may come next ---- */
@@ -145,6 +145,7 @@ const uint32_t *an_constraint_allowed(const an_constraint *c, size_t drafted) {
 
 an_code an_constraint_accept(an_constraint *c, int32_t token, an_error *error) {
     advance(c, &c->now, token);
+    an_json_checkpoint(an_grammar_json(&c->now.state) ? &c->now.state.json : NULL, &c->trail);
     return check_memory(c, error);
 }
 
