@@ -11,12 +11,56 @@
 
 enum { LARGEST_TRANSFER = 1 << 30 }; /* macOS refuses a read or a write of 2 GiB */
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+/* It wraps for a time that is centuries away, which does no harm to a test for equality. */
+static int64_t nanoseconds(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
+}
+
+static an_file_stamp stamp_of(const struct stat *status) {
+    return (an_file_stamp){.device = (uint64_t)status->st_dev,
+                           .inode = status->st_ino,
+                           .size = (uint64_t)status->st_size,
+                           .links = status->st_nlink,
+                           .mode = status->st_mode,
+                           .modified_ns = nanoseconds(status->st_mtim),
+                           .changed_ns = nanoseconds(status->st_ctim)};
+}
+
+bool an_stamp_of_path(const char *path, an_file_stamp *out) {
+    struct stat status;
+    if (stat(path, &status) != 0) return false;
+    *out = stamp_of(&status);
+    return true;
+}
+
+bool an_was_rewritten(const an_file_stamp *before, const an_file_stamp *after) {
+    if (before->size != after->size || before->modified_ns != after->modified_ns) return true;
+    /* A copy can put the time of modification back, but not the time of change. Links and modes move that too. */
+    return before->changed_ns != after->changed_ns && before->links == after->links && before->mode == after->mode;
+}
+
 static an_code measure(an_file *file, an_error *error) {
     struct stat status;
     if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) return an_fail_errno(error, errno, file->path);
     if (!S_ISREG(status.st_mode)) return an_fail(error, ANNEAL_INVALID, "%s: not a regular file", file->path);
     file->size = (uint64_t)status.st_size;
+    file->stamp = stamp_of(&status);
     return ANNEAL_OK;
+}
+
+/* A write moves the file's times before it moves any byte, so a look after reading misses none that began since the
+ * file was opened. */
+static an_code check_unchanged(const an_file *file, an_error *error) {
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0) return an_fail_errno(error, errno, file->path);
+    an_file_stamp now = stamp_of(&status);
+    if (!an_was_rewritten(&file->stamp, &now)) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_IO, "%s: " AN_FILE_CHANGED, file->path);
 }
 
 an_code an_file_open(const char *path, an_file **out, an_error *error) {
@@ -46,11 +90,13 @@ an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size
             pread(file->descriptor, (char *)to + done, an_min(size - done, LARGEST_TRANSFER), (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return an_fail_errno(error, errno, file->path);
-        if (got == 0)
+        if (got == 0) {
+            AN_TRY(check_unchanged(file, error));
             return an_fail(error, ANNEAL_IO, "%s: the file ends before byte %" PRIu64, file->path, offset + size);
+        }
         done += (size_t)got;
     }
-    return ANNEAL_OK;
+    return check_unchanged(file, error);
 }
 
 static an_code read_whole(const an_file *file, size_t limit, an_buffer *out, an_error *error) {

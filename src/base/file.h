@@ -1,19 +1,36 @@
-/* file.h: files. They are read, never mapped, so one that shrinks gives an error instead of a signal.
- * Symbolic links are followed. Every message begins with the path. */
+/* file.h: files. They are read, never mapped, so one that shrinks gives an error instead of a signal, and
+ * so does one that is rewritten while it is open. Symbolic links are followed. Every message begins with the path. */
 #pragma once
 
 #include "base/memory.h"
 
+#define AN_FILE_CHANGED "the file changed while it was in use: load it again when nothing is writing to it"
+
+/* Which file it is, and enough to tell when it has been written to. */
+typedef struct {
+    uint64_t device, inode, size, links, mode;
+    int64_t modified_ns, changed_ns;
+} an_file_stamp;
+
+/* False if there is no such file. */
+bool an_stamp_of_path(const char *path, an_file_stamp *out);
+static inline bool an_is_same_file(const an_file_stamp *a, const an_file_stamp *b) {
+    return a->device == b->device && a->inode == b->inode;
+}
+/* For two stamps of one file. Deleting it, or putting another in its place, does not count. */
+bool an_was_rewritten(const an_file_stamp *before, const an_file_stamp *after);
+
 typedef struct {
     int descriptor;
     uint64_t size;
+    an_file_stamp stamp; /* when it was opened */
     char path[];
 } an_file;
 
 /* Refuses anything but a regular file. */
 an_code an_file_open(const char *path, an_file **out, an_error *error);
 void an_file_close(an_file *file);
-/* Reads exactly `size` bytes. Several threads may read one file at once. */
+/* Reads exactly `size` bytes, as they were when it was opened, or fails. Several threads may read one file at once. */
 an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error);
 
 /* A whole file of at most `limit` bytes, less any UTF-8 byte order mark. Free it with an_buffer_free. */

@@ -82,6 +82,16 @@ static void check_activation(const an_fields *fields) {
         an_field_wrong(fields, ANNEAL_UNSUPPORTED, "hidden_act", "\"silu\"");
 }
 
+/* A folder's own Python may compute anything. */
+static void check_custom_code(const an_fields *fields) {
+    if (an_field(fields, "model_file"))
+        an_field_wrong(fields, ANNEAL_UNSUPPORTED, "model_file", "none: anneal does not run a folder's own code");
+    /* transformers also passes over this one, unless it is told to trust it. */
+    if (json_object_get(an_field(fields, "auto_map"), "AutoModelForCausalLM"))
+        an_field_wrong(fields, ANNEAL_OK, "auto_map",
+                       "none: anneal runs the standard model, not the folder's own code");
+}
+
 /* A setting that is left out takes MLX's default. The tensors' shapes then confirm it. */
 static an_packing read_packing(const an_fields *fields) {
     const json_t *mode = an_field(fields, "mode");
@@ -138,5 +148,6 @@ void an_config_read(const an_fields *fields, an_config *out) {
     an_rope_read(fields, out->head_size, &out->rope);
     check_class(fields, out->family);
     check_activation(fields);
+    check_custom_code(fields);
     check_full_attention(fields, out->layers);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "model/adapter.h"
 #include "model/decoder.h"
 #include "model/markers.h"
 #include "model/sampling.h"
@@ -14,6 +15,7 @@ struct an_checkpoint {
     json_t *json; /* config.json, which `config` borrows from */
     an_config config;
     an_store store;
+    an_opened_files opened;
 };
 
 static bool check_is_folder(const an_source *source) {
@@ -93,8 +95,17 @@ static an_weights build(const struct an_checkpoint *checkpoint, an_program *prog
     return (an_weights){.parameters = weights.parameters, .quantized = weights.quantized};
 }
 
-static void read_weights(const an_source *source, an_folder *folder) {
+/* transformers reads the file that this names, whatever else is there. */
+static void check_named_weights(const an_fields *config, const an_store *store) {
+    const json_t *name = an_field(config, "transformers_weights");
+    if (name && !an_json_is_text(name, store->name))
+        an_field_wrong(config, ANNEAL_UNSUPPORTED, "transformers_weights",
+                       "\"%s\", which is what anneal reads: rename that file, and remove this setting", store->name);
+}
+
+static void read_weights(const an_source *source, const an_fields *config, an_folder *folder) {
     an_store_open(source, &folder->checkpoint->store);
+    check_named_weights(config, &folder->checkpoint->store);
     if (!folder->checkpoint->config.usable) return;
     an_program *trial = an_program_new();
     an_weights found = build(folder->checkpoint, trial, source->problems);
@@ -113,23 +124,35 @@ an_folder *an_folder_open(const char *path, bool text_only, an_problems *problem
         free(folder);
         return NULL;
     }
-    an_source source = {path, problems};
+    an_source source = {path, problems, &folder->checkpoint->opened};
     if (!check_is_folder(&source)) return folder;
+    /* An adapter changes no token. If it is all that there is, the files that are missing would only mislead. */
+    bool has_config = an_source_has(&source, "config.json");
+    if ((!text_only || !has_config) && an_adapter_refuse(&source) && !has_config) return folder;
 
     an_settings settings;
     settings.config = read_settings(&source, "config.json", true);
     read_config(&settings.config, folder);
-    if (!text_only) read_weights(&source, folder);
+    if (!text_only) read_weights(&source, &settings.config, folder);
     read_tokenizer(&source, folder);
     settings.generation = read_settings(&source, "generation_config.json", false);
     settings.tokenizer = read_settings(&source, "tokenizer_config.json", false);
     settings.special_tokens = read_settings(&source, "special_tokens_map.json", false);
-    folder->sampling = an_sampling_defaults_read(&settings.generation);
+    /* Older folders have these settings in config.json, and transformers then takes them from there. */
+    folder->sampling = an_sampling_defaults_read(settings.generation.object ? &settings.generation : &settings.config);
     read_chat(&source, &settings, folder);
     json_decref(settings.generation.object);
     json_decref(settings.tokenizer.object);
     json_decref(settings.special_tokens.object);
+    /* Or the files could be of two versions of the model. */
+    an_error error;
+    if (!problems->errors && an_opened_files_check(source.opened, true, &error) != ANNEAL_OK)
+        an_problem(problems, error.code, path, "%s", error.message);
     return folder;
+}
+
+an_code an_folder_check_unchanged(const an_folder *folder, an_error *error) {
+    return an_opened_files_check(&folder->checkpoint->opened, false, error);
 }
 
 an_code an_folder_build(const an_folder *folder, an_program **out, an_error *error) {
@@ -153,6 +176,7 @@ void an_folder_close_weights(an_folder *folder) { an_store_close(&folder->checkp
 void an_folder_free(an_folder *folder) {
     if (!folder) return;
     an_folder_close_weights(folder);
+    an_opened_files_free(&folder->checkpoint->opened);
     json_decref(folder->checkpoint->json);
     free(folder->checkpoint);
     free(folder->end_tokens);

@@ -32,5 +32,7 @@ void an_folder_free(an_folder *folder);
 
 /* A program whose first function is the model, as backend.h describes it. It refers to the folder's open files. */
 an_code an_folder_build(const an_folder *folder, an_program **out, an_error *error);
+/* Fails if a file that it read has been rewritten since. One that was replaced or deleted is still whole. */
+an_code an_folder_check_unchanged(const an_folder *folder, an_error *error);
 /* Closes the weight files, once the program has been compiled and freed. */
 void an_folder_close_weights(an_folder *folder);

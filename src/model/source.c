@@ -25,7 +25,7 @@ static void report(const an_source *source, const char *name, const char *path, 
 bool an_source_has(const an_source *source, const char *name) {
     char *path = locate(source, name);
     struct stat status;
-    bool found = path && (lstat(path, &status) == 0 || errno != ENOENT);
+    bool found = path && (lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR));
     free(path);
     return found;
 }
@@ -48,6 +48,33 @@ static bool has_real_content(const an_source *source, const char *name, const an
     return false;
 }
 
+static bool note_opened(const an_source *source, const char *name, const an_file *file) {
+    an_opened_files *files = source->opened;
+    if (!files) return true;
+    bool room = an_reserve(&files->items, &files->capacity, files->count + 1, sizeof *files->items);
+    char *path = room ? locate(source, name) : NULL;
+    if (!room) an_problem(source->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+    if (path) files->items[files->count++] = (struct an_opened_file){path, file->stamp};
+    return path != NULL;
+}
+
+an_code an_opened_files_check(const an_opened_files *files, bool replaced_too, an_error *error) {
+    for (size_t i = 0; i < files->count; i++) {
+        const struct an_opened_file *file = &files->items[i];
+        an_file_stamp now;
+        bool same = an_stamp_of_path(file->path, &now) && an_is_same_file(&file->stamp, &now);
+        if (same ? an_was_rewritten(&file->stamp, &now) : replaced_too)
+            return an_fail(error, ANNEAL_IO, "%s: " AN_FILE_CHANGED, file->path);
+    }
+    return ANNEAL_OK;
+}
+
+void an_opened_files_free(an_opened_files *files) {
+    for (size_t i = 0; i < files->count; i++) free(files->items[i].path);
+    free(files->items);
+    *files = (an_opened_files){0};
+}
+
 an_file *an_source_open(const an_source *source, const char *name) {
     char *path = locate(source, name);
     if (!path) return NULL;
@@ -55,7 +82,7 @@ an_file *an_source_open(const an_source *source, const char *name) {
     an_error error;
     if (an_file_open(path, &file, &error) != ANNEAL_OK) {
         report(source, name, path, &error);
-    } else if (!has_real_content(source, name, file)) {
+    } else if (!has_real_content(source, name, file) || !note_opened(source, name, file)) {
         an_file_close(file);
         file = NULL;
     }

@@ -6,9 +6,23 @@
 #include "base/file.h"
 #include "base/problems.h"
 
+/* The files that were opened, as they were then. Start from {0}. */
+typedef struct {
+    struct an_opened_file {
+        char *path;
+        an_file_stamp stamp;
+    } * items;
+    size_t count, capacity;
+} an_opened_files;
+
+/* Fails for a file that has been rewritten since. With `replaced_too`, also for one that was replaced or deleted. */
+an_code an_opened_files_check(const an_opened_files *files, bool replaced_too, an_error *error);
+void an_opened_files_free(an_opened_files *files);
+
 typedef struct {
     const char *path;
     an_problems *problems;
+    an_opened_files *opened; /* or NULL */
 } an_source;
 
 /* True for a broken link too, so that an optional file that was lost is reported instead of passed over. */

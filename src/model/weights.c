@@ -174,6 +174,14 @@ void an_weights_tables(an_weights *weights, an_value **embedding, an_value **hea
     mark_matrix_used(weights, HEAD);
 }
 
+/* Such as the head's bias, or an adapter's matrices for the embedding. */
+static bool is_part_of_outer_module(const char *name) {
+    static const char *const modules[] = {EMBEDDING, HEAD, "model.norm"};
+    for (size_t i = 0; i < AN_COUNT(modules); i++)
+        if (strncmp(name, modules[i], strlen(modules[i])) == 0 && name[strlen(modules[i])] == '.') return true;
+    return false;
+}
+
 void an_weights_check_unused(const an_weights *weights) {
     static const char layers[] = "model.layers.";
     const an_tensor_list *list = &weights->store->tensors;
@@ -181,7 +189,16 @@ void an_weights_check_unused(const an_weights *weights) {
         const an_tensor *tensor = &list->items[i];
         /* Old checkpoints store the frequencies, which transformers ignores too. */
         if (weights->used[i] || strstr(tensor->name, "rotary_emb.inv_freq")) continue;
-        if (strncmp(tensor->name, layers, strlen(layers)) == 0)
+        if (strstr(tensor->name, ".lora_"))
+            an_problem(weights->problems, ANNEAL_UNSUPPORTED, tensor->file_name,
+                       "found %.200s of a LoRA adapter, which anneal does not apply: merge it with PEFT's "
+                       "merge_and_unload() or `mlx_lm.fuse`, and load the result",
+                       tensor->name);
+        else if (is_part_of_outer_module(tensor->name))
+            an_problem(weights->problems, ANNEAL_UNSUPPORTED, tensor->file_name,
+                       "found %.200s, expected no such tensor: the answer depends on it, and anneal does not apply it",
+                       tensor->name);
+        else if (strncmp(tensor->name, layers, strlen(layers)) == 0)
             an_problem(weights->problems, ANNEAL_INVALID, tensor->file_name,
                        "found %.200s, expected no such tensor in the layers that config.json describes", tensor->name);
         else

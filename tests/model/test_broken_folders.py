@@ -262,7 +262,30 @@ MARKERS: dict[str, Case] = {
     ),
 }
 
+ADAPTER = {"peft_type": "LORA", "r": 8}
+UNAPPLIED: dict[str, Case] = {
+    "PEFT's adapter": (put("adapter_config.json", ADAPTER), "adapter_config.json", "merge_and_unload"),
+    "PEFT's weights": (put("adapter_model.safetensors", b""), "adapter_model.safetensors", "move the adapter's files"),
+    "MLX's adapter": (
+        steps(put("adapter_config.json", {}), put("adapters.safetensors", b"")),
+        "adapters.safetensors",
+        "mlx_lm.fuse",
+    ),
+    "MLX's folder": (
+        steps(lambda f: (f / "adapters").mkdir(), put("adapters/adapters.safetensors", b"")),
+        "adapters/adapters.safetensors",
+        "mlx_lm.fuse",
+    ),
+    "an adapter's tensor in a layer": (tensor(f"{UP}.lora_a", ones(4)), WEIGHTS, "LoRA adapter"),
+    "an adapter's tensor for the head": (tensor("lm_head.lora_A.weight", ones(4)), WEIGHTS, "LoRA adapter"),
+    "the head's bias": (tensor("lm_head.bias", ones(4)), WEIGHTS, "lm_head.bias"),
+    "the last norm's bias": (tensor("model.norm.bias", ones(4)), WEIGHTS, "model.norm.bias"),
+    "other weights": in_config("transformers_weights", transformers_weights="tuned.safetensors"),
+    "MLX's custom code": in_config("own code", model_file="model.py"),
+}
+
 GROUPS = {
+    "unapplied": UNAPPLIED,
     "config": CONFIG,
     "safetensors": SAFETENSORS,
     "shards": SHARDS,
@@ -301,6 +324,12 @@ def test_every_problem_is_listed_at_once(anneal: Path, folder: Path) -> None:
     errors = problems(validate(anneal, folder))
     assert [sum(text in error for error in errors) for _, _, text in cases] == [1] * len(cases), errors
     assert len(errors) == len(cases)
+
+
+def test_a_folder_that_is_only_an_adapter_is_one_problem(anneal: Path, tmp_path: Path) -> None:
+    steps(put("adapter_config.json", ADAPTER), put("adapter_model.safetensors", b""))(tmp_path)
+    (error,) = problems(validate(anneal, tmp_path))
+    assert "LoRA" in error and error.endswith("with PEFT's merge_and_unload() and load the result")
 
 
 def test_a_lost_shard_is_one_problem_and_not_one_for_each_tensor(anneal: Path, folder: Path) -> None:

@@ -83,6 +83,18 @@ WARNED: dict[str, tuple[Edit, str]] = {
     "spare empty tensor": (tensor("none", Tensor("F32", [2**62, 8, 0], b"")), "none is not used"),
     "repeated key": (in_bytes("config.json", lambda b: b'{"rope_theta": 5,' + b[1:]), "the last one counts"),
     "beam search": (generation(num_beams=4), "num_beams is 4"),
+    "custom code": (config(auto_map={"AutoModelForCausalLM": "mine.Model"}), "not the folder's own code"),
+    "a template for tools": (
+        steps(
+            lambda f: (f / "additional_chat_templates").mkdir(),
+            lambda f: (f / "additional_chat_templates/tool_use.jinja").write_text("x"),
+        ),
+        '"tool_use"',
+    ),
+    "a listed template for tools": (
+        tokenizer_config(chat_template=[{"name": "default", "template": "x"}, {"name": "tool_use", "template": "y"}]),
+        '"tool_use"',
+    ),
     "unknown padding": (tokenizer_config(pad_token="<pad>"), 'pad_token is "<pad>"'),
     "token in one file only": (tokenizer_config(added_tokens_decoder={"340": {"content": "<x>"}}), '"<x>"'),
     "end tokens differ": (tokenizer_config(eos_token="<|endoftext|>"), "replies end at any of them"),
