@@ -81,6 +81,7 @@ static an_code load(anneal_model *model, an_loaded *loaded, const char *path, lo
     an_model_replace(model, NULL);
     if (!report(progress, 0)) return cancelled(error);
     if (!progress->options->text_only) AN_TRY(start_engine(loaded, progress, error));
+    AN_TRY(an_folder_check_unchanged(loaded->folder, error));
     loaded->load_s = an_now() - began;
     return report(progress, 1) ? ANNEAL_OK : cancelled(error);
 }
