@@ -6,12 +6,13 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "hub/environment.h"
+#include "model/adapter.h"
 
 enum { REF_LIMIT = 64, LISTING_LIMIT = 64 << 20 };
 
-const char *const an_hub_optional_files[] = {"tokenizer_config.json",   "generation_config.json",
-                                             "special_tokens_map.json", "chat_template.jinja",
-                                             "chat_template.json",      NULL};
+const an_hub_optional_file an_hub_optional_files[] = {
+    {"tokenizer_config.json", true}, {"generation_config.json", true}, {"special_tokens_map.json", false},
+    {"chat_template.jinja", false},  {"chat_template.json", false},    {0}};
 
 an_code an_hub_repo_locate(const an_hub_name *name, an_hub_repo *out, an_error *error) {
     *out = (an_hub_repo){.name = *name};
@@ -112,21 +113,55 @@ static bool has_weights(const an_hub_repo *repo, uint64_t *bytes) {
     return all;
 }
 
-/* Only the listing can tell, without a request, that an absent file exists upstream. */
-static bool has_optional_files(const an_hub_repo *repo, uint64_t *bytes) {
+static bool has_core(const an_hub_repo *repo, bool text_only, uint64_t *bytes) {
+    return has_file(repo, AN_HUB_CONFIG, bytes) && has_file(repo, AN_HUB_TOKENIZER, bytes) &&
+           (text_only || has_weights(repo, bytes));
+}
+
+bool an_hub_repo_has_core(const an_hub_repo *repo, bool text_only) { return has_core(repo, text_only, &(uint64_t){0}); }
+
+/* ---- Optional files. Other tools fetch only those that they need, so absence from a snapshot proves nothing. ---- */
+
+bool an_hub_repo_has_asked(const an_hub_repo *repo, const char *file) {
+    an_path mark;
+    return has_file(repo, file, &(uint64_t){0}) ||
+           (an_path_format(&mark, NULL, "%s/.no_exist/%s/%s", repo->folder.text, repo->commit, file) == ANNEAL_OK &&
+            an_path_size(&mark) >= 0);
+}
+
+/* `listing` is the repository's files, or NULL if they are not known. */
+static an_hub_gap gap_of(const an_hub_repo *repo, const json_t *listing, const an_hub_optional_file *file) {
+    if (an_hub_repo_has_asked(repo, file->name)) return AN_HUB_SETTLED;
+    if (listing) return json_object_get(listing, file->name) ? AN_HUB_MISSING : AN_HUB_SETTLED;
+    return file->usual ? AN_HUB_MISSING : AN_HUB_UNKNOWN;
+}
+
+static void add_gap(an_hub_gap gap, const char *name, an_hub_gap *worst, an_buffer *names) {
+    if (gap == AN_HUB_SETTLED || gap < *worst) return;
+    if (names && gap > *worst) an_buffer_free(names);
+    if (names) an_buffer_printf(names, "%s%s", names->length ? ", " : "", name);
+    *worst = gap;
+}
+
+an_hub_gap an_hub_repo_gaps(const an_hub_repo *repo, an_buffer *names) {
     an_path path;
     json_t *tree = NULL;
     if (an_path_format(&path, NULL, "%s/trees/%s.json", repo->folder.text, repo->commit) == ANNEAL_OK)
         (void)read_json(&path, &tree, NULL);
-    bool all = true;
-    for (const char *const *file = an_hub_optional_files; *file; file++)
-        if (!has_file(repo, *file, bytes) && json_object_get(json_object_get(tree, "files"), *file)) all = false;
+    const json_t *listing = json_object_get(tree, "files");
+    an_hub_gap worst = AN_HUB_SETTLED;
+    for (const an_hub_optional_file *file = an_hub_optional_files; file->name; file++)
+        add_gap(gap_of(repo, listing, file), file->name, &worst, names);
+    /* An adapter is too rare to be worth a request of its own. */
+    if (json_object_get(listing, AN_ADAPTER_CONFIG) && !an_hub_repo_has_asked(repo, AN_ADAPTER_CONFIG))
+        add_gap(AN_HUB_MISSING, AN_ADAPTER_CONFIG, &worst, names);
     json_decref(tree);
-    return all;
+    return worst;
 }
 
-bool an_hub_repo_is_complete(const an_hub_repo *repo, bool text_only, uint64_t *bytes) {
+bool an_hub_repo_is_usable(const an_hub_repo *repo, uint64_t *bytes) {
     *bytes = 0;
-    return has_file(repo, AN_HUB_CONFIG, bytes) && has_file(repo, AN_HUB_TOKENIZER, bytes) &&
-           has_optional_files(repo, bytes) && (text_only || has_weights(repo, bytes));
+    for (const an_hub_optional_file *file = an_hub_optional_files; file->name; file++)
+        (void)has_file(repo, file->name, bytes);
+    return has_core(repo, false, bytes) && an_hub_repo_gaps(repo, NULL) != AN_HUB_MISSING;
 }

@@ -19,8 +19,13 @@
 #define AN_HUB_WEIGHTS "model.safetensors"
 #define AN_HUB_INDEX "model.safetensors.index.json"
 
-/* The other files that anneal reads if a model has them, ended by NULL. */
-extern const char *const an_hub_optional_files[];
+typedef struct {
+    const char *name;
+    bool usual; /* nearly every model has it, so one that is not in the cache is probably just missing from there */
+} an_hub_optional_file;
+
+/* The other files that anneal reads if a model has them, ended by one with no name. */
+extern const an_hub_optional_file an_hub_optional_files[];
 
 typedef struct {
     an_hub_name name;
@@ -38,5 +43,18 @@ an_code an_hub_repo_write_ref(const an_hub_repo *repo, an_error *error);
 
 /* The shards that the snapshot's index names, checked, as the keys of an object to be released. */
 an_code an_hub_repo_shards(const an_hub_repo *repo, json_t **out, an_error *error);
-/* Whether the snapshot has every file that anneal needs. If so, `*bytes` is their total size. */
-bool an_hub_repo_is_complete(const an_hub_repo *repo, bool text_only, uint64_t *bytes);
+/* Whether the snapshot has the config, the tokenizer and, unless `text_only`, the weights. */
+bool an_hub_repo_has_core(const an_hub_repo *repo, bool text_only);
+
+typedef enum {
+    AN_HUB_SETTLED, /* the snapshot has the file, or the repository is known not to */
+    AN_HUB_UNKNOWN, /* nobody has asked the hub */
+    AN_HUB_MISSING, /* the repository has it, or most likely does */
+} an_hub_gap;
+
+/* The worst gap among the optional files. `names`, which may be NULL, gets those files that have it. */
+an_hub_gap an_hub_repo_gaps(const an_hub_repo *repo, an_buffer *names);
+/* Whether the snapshot can be used with no request. If so, `*bytes` is the size of the files that anneal reads. */
+bool an_hub_repo_is_usable(const an_hub_repo *repo, uint64_t *bytes);
+/* Whether the snapshot has the file, or the cache has the mark that the repository does not. */
+bool an_hub_repo_has_asked(const an_hub_repo *repo, const char *file);

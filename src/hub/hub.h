@@ -15,7 +15,7 @@ typedef struct {
 } an_hub_options;
 
 /* The folder for `model`, to be freed: the path itself if it exists, else the cached snapshot of that name, else a
- * fresh download. Only the last makes a request. */
+ * fresh download. A snapshot that another tool left partial is completed first. A whole one makes no request. */
 an_code an_hub_resolve(const char *model, const an_hub_options *options, char **out, an_error *error);
 
 /* The same from the cache alone, or NULL. */

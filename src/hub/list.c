@@ -66,7 +66,7 @@ static an_code add_revision(walk *state, const char *revision, an_error *error) 
     uint64_t bytes;
     if (an_hub_name_parse(text.text, &name, NULL) != ANNEAL_OK) return ANNEAL_OK;
     AN_TRY(an_hub_repo_locate(&name, &repo, error));
-    if (!an_hub_repo_read_ref(&repo) || !an_hub_repo_is_complete(&repo, false, &bytes)) return ANNEAL_OK;
+    if (!an_hub_repo_read_ref(&repo) || !an_hub_repo_is_usable(&repo, &bytes)) return ANNEAL_OK;
     return add_if_valid(state, strcmp(revision, "main") == 0 ? state->id.text : text.text, &repo, bytes, error);
 }
 

@@ -18,7 +18,7 @@ void an_hub_notice(const an_hub_session *session, const char *format, ...) {
 
 bool an_hub_wait_to_retry(const an_hub_session *session, const an_http_reply *reply, const an_error *error,
                           int *retries) {
-    if (!reply->worth_retrying || *retries == MAX_RETRIES) return false;
+    if (!reply->worth_retrying || session->never_retries || *retries == MAX_RETRIES) return false;
     /* 0, 1, 3 and 7 seconds, unless the server names a time. */
     unsigned seconds = reply->retry_after_s >= 0 ? (unsigned)an_min((size_t)reply->retry_after_s, LONGEST_WAIT_S)
                                                  : (1U << *retries) - 1;
@@ -104,8 +104,7 @@ an_code an_hub_describe(an_hub_session *session, const char *name, an_hub_file *
     while (code != ANNEAL_OK && an_hub_wait_to_retry(session, &reply, error, &retries));
     if (code != ANNEAL_OK) {
         find_reason(session, name, &reply, error);
-        if (session->repo.commit[0] && strcmp(reply.error_code, "EntryNotFound") == 0)
-            AN_TRY(record_absence(&session->repo, name, error));
+        if (session->repo.commit[0] && code == ANNEAL_NOT_FOUND) AN_TRY(record_absence(&session->repo, name, error));
         return code;
     }
     if (!session->repo.commit[0] && !reply.commit[0])

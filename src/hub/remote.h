@@ -11,6 +11,7 @@ typedef struct {
     an_hub_repo repo;
     an_http *http;
     const an_hub_options *options;
+    bool never_retries; /* the caller can do without the answer */
 } an_hub_session;
 
 typedef struct {

@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub.utils import WeakFileLock
 
 from cli.command import call
-from hub.loopback import NAME, tag
+from hub.loopback import NAME, Reply, tag
 from support.folders import copy_folder, edit_tensors, editing_json, tiny_folder
 
 WEIGHTS = "model.safetensors"
@@ -49,12 +49,72 @@ def test_python_uses_what_anneal_pulled(user, hub, files):
     assert absent is huggingface_hub._CACHED_NO_EXIST
 
 
-def test_anneal_uses_what_python_pulled_with_no_request(user, hub, files):
-    for file in files:
+def python_fetches_all_but(user, hub, *left_out):
+    for file in hub.commits[hub.refs["main"]].keys() - {*left_out}:
         python_fetches(user, hub, file)
+    hub.requests.clear()
+    return user.repo / "snapshots" / hub.refs["main"]
+
+
+def test_anneal_uses_what_python_pulled_and_asks_only_once_for_the_rest(user, hub):
+    python_fetches_all_but(user, hub)
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+    assert hub.downloads() == []
     hub.requests.clear()
     assert user("run", NAME, *ANSWER).out == "aa\n"
     assert hub.requests == []
+
+
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "generation_config.json", "chat_template.jinja"])
+def test_an_optional_file_that_another_tool_left_out_is_fetched_from_the_same_commit(user, hub, files, file):
+    files["chat_template.jinja"] = b"{{ messages[0].content }}"
+    snapshot = python_fetches_all_but(user, hub, file)
+    hub.publish(tiny_folder(seed=1))
+    assert user("validate", NAME, "--json").json()["path"] == str(snapshot)
+    assert (hub.downloads(), (snapshot / file).read_bytes()) == ([file], files[file])
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_a_snapshot_that_cannot_be_completed_is_refused(user, hub, offline):
+    snapshot = python_fetches_all_but(user, hub, "generation_config.json")
+    hub.intercept = lambda request, reply: Reply(403)
+    outcome = user("run", NAME, *ANSWER, HF_HUB_OFFLINE=int(offline))
+    assert outcome.status == 1 and "lacks generation_config.json: run 'anneal pull'" in outcome.err
+    assert user("list", "--json").json() == {"models": []}
+    assert str(snapshot) in outcome.err and user("run", snapshot, *ANSWER).out == "aa\n"
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_a_snapshot_with_the_usual_files_runs_without_the_hub(user, hub, offline):
+    python_fetches_all_but(user, hub)
+    hub.intercept = lambda request, reply: Reply(503)
+    outcome = user("run", NAME, *ANSWER, HF_HUB_OFFLINE=int(offline))
+    assert outcome.out == "aa\n" and "going on without special_tokens_map.json, chat_template.jinja" in outcome.err
+    assert len(hub.requests) == (0 if offline else 1)
+
+
+def test_a_file_that_the_model_lacks_is_not_missed_offline(user, hub, files):
+    del files["generation_config.json"]
+    hub.intercept = lambda request, reply: Reply(404) if reply.status == 404 else None  # a mirror gives no reason
+    user.pull()
+    outcome = user("run", NAME, *ANSWER, HF_HUB_OFFLINE=1)
+    assert outcome.out == "aa\n" and "going on without" not in outcome.err
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_an_adapter_is_refused_before_any_weights_move(user, hub, files, alone):
+    if alone:
+        files.clear()
+    files.update({"adapter_config.json": b"{}", "adapter_model.safetensors": b"large"})
+    assert "merge_and_unload" in user.refused()
+    assert not any(file.endswith(".safetensors") for file in hub.downloads())
+
+
+def test_an_adapter_that_another_tool_left_out_is_noticed(user, hub, files):
+    files["adapter_config.json"] = b"{}"
+    python_fetches_all_but(user, hub, "adapter_config.json")
+    outcome = user("run", NAME, *ANSWER)
+    assert outcome.status == 1 and "merge_and_unload" in outcome.err
 
 
 def test_a_partial_snapshot_is_completed(user, hub):
