@@ -1,7 +1,9 @@
-/* run.c: anneal run. Answers a prompt or piped input once, or holds a conversation on a terminal. */
+/* run.c: anneal run. Answers piped input and a prompt once, or holds a conversation on a terminal. */
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -12,6 +14,8 @@
 #include "cli/interrupt.h"
 #include "cli/loading.h"
 #include "text/grammar_request.h"
+
+enum { PATIENCE_MS = 2000 };
 
 /* The values of an option that may be repeated. */
 typedef struct {
@@ -140,13 +144,6 @@ static an_code converse(anneal_model *model, const settings *run, an_error *erro
     return code;
 }
 
-/* Reading it would hang a script whose pipe stays open, or eat the rest of a loop's lines; so only mention it. */
-static void mention_unread_input(void) {
-    int waiting = 0;
-    if (!isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0)
-        an_say("standard input is not read when PROMPT is given; pipe in the whole prompt to use both");
-}
-
 /* With no prompt, it converses. */
 static an_code load_and_run(const char *name, const char *prompt, settings *run, an_error *error) {
     anneal_model *model;
@@ -158,7 +155,6 @@ static an_code load_and_run(const char *name, const char *prompt, settings *run,
     if (code == ANNEAL_OK) {
         run->answer.load_s = info->load_s;
         run->answer.converse = !prompt && !run->raw;
-        mention_unread_input();
         code = prompt ? answer(model, run, prompt, true, error) : converse(model, run, error);
     }
     anneal_info_free(info);
@@ -172,6 +168,25 @@ static an_code read_schema(const char *path, an_buffer *out, an_error *error) {
     return an_fail(error, ANNEAL_INVALID, "%s: %s", path, out->length ? "it is not UTF-8 text" : "it is empty");
 }
 
+/* nohup and daemons leave it closed or write-only, and `--json-schema /dev/stdin` has used it up. */
+static bool has_input(const char *schema_file) {
+    int flags = fcntl(STDIN_FILENO, F_GETFL);
+    struct stat input, schema;
+    if (flags < 0 || (flags & O_ACCMODE) == O_WRONLY || fstat(STDIN_FILENO, &input) != 0) return false;
+    return !schema_file || stat(schema_file, &schema) != 0 || schema.st_dev != input.st_dev ||
+           schema.st_ino != input.st_ino;
+}
+
+/* The piped text, a space and then the question, as `ollama run` joins them. `question` may be NULL. */
+static an_code read_prompt(const char *question, an_buffer *out, an_error *error) {
+    if (question && poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS) == 0)
+        an_say("waiting for standard input, to put before PROMPT; if there is none, add </dev/null");
+    AN_TRY(an_read_input_string(out, error));
+    if (question && *question && out->length) an_buffer_add_text(out, " ");
+    if (question) an_buffer_add_text(out, question);
+    return out->failed ? an_no_memory(error) : ANNEAL_OK;
+}
+
 static int start(const char *name, const char *prompt, settings *run) {
     const char *conflict = find_conflict(run);
     if (conflict) return an_usage_error("run", "%s", conflict);
@@ -179,8 +194,8 @@ static int start(const char *name, const char *prompt, settings *run) {
     an_buffer input = {0}, schema = {0};
     an_code code = run->schema_file ? read_schema(run->schema_file, &schema, &error) : ANNEAL_OK;
     run->request.json_schema = schema.data;
-    if (code == ANNEAL_OK && !prompt && !isatty(STDIN_FILENO)) {
-        code = an_read_input_string(&input, &error);
+    if (code == ANNEAL_OK && !isatty(STDIN_FILENO) && (!prompt || has_input(run->schema_file))) {
+        code = read_prompt(prompt, &input, &error);
         prompt = input.data;
     }
     bool once = prompt != NULL, empty = code == ANNEAL_OK && once && !*prompt;
@@ -197,7 +212,8 @@ int an_run_main(char **arguments) {
     settings run = {.load = anneal_load_defaults(), .request = anneal_request_defaults()};
     const an_syntax syntax = {
         .command = "run",
-        .about = "Answers PROMPT, or piped input, or chats on a terminal.\n" AN_ABOUT_MODEL,
+        .about = "Answers PROMPT, after any piped input, or chats on a terminal. In a script, add "
+                 "</dev/null.\n" AN_ABOUT_MODEL,
         .operands = {"MODEL", "PROMPT"},
         .required = 1,
         .groups = {{"Options", run_options, &run},

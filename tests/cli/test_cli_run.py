@@ -143,8 +143,60 @@ def test_a_prompt_may_look_like_an_option(run, tiny):
     assert result["usage"]["prompt_tokens"] == count(tiny, "--help")
 
 
-def test_unread_input_is_mentioned(run):
-    assert "standard input is not read" in run("hi", "--max-tokens", 1, input="a document").err
+@pytest.mark.parametrize(
+    ("piped", "question", "whole"),
+    [("a document\n", "Why?", "a document\n Why?"), ("", "Why?", "Why?"), ("a document", "", "a document")],
+)
+@pytest.mark.parametrize("mode", [[], ["--raw"]])
+def test_piped_text_comes_before_the_question(run, piped, question, whole, mode):
+    options = [*mode, "--max-tokens=1", "--json", "--logprobs=5", "--seed=1"]
+    both, one = run(question, *options, input=piped).json(), run(whole, *options).json()
+    assert (both["usage"], both["logprobs"]) == (one["usage"], one["logprobs"])
+
+
+@pytest.mark.parametrize("redirection", ["</dev/null", "<&-", "0>/dev/null"])
+def test_a_script_needs_no_standard_input(anneal, tiny, redirection):
+    script = f'"$0" run "$1" hi --logit-bias {A}=1000 --max-tokens 2 {redirection}'
+    assert call("sh", "-c", script, anneal, tiny).out == "aa\n"
+
+
+def test_a_silent_pipe_is_waited_for_aloud(anneal, tiny):
+    command = [anneal, "run", tiny, "b", "--raw", "--max-tokens=1", "--json"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        assert "add </dev/null" in process.stderr.readline()
+        result = json.loads(process.communicate("late", timeout=60)[0])
+    assert result["usage"]["prompt_tokens"] == count(tiny, "late b")
+
+
+def test_a_schema_on_standard_input_is_not_also_the_prompt(anneal, tiny, tmp_path):
+    (tmp_path / "schema").write_text('{"const": true}')
+    script = '"$0" run "$1" b --raw --json --json-schema /dev/stdin <"$2"'
+    result = call("sh", "-c", script, anneal, tiny, tmp_path / "schema").json()
+    assert (result["text"], result["usage"]["prompt_tokens"]) == ("true", 1)
+
+
+def test_sampling_settings_come_from_the_config_when_there_is_no_other_file(anneal, tiny, tmp_path):
+    folder = copy_folder(tiny, tmp_path / "model")
+    (folder / "generation_config.json").unlink()
+    with editing_json(folder / "config.json") as config:
+        config.update(do_sample=True, temperature=5.0)
+
+    def reply(*options):
+        return call(anneal, "run", folder, "hi", "--max-tokens=8", "--seed=1", "--json", *options).json()["token_ids"]
+
+    assert reply() == reply("--temperature=5") != reply("--temperature=0")
+
+
+@pytest.mark.heavy
+def test_a_real_model_works_before_it_answers(anneal, real_model, tmp_path):
+    properties = {"working": {"type": "string", "maxLength": 200}, "answer": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties, "required": ["answer", "working"]}
+    (tmp_path / "schema").write_text(json.dumps(schema))
+    question = "There are 7 boxes of 6 eggs. How many eggs are there? Show your working, then give the answer."
+    options = ["--json-schema", tmp_path / "schema", "--closed-schema", "--temperature=0"]
+    reply = call(anneal, "run", real_model, question, *options).json()
+    assert list(reply) == ["working", "answer"]
 
 
 def test_marker_text_stays_text_unless_raw(run):
