@@ -45,7 +45,7 @@ build/tests/anneal-double:
 	@scripts/build.sh build anneal-double -DANNEAL_ANE=ON
 
 run: all
-	@build/anneal run -- "$$MODEL" $${PROMPT:+"$$PROMPT"}
+	@if [ -n "$$PROMPT" ]; then build/anneal run -- "$$MODEL" "$$PROMPT" </dev/null; else build/anneal run -- "$$MODEL"; fi
 
 fleet: all
 	@scripts/fleet.sh "$(PORT)" $${MODEL:+"$$MODEL"}

@@ -40,6 +40,14 @@ def own_home(tmp_path_factory) -> None:
     os.environ["ANNEAL_HOME"] = str(tmp_path_factory.mktemp("home"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_inherited_input() -> None:
+    """`anneal run` reads standard input to its end, and under `pytest -s` that could be a pipe which stays open."""
+    if not os.isatty(0):
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+
 @pytest.fixture
 def double(build: Path, tmp_path: Path) -> Double:
     if not (build / "tests/anneal-double").is_file():
