@@ -45,6 +45,9 @@ void an_add_otlp_span(an_buffer *spans, const an_span_record *span);
 /* An ExportTraceServiceRequest. `resource` is an object of attributes. */
 void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *resource);
 
+/* From an ExportTraceServiceResponse. */
+uint64_t an_rejected_spans(const char *bytes, size_t length);
+
 /* ---- prometheus.c ---- */
 
 enum { AN_BUCKETS = 14, AN_MOST_SERIES = 512 };
@@ -110,19 +113,33 @@ typedef struct {
     json_t *resource;
     an_buffer spans, body;
     size_t count;
+    bool follows_parent; /* the sampler: a caller's decision stands, and otherwise this part of traces is kept */
+    double ratio;
 } an_otlp_sink;
 
-an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_error *error);
-/* Sends the spans that it holds, and forgets them if that worked. */
-bool an_otlp_send(an_poster *poster, an_otlp_sink *sink);
+/* A variable that it cannot follow adds a line to `log`. */
+an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_buffer *log, an_error *error);
+bool an_otlp_samples(const an_otlp_sink *sink, const an_trace *trace);
+/* Sends the spans that it holds, and forgets them if that worked. The collector may still have rejected some. */
+bool an_otlp_send(an_poster *poster, an_otlp_sink *sink, uint64_t *rejected);
 void an_otlp_forget(an_otlp_sink *sink);
 void an_otlp_close(an_otlp_sink *sink);
+
+/* ---- wandb_settings.c ---- */
+
+/* Looks for one of the `wandb` package's settings, such as "base_url", wherever that does. `out` stays empty if it is
+ * nowhere. It fails if a file that might have it cannot be read. */
+an_code an_wandb_setting(const char *name, an_buffer *out, an_error *error);
+/* The same in the text of an INI file, or with NULL for `section` in lines of NAME=VALUE. False if it is neither. */
+bool an_find_setting(const char *text, const char *section, const char *name, an_buffer *out);
 
 /* ---- wandb.c ---- */
 
 typedef struct {
     bool asked;
     const char *why_off; /* or NULL */
+    bool offline;        /* it is off because its mode says so, which is no failure */
+    an_error trouble;    /* with its settings */
     an_destination api;
     an_otlp_sink weave;
     char project[256], entity[256], run[33];
@@ -152,11 +169,13 @@ typedef struct {
     double next_otlp, next_wandb;
     bool said_local, said_otlp, said_wandb; /* that it is failing */
     atomic_uint_fast64_t dropped;
+    uint64_t missed; /* times that the log or W&B did not get what was meant for it */
 } an_sinks;
 
 an_code an_sinks_open(an_sinks *sinks, const an_telemetry_settings *settings, an_error *error);
 bool an_sinks_want(const an_sinks *sinks, an_record_kind kind);
 void an_sinks_add(an_sinks *sinks, const an_entry_record *record);
 typedef enum { AN_WHEN_DUE, AN_FLUSH, AN_FINISH, AN_LAST } an_urgency;
-void an_sinks_send(an_sinks *sinks, an_urgency urgency);
+/* False if records are still held for a sink that has not taken them. */
+bool an_sinks_send(an_sinks *sinks, an_urgency urgency);
 void an_sinks_close(an_sinks *sinks);

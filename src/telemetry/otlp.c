@@ -1,6 +1,6 @@
 /* otlp.c: spans to a collector over HTTP, set up as OpenTelemetry's variables say. */
+#include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "telemetry/inside.h"
 
@@ -36,10 +36,72 @@ static bool add_headers(an_destination *to) {
     return fine;
 }
 
-an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_error *error) {
+typedef struct {
+    char text[64];
+} word;
+
+/* The first item of a list, in lower case. Moves past it. */
+static word next_word(const char **list) {
+    word out;
+    const char *start = *list + strspn(*list, ", \t");
+    size_t length = strcspn(start, ", \t");
+    for (size_t i = 0; i < sizeof out.text; i++)
+        out.text[i] = i < length && i + 1 < sizeof out.text ? (char)tolower((unsigned char)start[i]) : '\0';
+    *list = start + length;
+    return out;
+}
+
+static word word_in(const char *name) {
+    const char *value = an_variable(name) ? an_variable(name) : "";
+    return next_word(&value);
+}
+
+/* The variable that does, or NULL. */
+static const char *what_turns_it_off(void) {
+    if (strcmp(word_in("OTEL_SDK_DISABLED").text, "true") == 0) return "OTEL_SDK_DISABLED";
+    if (!word_in("OTEL_TRACES_EXPORTER").text[0]) return NULL;
+    bool has_otlp = false, has_none = false;
+    const char *list = an_variable("OTEL_TRACES_EXPORTER");
+    for (word exporter; (exporter = next_word(&list)).text[0];) {
+        has_otlp |= an_is_among(exporter.text, "otlp otlp_proto_http");
+        has_none |= strcmp(exporter.text, "none") == 0;
+    }
+    return has_otlp && !has_none ? NULL : "OTEL_TRACES_EXPORTER";
+}
+
+/* The standard has a value that is not understood reported and passed over. */
+static void read_sampler(an_otlp_sink *sink, an_buffer *log) {
+    word name = word_in("OTEL_TRACES_SAMPLER"), argument = word_in("OTEL_TRACES_SAMPLER_ARG");
+    sink->follows_parent = strncmp(name.text, "parentbased_", strlen("parentbased_")) == 0;
+    const char *root = name.text + (sink->follows_parent ? strlen("parentbased_") : 0);
+    sink->ratio = strcmp(root, "always_off") != 0;
+    if (!an_is_among(root, "always_on always_off traceidratio")) {
+        sink->follows_parent = true;
+        if (name.text[0])
+            an_buffer_add_text(log, "anneal: telemetry: OTEL_TRACES_SAMPLER names an unknown sampler, so "
+                                    "parentbased_always_on is used\n");
+    }
+    if (strcmp(root, "traceidratio") != 0 || !argument.text[0]) return;
+    char *end;
+    double ratio = strtod(argument.text, &end);
+    if (!*end && ratio >= 0 && ratio <= 1)
+        sink->ratio = ratio;
+    else
+        an_buffer_add_text(log, "anneal: telemetry: OTEL_TRACES_SAMPLER_ARG is not from 0 to 1, so 1 is used\n");
+}
+
+/* By the id's last 64 bits, as OpenTelemetry's Python SDK does, so a front and its workers agree. */
+bool an_otlp_samples(const an_otlp_sink *sink, const an_trace *trace) {
+    if (sink->follows_parent && !trace->began_here) return trace->sampled;
+    return sink->ratio >= 1 || strtoull(trace->trace + 16, NULL, 16) < (uint64_t)(sink->ratio * 0x1p64);
+}
+
+an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_buffer *log, an_error *error) {
     const char *whole = settings->otlp ? NULL : an_variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
-    const char *base = settings->otlp ? settings->otlp : setting("ENDPOINT"), *off = an_variable("OTEL_SDK_DISABLED");
-    if (!base || (off && strcasecmp(off, "true") == 0)) return ANNEAL_OK;
+    const char *base = settings->otlp ? settings->otlp : setting("ENDPOINT"), *off = what_turns_it_off();
+    if (settings->otlp && off) an_buffer_printf(log, "anneal: telemetry: --otlp sends nothing, because of %s\n", off);
+    if (!base || off) return ANNEAL_OK;
+    read_sampler(sink, log);
     if (strncmp(base, "http://", 7) != 0 && strncmp(base, "https://", 8) != 0)
         return an_fail(error, ANNEAL_INVALID, "the OTLP endpoint must be an http:// or https:// address");
     if (setting("PROTOCOL") && strcmp(setting("PROTOCOL"), "http/protobuf") != 0)
@@ -60,9 +122,13 @@ an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, 
                    "OTEL_EXPORTER_OTLP_HEADERS and OTEL_RESOURCE_ATTRIBUTES must be of the form name=value,name=value");
 }
 
-bool an_otlp_send(an_poster *poster, an_otlp_sink *sink) {
+bool an_otlp_send(an_poster *poster, an_otlp_sink *sink, uint64_t *rejected) {
     an_wrap_otlp_spans(&sink->body, &sink->spans, sink->resource);
-    bool sent = an_post(poster, &sink->to, "", &sink->body, NULL);
+    an_buffer reply = {0};
+    bool sent = an_post(poster, &sink->to, "", &sink->body, &reply);
+    *rejected = sent ? an_rejected_spans(reply.data, reply.length) : 0;
+    if (*rejected) an_error_set(&sink->to.failure, ANNEAL_IO, "it rejected some spans");
+    an_buffer_free(&reply);
     an_empty_batch(&sink->body);
     if (sent) an_otlp_forget(sink);
     return sent;

@@ -101,3 +101,24 @@ void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *attribut
     out->failed |= spans->failed;
     close_message(out, scope_spans), close_message(out, resource_spans);
 }
+
+/* ---- Reading ---- */
+
+/* Gives 0 past the end. */
+static uint64_t take_varint(const char *bytes, size_t length, size_t *at) {
+    uint64_t number = 0;
+    for (int shift = 0; *at < length && shift < 64; shift += 7) {
+        uint8_t byte = (uint8_t)bytes[(*at)++];
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80)) break;
+    }
+    return number;
+}
+
+/* It is {1: partial_success {1: rejected_spans, 2: error_message}}, and fields are written in order. */
+uint64_t an_rejected_spans(const char *bytes, size_t length) {
+    enum { PARTIAL_SUCCESS = 1 << 3 | 2, REJECTED_SPANS = 1 << 3 };
+    size_t at = 0;
+    if (take_varint(bytes, length, &at) != PARTIAL_SUCCESS || !take_varint(bytes, length, &at)) return 0;
+    return take_varint(bytes, length, &at) == REJECTED_SPANS ? take_varint(bytes, length, &at) : 0;
+}

@@ -17,6 +17,8 @@ struct an_telemetry {
     uint64_t written, read; /* records, since the start */
     size_t content_bytes;
     uint64_t flushes_asked, flushes_done;
+    bool held_back;               /* the last flush left records that a sink would not take */
+    uint64_t losses, losses_told; /* at the last flush, and as far as a flush has answered for them */
     an_urgency urgency;
     bool abandoned; /* its owner gave up waiting, so the thread frees it */
     an_tallies tallies;
@@ -55,8 +57,12 @@ static an_urgency do_round(an_telemetry *t) {
     t->content_bytes -= bytes;
     if (t->read == t->written) t->read = t->written = 0; /* so a quiet server touches little of the ring */
     pthread_mutex_unlock(&t->lock);
-    an_sinks_send(&t->sinks, urgency);
+    bool all_sent = an_sinks_send(&t->sinks, urgency);
     pthread_mutex_lock(&t->lock);
+    if (urgency != AN_WHEN_DUE) {
+        t->held_back = !all_sent;
+        t->losses = atomic_load(&t->sinks.dropped) + t->sinks.missed;
+    }
     t->flushes_done = flushes;
     if (flushes == t->flushes_asked) atomic_store(&t->sinks.poster.hurry_until, 0);
     pthread_cond_broadcast(&t->flushed);
@@ -105,9 +111,12 @@ static bool await_flush(an_telemetry *t, an_urgency urgency) {
 bool an_telemetry_flush(an_telemetry *t, bool finish) {
     if (!t) return true;
     pthread_mutex_lock(&t->lock);
+    uint64_t told = t->losses_told;
     bool done = await_flush(t, finish ? AN_FINISH : AN_FLUSH);
+    bool delivered = done && !t->held_back && t->losses == told;
+    if (done) t->losses_told = t->losses;
     pthread_mutex_unlock(&t->lock);
-    return done;
+    return delivered;
 }
 
 void an_telemetry_free(an_telemetry *t) {

@@ -13,7 +13,7 @@ static const double OTLP_EVERY_S = 1, WANDB_EVERY_S = 15;
 an_code an_sinks_open(an_sinks *s, const an_telemetry_settings *settings, an_error *error) {
     s->settings = *settings;
     s->next_wandb = an_now() + WANDB_EVERY_S;
-    AN_TRY(an_otlp_open(&s->otlp, settings, error));
+    AN_TRY(an_otlp_open(&s->otlp, settings, &s->log, error));
     AN_TRY(an_wandb_open(&s->wandb, settings, error));
     if ((s->otlp.to.url || s->wandb.api.url) && !(s->poster.multi = curl_multi_init())) return an_no_memory(error);
     if (!settings->directory && !s->wandb.asked) return ANNEAL_OK;
@@ -38,10 +38,10 @@ bool an_sinks_want(const an_sinks *s, an_record_kind kind) {
 
 void an_sinks_add(an_sinks *s, const an_entry_record *record) {
     if (!s->settings.quiet) an_add_log_line(&s->log, record);
-    if (record->kind == AN_SPAN && !record->span.trace.sampled) return;
-    if (s->settings.directory) an_add_json_line(&s->lines, record);
-    if (s->wandb.asked) an_wandb_add(&s->wandb, record);
-    if (record->kind != AN_SPAN || !s->otlp.to.url) return;
+    bool is_kept = record->kind != AN_SPAN || record->span.trace.sampled;
+    if (is_kept && s->settings.directory) an_add_json_line(&s->lines, record);
+    if (is_kept && s->wandb.asked) an_wandb_add(&s->wandb, record);
+    if (record->kind != AN_SPAN || !s->otlp.to.url || !an_otlp_samples(&s->otlp, &record->span.trace)) return;
     if (s->otlp.spans.length < MOST_HELD)
         an_add_otlp_span(&s->otlp.spans, &record->span), s->otlp.count++;
     else
@@ -60,8 +60,10 @@ static void write_locally(an_sinks *s) {
     for (size_t i = 0; !written && i < s->lines.length; i++) atomic_fetch_add(&s->dropped, s->lines.data[i] == '\n');
     if (s->lines.length) report(s, &s->said_local, "records are being lost", written ? NULL : s->local.failure.message);
     an_empty_batch(&s->lines);
-    for (ssize_t done = 0, put = 0; put >= 0 && (size_t)done < s->log.length; done += put)
-        put = write(STDERR_FILENO, s->log.data + done, s->log.length - (size_t)done);
+    ssize_t put = 0;
+    for (size_t done = 0; put >= 0 && done < s->log.length; done += (size_t)put)
+        put = write(STDERR_FILENO, s->log.data + done, s->log.length - done);
+    s->missed += put < 0 || s->log.failed;
     an_empty_batch(&s->log);
 }
 
@@ -70,8 +72,11 @@ static void send_otlp(an_sinks *s, an_urgency urgency) {
     bool due = urgency != AN_WHEN_DUE || an_now() >= s->next_otlp || otlp->spans.length >= BATCH_BYTES;
     if (!otlp->count || !due || (urgency == AN_WHEN_DUE && an_now() < otlp->to.not_before)) return;
     s->next_otlp = an_now() + OTLP_EVERY_S;
-    bool sent = an_otlp_send(&s->poster, otlp);
-    report(s, &s->said_otlp, "the OTLP collector takes no spans", sent ? NULL : otlp->to.failure.message);
+    uint64_t count = otlp->count, rejected;
+    bool sent = an_otlp_send(&s->poster, otlp, &rejected);
+    atomic_fetch_add(&s->dropped, an_min(rejected, count));
+    report(s, &s->said_otlp, "the OTLP collector does not take every span",
+           sent && !rejected ? NULL : otlp->to.failure.message);
     if (sent || (otlp->to.retryable && urgency != AN_LAST)) return;
     atomic_fetch_add(&s->dropped, otlp->count);
     an_otlp_forget(otlp);
@@ -87,16 +92,18 @@ static void send_wandb(an_sinks *s, an_urgency urgency) {
     an_buffer unsent = {0};
     const char *why = an_wandb_send(&s->poster, w, urgency >= AN_FINISH, &unsent);
     if (unsent.length && !s->settings.directory) an_buffer_add(&s->lines, unsent.data, unsent.length);
+    s->missed += why && !w->offline && (held || urgency >= AN_FINISH);
     an_buffer_free(&unsent);
     an_error where;
     an_error_set(&where, ANNEAL_OK, "records for W&B go to %s", s->local.path);
     if (held) report(s, &s->said_wandb, where.message, why);
 }
 
-void an_sinks_send(an_sinks *s, an_urgency urgency) {
+bool an_sinks_send(an_sinks *s, an_urgency urgency) {
     write_locally(s);
     send_wandb(s, urgency);
     write_locally(s);
     send_otlp(s, urgency);
     write_locally(s);
+    return !s->otlp.count;
 }

@@ -52,8 +52,9 @@ void an_record_span(an_telemetry *telemetry, const an_span_record *span);
 void an_record_event(an_telemetry *telemetry, const char *name, json_t *fields);
 void an_record_metrics(an_telemetry *telemetry, const an_metric *metrics);
 
-/* Waits, for less than 5 s, until every sink has had all that was recorded before; false if one hangs. With `finish`,
- * the W&B run then ends, and later records begin another. */
+/* Waits, for less than 5 s, until every sink has had all that was recorded before. False if one hangs or has not taken
+ * it, or if a record was lost since the last flush. With `finish`, the W&B run then ends, and later records begin
+ * another. */
 bool an_telemetry_flush(an_telemetry *telemetry, bool finish);
 uint64_t an_telemetry_dropped(an_telemetry *telemetry);
 /* These metrics and its own, in Prometheus's text format. */

@@ -5,6 +5,8 @@
 #include <time.h>
 
 #define HEX "0123456789abcdef"
+/* The flags' first digit, which the standard leaves unused. It is sent only to anneal's own workers. */
+#define BEGAN_HERE '8'
 
 uint64_t an_wall_ns(void) {
     struct timespec now;
@@ -20,7 +22,7 @@ static void write_id(char *to) {
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
     bits = (bits ^ bits >> 31) | 1;
-    for (int i = 0; i < 16; i++) to[i] = HEX[bits >> 4 * i & 15];
+    for (int i = 0; i < 16; i++) to[i] = HEX[bits >> 4 * (15 - i) & 15];
 }
 
 static bool is_id(const char *text, size_t digits) {
@@ -38,11 +40,13 @@ an_trace an_trace_begin(const char *traceparent) {
     write_id(trace.span);
     if (!is_traceparent(traceparent)) {
         write_id(trace.trace), write_id(trace.trace + 16);
+        trace.began_here = true;
         return trace;
     }
     memcpy(trace.trace, traceparent + 3, 32);
     memcpy(trace.parent, traceparent + 36, 16);
     trace.sampled = strchr("13579bdf", traceparent[54]);
+    trace.began_here = traceparent[53] == BEGAN_HERE;
     return trace;
 }
 
@@ -50,6 +54,7 @@ an_traceparent an_traceparent_of(const an_trace *trace) {
     if (!trace->trace[0]) return (an_traceparent){""};
     an_traceparent out = {"00-TTTTTTTTTTTTTTTTTTTTTTTTTTTTTTTT-SSSSSSSSSSSSSSSS-00"};
     memcpy(out.text + 3, trace->trace, 32), memcpy(out.text + 36, trace->span, 16);
+    out.text[53] = trace->began_here ? BEGAN_HERE : '0';
     out.text[54] = trace->sampled ? '1' : '0';
     return out;
 }

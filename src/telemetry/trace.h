@@ -7,6 +7,7 @@
 typedef struct {
     char trace[33], span[17], parent[17]; /* `parent` is "" for a root */
     bool sampled;
+    bool began_here; /* at one of anneal's servers, so no caller has decided whether to sample it */
 } an_trace;
 
 typedef struct {

@@ -2,11 +2,13 @@
  * which is private and may change. Spans go to Weave's OTLP endpoint. Nothing is tried twice: what fails goes to the
  * local sink. */
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
 #include "telemetry/inside.h"
 
+static const char HOSTED[] = "https://api.wandb.ai";
 static const char UPSERT[] = "mutation UpsertBucket($name: String, $project: String, $entity: String, $displayName: "
                              "String, $config: JSONString) "
                              "{ upsertBucket(input: {name: $name, modelName: $project, entityName: $entity, "
@@ -23,7 +25,7 @@ static bool is_name(const char *text, size_t length) {
 
 static bool address(an_destination *to, const char *base, const char *path, const char *type, const char *key) {
     an_buffer url = {0}, plain = {0}, basic = {0};
-    an_buffer_printf(&url, "%.*s%s", (int)strlen(base) - (base[strlen(base) - 1] == '/'), base, path);
+    an_buffer_printf(&url, "%s%s", base, path);
     an_buffer_printf(&plain, "api:%s", key);
     an_buffer_add_text(&basic, "Basic ");
     an_base64_encode(plain.data, plain.length, &basic);
@@ -32,6 +34,31 @@ static bool address(an_destination *to, const char *base, const char *path, cons
                 an_add_post_header(to, "Content-Type", type) && an_add_post_header(to, "Expect", "");
     an_buffer_free(&plain), an_buffer_free(&basic);
     return fine;
+}
+
+static an_code read_mode(an_wandb_sink *w) {
+    an_buffer mode = {0};
+    an_code code = an_wandb_setting("mode", &mode, &w->trouble);
+    w->offline = mode.data && an_is_among(mode.data, "offline disabled dryrun");
+    an_buffer_free(&mode);
+    return code;
+}
+
+/* The key may be a private server's, so it goes to the public one only if it is certain that no other is named. */
+static an_code find_host(an_wandb_sink *w, an_buffer *base) {
+    AN_TRY(an_wandb_setting("base_url", base, &w->trouble));
+    if (!base->data) an_buffer_add_text(base, HOSTED);
+    if (base->failed) return an_no_memory(&w->trouble);
+    while (base->length && base->data[base->length - 1] == '/') base->data[--base->length] = '\0';
+    if (strncasecmp(base->data, "http://", 7) == 0 || strncasecmp(base->data, "https://", 8) == 0) return ANNEAL_OK;
+    return an_fail(&w->trouble, ANNEAL_INVALID, "W&B's base_url is not an http:// or https:// address");
+}
+
+static bool address_both(an_wandb_sink *w, const char *base, const char *key) {
+    bool hosted = strcmp(base, HOSTED) == 0;
+    return address(&w->api, base, "", "application/json", key) &&
+           address(&w->weave.to, hosted ? "https://trace.wandb.ai" : base,
+                   hosted ? "/otel/v1/traces" : "/traces/otel/v1/traces", "application/x-protobuf", key);
 }
 
 an_code an_wandb_open(an_wandb_sink *w, const an_telemetry_settings *settings, an_error *error) {
@@ -44,15 +71,13 @@ an_code an_wandb_open(an_wandb_sink *w, const an_telemetry_settings *settings, a
     *w = (an_wandb_sink){.asked = true, .role = settings->role, .began_ns = an_wall_ns()};
     memcpy(w->project, project, strlen(project));
     if (entity) memcpy(w->entity, entity, entity_length);
-    const char *key = an_variable("WANDB_API_KEY"), *mode = an_variable("WANDB_MODE"),
-               *base = an_variable("WANDB_BASE_URL");
+    const char *key = an_variable("WANDB_API_KEY");
+    an_buffer base = {0};
+    if (read_mode(w) != ANNEAL_OK || find_host(w, &base) != ANNEAL_OK) w->why_off = w->trouble.message;
     if (!key) w->why_off = "WANDB_API_KEY is not set";
-    if (mode && an_is_among(mode, "offline disabled dryrun")) w->why_off = "WANDB_MODE says to send nothing";
-    if (w->why_off) return ANNEAL_OK;
-    bool hosted = !base || strncmp(base, "https://api.wandb.ai", strlen(base) - (base[strlen(base) - 1] == '/')) == 0;
-    bool fine = address(&w->api, hosted ? "https://api.wandb.ai" : base, "", "application/json", key) &&
-                address(&w->weave.to, hosted ? "https://trace.wandb.ai" : base,
-                        hosted ? "/otel/v1/traces" : "/traces/otel/v1/traces", "application/x-protobuf", key);
+    if (w->offline) w->why_off = "W&B's mode says to send nothing";
+    bool fine = w->why_off || address_both(w, base.data, key);
+    an_buffer_free(&base);
     return fine ? ANNEAL_OK : an_no_memory(error);
 }
 
@@ -153,31 +178,34 @@ static bool send_rows(an_poster *poster, an_wandb_sink *w) {
     return sent;
 }
 
-static void end_run(an_poster *poster, an_wandb_sink *w, bool reachable) {
-    if (w->started && reachable) (void)stream(poster, w, json_pack("{s:b, s:i}", "complete", true, "exitcode", 0));
+/* Says whether the service was told. */
+static bool end_run(an_poster *poster, an_wandb_sink *w, bool reachable) {
+    bool told = reachable && stream(poster, w, json_pack("{s:b, s:i}", "complete", true, "exitcode", 0));
     json_decref(w->summary);
     w->summary = NULL;
     w->started = false;
     w->run[0] = '\0';
     w->offset = 0;
     w->began_ns = an_wall_ns();
+    return told;
 }
 
 const char *an_wandb_send(an_poster *poster, an_wandb_sink *w, bool finish, an_buffer *unsent) {
     if (!w->started && !w->run_lines.length && !w->span_lines.length) return NULL;
     bool running = !w->why_off && (finish || an_now() >= w->api.not_before) && (w->started || start_run(poster, w));
     bool rows_sent = running && send_rows(poster, w);
-    bool spans_sent =
-        !w->span_lines.length || (running && an_now() >= w->weave.to.not_before && an_otlp_send(poster, &w->weave));
+    uint64_t rejected = 0;
+    bool spans_sent = !w->span_lines.length || (running && an_now() >= w->weave.to.not_before &&
+                                                an_otlp_send(poster, &w->weave, &rejected) && !rejected);
     if (!rows_sent) an_buffer_add(unsent, w->run_lines.data, w->run_lines.length);
     if (!spans_sent) an_buffer_add(unsent, w->span_lines.data, w->span_lines.length);
-    if (finish) end_run(poster, w, rows_sent);
+    bool all_told = finish ? end_run(poster, w, rows_sent) : rows_sent;
     an_buffer_free(&w->run_lines), an_buffer_free(&w->span_lines);
     an_otlp_forget(&w->weave);
     json_decref(w->history);
     w->history = NULL;
     return w->why_off    ? w->why_off
-           : !rows_sent  ? w->api.failure.message
+           : !all_told   ? w->api.failure.message
            : !spans_sent ? w->weave.to.failure.message
                          : NULL;
 }

@@ -2,11 +2,15 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from support.cache import ROOT
 from support.recorder import Recorder, attributes
@@ -20,9 +24,10 @@ TRACE, PARENT = "ab" * 16, "cd" * 8
 
 
 @pytest.fixture(autouse=True)
-def no_outside_settings(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("WANDB_", "OTEL_"))]:
+def no_outside_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "OTEL_", "SM_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path / "no-settings"))
 
 
 @pytest.fixture
@@ -143,9 +148,98 @@ def test_one_trace_runs_through_front_and_worker(serve, work, redis, recorder, t
 def test_a_collector_that_is_briefly_away_loses_nothing(serve, recorder):
     server, recorder.status = serve(f"--otlp={recorder.url}"), 503
     first = server.send("POST", FLUSH, {}).headers["X-Request-Id"]
-    server.post(FLUSH)
+    assert server.post(FLUSH) == {"flushed": False, "dropped": 0}
     recorder.status = None
-    assert server.post(FLUSH)["dropped"] == 0 and first in [span.span_id.hex() for span, _ in recorder.spans()]
+    assert server.post(FLUSH) == {"flushed": True, "dropped": 0}
+    assert first in [span.span_id.hex() for span, _ in recorder.spans()]
+
+
+@pytest.mark.parametrize("fault", ["never answers", "is not there", "refuses", "rejects some", "file"])
+def test_a_flush_is_false_unless_every_sink_has_delivered(serve, recorder, tmp_path, fault):
+    url = f"http://127.0.0.1:{free_port()}" if fault == "is not there" else recorder.url
+    recorder.status = 400 if fault == "refuses" else None
+    if fault == "never answers":
+        recorder.open.clear()
+    if fault == "rejects some":
+        recorder.verdict = ExportTraceServiceResponse(partial_success={"rejected_spans": 1}).SerializeToString()
+    if fault == "file":
+        (tmp_path / "anneal.jsonl").mkdir()
+    server = serve(f"--otlp={url}", f"--telemetry-dir={tmp_path}")
+    if fault in ("refuses", "rejects some", "file"):  # the loss comes before the flush, which finds nothing to send
+        eventually(lambda: "anneal: telemetry:" in server.said())
+    answer = server.post(FLUSH)
+    assert not answer["flushed"] and (answer["dropped"] > 0) == (fault in ("refuses", "rejects some", "file"))
+    if fault == "is not there":
+        return
+    recorder.status, recorder.verdict = None, b""
+    recorder.open.set()
+    if fault == "file":
+        (tmp_path / "anneal.jsonl").rmdir()
+    server.post(FLUSH)  # which answers for whatever was lost meanwhile
+    assert server.post(FLUSH)["flushed"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "exports"),
+    [
+        ({"OTEL_TRACES_EXPORTER": "none"}, False),
+        ({"OTEL_TRACES_EXPORTER": " None ", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, False),
+        ({"OTEL_TRACES_EXPORTER": "console,zipkin"}, False),
+        ({"OTEL_SDK_DISABLED": " TRUE "}, False),
+        ({"OTEL_TRACES_SAMPLER": "always_off"}, False),
+        ({"OTEL_TRACES_EXPORTER": "console, otlp", "OTEL_SDK_DISABLED": "false"}, True),
+        ({"OTEL_TRACES_EXPORTER": "", "OTEL_METRICS_EXPORTER": "none"}, True),
+    ],
+)
+def test_the_standard_switches_turn_off_otlp_and_nothing_else(serve, recorder, tmp_path, variables, exports):
+    serve(f"--telemetry-dir={tmp_path}", OTEL_EXPORTER_OTLP_ENDPOINT=recorder.url, **variables).stop()
+    assert bool(recorder.arrived) == exports and "span" in {r["kind"] for r in records(tmp_path)}
+
+
+def test_a_switch_that_overrules_the_option_is_named(serve, recorder):
+    server = serve(f"--otlp={recorder.url}", OTEL_TRACES_EXPORTER="none")
+    server.stop()
+    assert "--otlp sends nothing, because of OTEL_TRACES_EXPORTER" in server.said() and not recorder.arrived
+
+
+@pytest.mark.parametrize(
+    ("sampler", "argument"),
+    [
+        ("", ""),
+        ("always_on", ""),
+        ("ALWAYS_OFF", ""),
+        ("parentbased_always_off", ""),
+        ("traceidratio", "0"),
+        ("traceidratio", "0.3"),
+        ("traceidratio", "much"),
+        ("parentbased_traceidratio", "0.05"),
+        ("xray", ""),
+    ],
+)
+def test_front_and_worker_sample_as_the_python_sdk_does(serve, work, redis, recorder, monkeypatch, sampler, argument):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", argument)
+    reference, draw = TracerProvider().sampler, random.Random(1)
+    worker, front = (start(redis.option, f"--otlp={recorder.url}") for start in (work, serve))
+    kernel, asked = front.kernel(DOUBLE), {}
+    for i in range(45):
+        headers = {"traceparent": f"00-{draw.getrandbits(128):032x}-{PARENT}-0{i % 3}"} if i % 3 < 2 else {}
+        asked[front.send("POST", f"{kernel}/eval", X, headers=headers).headers["X-Request-Id"]] = headers
+    worker.stop(), front.stop()
+    traces = dict(re.findall(r"id=(\w+) trace=(\w+)", front.said()))
+    exported = [span.trace_id.hex() for span, _ in recorder.spans()]
+    for span, headers in asked.items():
+        parent = TraceContextTextMapPropagator().extract(headers)
+        sampled = reference.should_sample(parent, int(traces[span], 16), "").decision.is_sampled()
+        assert exported.count(traces[span]) == 2 * sampled, headers
+    assert ("OTEL_TRACES_SAMPLER" in front.said()) == (sampler == "xray" or argument == "much")
+
+
+def test_a_small_ratio_keeps_its_share_of_new_traces(serve, recorder):
+    server = serve(f"--otlp={recorder.url}", OTEL_TRACES_SAMPLER="traceidratio", OTEL_TRACES_SAMPLER_ARG="0.05")
+    ping(server, 2000)
+    server.stop()
+    assert 40 < len(recorder.spans()) < 170  # six standard deviations about 100
 
 
 def test_a_sink_that_hangs_blocks_no_request_and_what_is_dropped_is_counted(serve, recorder, tmp_path):
@@ -218,10 +312,95 @@ def test_what_wandb_cannot_take_goes_to_the_local_sink(serve, recorder, tmp_path
     server = serve("--wandb=lab", WANDB_API_KEY=key, WANDB_MODE=mode, WANDB_BASE_URL=url, ANNEAL_HOME=str(tmp_path))
     if fault == "no key":
         eventually(lambda: records(tmp_path))  # with no flush
-    assert server.post(FLUSH) == {"flushed": True, "dropped": 0}
+    assert server.post(FLUSH) == {"flushed": fault == "offline", "dropped": 0}
     assert {r["kind"] for r in records(tmp_path)} == {"span", "metrics", "event"} and not recorder.requests
     assert f"records for W&B go to {tmp_path}" in server.said()
     recorder.open.set()
+
+
+def naming(host, section="default"):
+    return f"[{section}]\nbase_url = {host}\n"
+
+
+# Files under the working folder, and variables. RIGHT and WRONG stand for two private servers.
+PLACES = {
+    "login": ({"home/.config/wandb/settings": naming("RIGHT")}, {}),
+    "config folder": (
+        {"home/etc/settings": naming("RIGHT/"), "home/.config/wandb/settings": naming("WRONG")},
+        {"WANDB_CONFIG_DIR": "~/etc"},
+    ),
+    "workspace": ({"wandb/settings": naming("RIGHT"), "home/.config/wandb/settings": naming("WRONG")}, {}),
+    "hidden workspace": ({".wandb/settings": naming("RIGHT"), "wandb/settings": naming("WRONG")}, {}),
+    "moved runs": ({"wandb/settings": naming("RIGHT"), "runs/wandb/settings": naming("WRONG")}, {"WANDB_DIR": "runs"}),
+    "variable": ({"wandb/settings": naming("WRONG")}, {"WANDB_BASE_URL": "RIGHT"}),
+    "spelling": (
+        {
+            "wandb/settings": "; a\r\n[default]\r\nrun_notes = a\r\n  b\r\nBase_URL:RIGHT \r\n"
+            + naming("WRONG", "other")
+        },
+        {},
+    ),
+    "inherited": ({"wandb/settings": naming("RIGHT", "DEFAULT") + "[default]\nmode = online\n"}, {}),
+    "sagemaker": ({"secrets.env": "WANDB_BASE_URL=RIGHT\n"}, {"SM_TRAINING_ENV": "{}", "WANDB_BASE_URL": "WRONG"}),
+    "not sagemaker": ({"secrets.env": "WANDB_BASE_URL=WRONG\n"}, {"WANDB_BASE_URL": "RIGHT"}),
+}
+
+
+@pytest.fixture
+def settle(recorder, tmp_path, monkeypatch):
+    """Writes files and gives variables. The recorder is also the proxy, so no other address is ever reached."""
+
+    def place(files, variables):
+        def fill(text):
+            return text.replace("RIGHT", recorder.url).replace("WRONG", "https://wrong.invalid")
+
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(fill(text).encode())
+        own = {"HOME": str(tmp_path / "home"), "ANNEAL_HOME": str(tmp_path), "WANDB_API_KEY": KEY}
+        proxy = {"https_proxy": recorder.url, "http_proxy": recorder.url, "no_proxy": "127.0.0.1"}
+        return own | proxy | {name: fill(value) for name, value in variables.items()}
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("WANDB_CONFIG_DIR")
+    return place
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_the_key_goes_to_the_host_that_wandb_would_use(serve, recorder, settle, place):
+    serve("--wandb=lab", **settle(*PLACES[place])).stop()
+    assert recorder.sent_to("/graphql") and not recorder.sent_to(":443")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("place", PLACES)
+def test_the_real_client_finds_the_same_host(recorder, settle, monkeypatch, place):
+    for name, value in settle(*PLACES[place]).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    from wandb.sdk.wandb_setup import _WandbSetup
+
+    assert _WandbSetup(os.getpid()).settings.base_url == recorder.url
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "reached", "said"),
+    [
+        ({}, {}, {"api.wandb.ai:443"}, "go to"),
+        ({}, {"WANDB_BASE_URL": "https://api"}, {"api:443"}, "go to"),
+        ({"wandb/settings": "base_url = RIGHT\n"}, {}, set(), "settings cannot be read"),
+        ({"wandb/settings/a folder": ""}, {}, set(), "wandb/settings"),
+        ({"wandb/settings": naming("")}, {}, set(), "is not an http"),
+        ({"wandb/settings": naming("RIGHT") + "mode = offline\n"}, {}, set(), "says to send nothing"),
+        ({"home/.config/wandb/settings": "[default]\nmode = disabled\n"}, {}, set(), "says to send nothing"),
+    ],
+)
+def test_the_public_host_is_used_only_if_no_other_can_be_meant(
+    serve, recorder, settle, files, variables, reached, said
+):
+    server = serve("--wandb=lab", **settle(files, variables))
+    server.stop()
+    assert {request["path"] for request in recorder.requests} == reached and said in server.said()
 
 
 REAL_CLIENT = """

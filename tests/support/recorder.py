@@ -24,11 +24,12 @@ def attributes(pairs):
 
 
 class Recorder(ThreadingHTTPServer):
-    """It answers with `status` if that is set, and hangs while `open` is clear."""
+    """It answers with `status` if that is set, and hangs while `open` is clear. Spans get `verdict`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.requests, self.status, self.arrived = f"http://127.0.0.1:{self.server_port}", [], None, 0
+        self.verdict = b""
         self.open = threading.Event()
         self.open.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -68,11 +69,18 @@ class Handler(BaseHTTPRequestHandler):
         if status == 200:
             self.server.requests.append({"path": self.path, "headers": self.headers, "body": body})
         reply = json.dumps({"data": graphql(json.loads(body))} if self.path == "/graphql" else {}).encode()
+        if self.path.endswith("/v1/traces"):
+            reply = self.server.verdict
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
         self.wfile.write(reply)
+
+    def do_CONNECT(self):
+        """As a proxy, it notes the address and lets nothing through."""
+        self.server.requests.append({"path": self.path, "headers": self.headers, "body": b""})
+        self.send_error(403)
 
     def log_message(self, *_):
         pass
