@@ -125,11 +125,16 @@ an_code an_get_resources(an_exchange *x) {
     return an_write(x, an_json_put(all, "backends", backends_json(server->service, json_object_get(all, "workers"))));
 }
 
-/* Anyone may ask, so the answer does not say where Redis is. */
+/* Anyone may ask, so the answer does not say where Redis is, and has only the code of its refusal. */
 an_code an_check_ready(an_exchange *x) {
+    static const char *const refusals[] = {"OOM",  "READONLY",   "MISCONF", "NOREPLICAS", "LOADING",
+                                           "BUSY", "MASTERDOWN", "NOPERM",  "NOAUTH",     "WRONGPASS"};
     if (atomic_load(&x->server->draining)) return an_refuse(&x->call, AN_ABSENT, "the server is shutting down");
-    return an_check_fleet(&x->call) == ANNEAL_OK ? ANNEAL_OK
-                                                 : an_refuse(&x->call, AN_ABSENT, "the fleet's Redis does not answer");
+    if (an_check_fleet(&x->call) == ANNEAL_OK) return ANNEAL_OK;
+    for (size_t i = 0; i < AN_COUNT(refusals); i++)
+        if (strstr(AN_ERROR(&x->call)->message, refusals[i]))
+            return an_refuse(&x->call, AN_ABSENT, "the fleet's Redis refuses work (%s)", refusals[i]);
+    return an_refuse(&x->call, AN_ABSENT, "the fleet's Redis does not answer, or refuses work");
 }
 
 an_code an_get_health(an_exchange *x) {

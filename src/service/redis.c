@@ -194,6 +194,69 @@ const redisReply *an_reply_at(const redisReply *reply, size_t index) {
     return reply && index < reply->elements ? reply->element[index] : &nil;
 }
 
+/* ---- Pub/Sub ---- */
+
+void an_subscription_drop(an_subscription *s) {
+    if (s->link) redisFree(s->link);
+    s->link = NULL;
+}
+
+redisReply *an_redis_hear(an_subscription *s, int wait_ms) {
+    void *reply = NULL;
+    while (s->link) {
+        bool broken = redisGetReplyFromReader(s->link, &reply) != REDIS_OK;
+        if (!broken && (reply || poll(&(struct pollfd){s->link->fd, POLLIN, 0}, 1, wait_ms) <= 0)) break;
+        if (broken || redisBufferRead(s->link) != REDIS_OK) an_subscription_drop(s);
+    }
+    return reply;
+}
+
+/* Redis answers once for each channel, with the verb in lower case. With no channel, it answers once. */
+static an_code await_agreement(const an_redis *r, an_call *call, an_subscription *s, const char *verb, size_t count) {
+    for (size_t left = an_max(count, 1); left;) {
+        redisReply *reply;
+        if (redisGetReply(s->link, (void **)&reply) != REDIS_OK) {
+            bool is_closed = s->link->err == REDIS_ERR_EOF || errno == ECONNRESET || errno == EPIPE;
+            an_code code = is_closed ? ANNEAL_OK : absent(r, call, why_broken(s->link));
+            an_subscription_drop(s);
+            return code;
+        }
+        left -= strcmp(an_reply_text(an_reply_at(reply, 0)), verb) == 0;
+        AN_TRY(expect(r, call, s->link, reply));
+    }
+    return ANNEAL_OK;
+}
+
+static an_code change_channels(const an_redis *r, an_call *call, an_subscription *s, const char *verb,
+                               const char **channels, size_t count) {
+    const char **words = malloc((count + 1) * sizeof *words);
+    if (words) words[0] = verb;
+    for (size_t i = 0; words && i < count; i++) words[i + 1] = channels[i];
+    bool queued = words && redisAppendCommandArgv(s->link, (int)count + 1, words, NULL) == REDIS_OK;
+    free(words);
+    an_code code = queued ? await_agreement(r, call, s, verb, count) : an_no_memory(AN_ERROR(call));
+    if (code != ANNEAL_OK) an_subscription_drop(s);
+    return code;
+}
+
+an_code an_redis_subscribe(an_redis *r, an_call *call, an_subscription *s, const char **channels, size_t count) {
+    an_code code = s->link ? ANNEAL_OK : borrow(r, call, &s->link);
+    if (code == ANNEAL_OK) return change_channels(r, call, s, "subscribe", channels, count);
+    an_subscription_drop(s);
+    note_health(r, code, call);
+    return code;
+}
+
+void an_redis_unsubscribe(an_redis *r, an_subscription *s, const char **channels, size_t count) {
+    if (s->link) (void)change_channels(r, &(an_call){0}, s, "unsubscribe", channels, count);
+}
+
+void an_subscription_end(an_redis *r, an_subscription *s) {
+    an_redis_unsubscribe(r, s, NULL, 0);
+    if (s->link) give_back(r, s->link, true);
+    s->link = NULL;
+}
+
 /* ---- Values of any size ---- */
 
 an_code an_redis_stage(an_redis *r, an_call *call, const char *key, const an_buffer *value, an_chunk *last) {
@@ -204,6 +267,15 @@ an_code an_redis_stage(an_redis *r, an_call *call, const char *key, const an_buf
         AN_TRY(an_redis_do(r, call, NULL, "EXPIRE %s %d", key, STAGED_S));
     }
     return ANNEAL_OK;
+}
+
+bool an_redis_unstage(an_redis *r, const an_call *call, const char *key) {
+    redisReply *reply = NULL;
+    if (call->failure.is_redis && strstr(call->failure.error.message, "OOM "))
+        (void)an_redis_do(r, &(an_call){0}, &reply, "DEL %s", key);
+    bool any = reply && reply->integer;
+    freeReplyObject(reply);
+    return any;
 }
 
 an_code an_redis_fetch(an_redis *r, an_call *call, const redisReply *start, an_buffer *out) {

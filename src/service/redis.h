@@ -38,6 +38,27 @@ an_code an_redis_await_words(an_redis *redis, an_call *call, redisReply **out, c
 const redisReply *an_reply_at(const redisReply *reply, size_t index);
 static inline const char *an_reply_text(const redisReply *reply) { return reply->str ? reply->str : ""; }
 
+/* ---- Pub/Sub ---- */
+
+/* A connection of its own. Start from {0}. Redis may close it at any time, which is no failure: it then has no channel,
+ * and the next an_redis_subscribe makes another. One thread at a time may use it. */
+typedef struct {
+    redisContext *link;
+} an_subscription;
+
+static inline bool an_is_subscribed(const an_subscription *s) { return s->link != NULL; }
+/* These two return once Redis has agreed, and pass over any messages that come before. */
+an_code an_redis_subscribe(an_redis *redis, an_call *call, an_subscription *s, const char **channels, size_t count);
+void an_redis_unsubscribe(an_redis *redis, an_subscription *s, const char **channels, size_t count);
+/* ["message", channel, bytes], or NULL if none came in that time. */
+redisReply *an_redis_hear(an_subscription *s, int wait_ms);
+/* For one with a single channel: leaves it, and keeps the connection for other commands. */
+void an_subscription_end(an_redis *redis, an_subscription *s);
+/* Closes the connection, without a word to Redis. */
+void an_subscription_drop(an_subscription *s);
+
+/* ---- Values of any size ---- */
+
 /* A large value would stall the server's other clients, so a value is a list of chunks. All but the last are sent
  * ahead, and expire unless the script is then given the last. */
 typedef struct {
@@ -45,5 +66,8 @@ typedef struct {
     size_t length;
 } an_chunk;
 an_code an_redis_stage(an_redis *redis, an_call *call, const char *key, const an_buffer *value, an_chunk *last);
+/* After a failure to store a value. If Redis is full, this removes the chunks that were sent ahead, which would keep it
+ * so. True if there were any: then it is this value that does not fit. */
+bool an_redis_unstage(an_redis *redis, const an_call *call, const char *key);
 /* Reads a whole value, from a script's {key, number of chunks, first chunk}. AN_UNKNOWN_NAME if it is gone. */
 an_code an_redis_fetch(an_redis *redis, an_call *call, const redisReply *start, an_buffer *out);

@@ -38,6 +38,7 @@ an_code an_remote_put(an_call *call, const char *tid, double ttl, an_stored *sto
         code =
             an_redis_run(redis, call, &reply, "put %s %s %b %lld %lld %d %lld", tid, head.data, last.bytes, last.length,
                          (long long)bytes->length, (long long)ceil(ttl * 1000), AN_MOST_STORED, (long long)limit);
+    if (code != ANNEAL_OK) (void)an_redis_unstage(redis, call, key);
     if (reply && !reply->integer)
         code = an_refuse(call, AN_TOO_LARGE,
                          "the remote store has no room for %zu more bytes: it holds at most %" PRIu64 ", in %d tensors",

@@ -223,7 +223,7 @@ def test_chat_prefers_the_worker_that_holds_its_prefix(redis, work, serve, tiny)
         assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] >= before - 32
         before = reply["usage"]["prompt_tokens"]
         messages += [{"role": "assistant", "content": "yes"}, {"role": "user", "content": f"and {turn} " * 15}]
-    (holder,) = {redis.client.get(key).decode() for key in redis.keys("prefix")}
+    (holder,) = {name.decode().split(":")[4] for name in redis.client.pubsub_channels("anneal:1:prefix:*:*")}
     with next(worker for worker in workers if worker.id == holder).paused():
         assert front.post(CHAT, {"messages": messages, "max_tokens": 2})["choices"]
 

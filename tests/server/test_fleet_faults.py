@@ -4,12 +4,13 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import requests
 
 from support.folders import tiny_folder
 from support.redis_server import Redis, free_port
-from support.serving import CHAT, DOUBLE, HELLO, X, eventually, lists_of, tensor
+from support.serving import CHAT, DOUBLE, HELLO, PAIR, X, eventually, identity, lists_of, tensor, text_of
 
 pytestmark = pytest.mark.threads
 QUICKLY = "--takeover=1"
@@ -100,6 +101,59 @@ def test_with_redis_down_a_front_answers_503_and_recovers(redis, work, serve):
     with redis.paused():
         assert "does not answer" in front.post(f"{kernel}/eval", X, status=503)["message"]
     assert front.get("/health") and "redis_lost" in front.said()
+
+
+@pytest.mark.parametrize("code", ["OOM", "READONLY", "NOREPLICAS", "MISCONF", "NOPERM", "BUSY"])
+def test_health_fails_while_redis_refuses_work_and_recovers(redis, work, serve, tmp_path, code):
+    front, _ = serve(redis.option), work(redis.option, QUICKLY)
+    kernel, run = front.kernel(DOUBLE), redis.client.execute_command
+    snapshot, script = tmp_path / "redis/dump.rdb", redis.client.connection_pool.make_connection()
+    begin, end = {
+        "OOM": (["CONFIG SET maxmemory 1"], ["CONFIG SET maxmemory 0"]),
+        "READONLY": ([f"REPLICAOF 127.0.0.1 {free_port()}"], ["REPLICAOF NO ONE"]),
+        "NOREPLICAS": (["CONFIG SET min-replicas-to-write 1"], ["CONFIG SET min-replicas-to-write 0"]),
+        "MISCONF": ([("CONFIG", "SET", "save", "3600 1"), "BGSAVE"], ["SAVE"]),
+        "NOPERM": (["ACL SETUSER default -@scripting"], ["ACL SETUSER default +@all"]),
+        "BUSY": (["CONFIG SET busy-reply-threshold 100"], ["SCRIPT KILL"]),
+    }[code]
+    if code == "MISCONF":
+        snapshot.mkdir()  # which no save can replace
+    for command in begin:
+        run(*command) if isinstance(command, tuple) else run(command)
+    if code == "BUSY":
+        script.send_command("EVAL", "while true do end", 0)
+    eventually(lambda: front.send("GET", "/health").status_code == 503)
+    front.post(f"{kernel}/eval", X, status=503)
+    for path in ("/health", "/v2/health/ready"):
+        refused = front.send("GET", path)
+        assert refused.status_code == 503 and f"refuses work ({code})" in refused.text
+        assert str(redis.port) not in refused.text
+    if code == "MISCONF":
+        snapshot.rmdir()
+    for command in end:
+        run(command)
+    eventually(lambda: front.send("GET", "/health").ok and front.get("/v1/resources")["workers"])
+    assert front.run(kernel, [1, 2]) == {"y": [2, 4]}
+    script.disconnect()
+
+
+def test_health_writes_nothing(redis, serve):
+    front = serve(redis.option)
+    before = redis.client.info("persistence")["rdb_changes_since_last_save"]
+    front.get("/health")
+    assert redis.client.info("persistence")["rdb_changes_since_last_save"] == before
+
+
+def test_a_value_too_large_for_redis_fails_once_and_leaves_it_usable(redis, work, serve):
+    worker, front = work(redis.option, QUICKLY), serve(redis.option)
+    wide = "tensor<fp32, [4000000]>"
+    large = front.kernel(text_of(f"{PAIR} x", f"{wide} y = tile(x = x, reps = tensor<int32, [1]>([2000000]));"))
+    echo, small = front.kernel(identity("fp32", 4_000_000)), front.kernel(DOUBLE)
+    redis.client.config_set("maxmemory", redis.client.info("memory")["used_memory"] + (8 << 20))
+    assert "does not fit in Redis's maxmemory" in front.post(f"{large}/eval", X, status=503)["message"]
+    front.post(f"{echo}/eval", {"inputs": [tensor(np.zeros(4_000_000, np.float32))]}, status=503)
+    assert redis.keys("in", "out") == [] and "takeover" not in worker.said()
+    assert front.run(small, [1, 2]) == {"y": [2, 4]}
 
 
 def test_1000_submissions_end_once_each_whatever_fails(work, serve, tmp_path):

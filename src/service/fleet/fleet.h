@@ -7,7 +7,7 @@
 
 /* ---- A front ---- */
 
-/* Fails if it is a front whose Redis does not answer. */
+/* Fails if it is a front whose Redis does not answer, or would refuse a job. */
 an_code an_check_fleet(an_call *call);
 /* Overwrites the figures that are the fleet's, and describes the workers; `workers` may be NULL. */
 an_code an_fleet_status(an_call *call, an_usage *usage, json_t **workers);

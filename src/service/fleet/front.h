@@ -2,6 +2,7 @@
 #pragma once
 
 #include "service/chat/generation.h"
+#include "service/fleet/pipe.h"
 #include "service/parcels.h"
 #include "service/redis.h"
 #include "service/state.h"
@@ -12,6 +13,9 @@
 
 /* ---- jobs.c ---- */
 
+/* All that Redis stores of a chat's order. The 1 is the version of what goes through the pipe. */
+#define AN_PIPED_OP "pipe-1"
+
 /* Start from {.call}. */
 typedef struct {
     an_call *call;
@@ -20,15 +24,19 @@ typedef struct {
     double renew_at;
     an_buffer bytes;
     an_packet message; /* the last that came */
-    bool ended;        /* that was the result */
+    an_pipe pipe;      /* a chat's order and messages go through this, and never into a key */
+    bool gathers;      /* no message is given until the pipe has them all */
 } an_fleet_job;
 
 /* A packet's head for a worker, with the call's place in its trace. It takes over `fields`. */
 json_t *an_job_head(const an_call *call, const char *op, json_t *fields);
 /* `order` is for the script's enqueue, and is released; so is `input`. `wanted` says what a worker must offer. */
 an_code an_job_send(an_fleet_job *job, json_t *order, an_buffer *input, const char *wanted);
+/* The same for a job whose input is the message in its pipe. */
+an_code an_job_send_piped(an_fleet_job *job, json_t *order, const char *wanted);
 /* Waits for a message. A result that is a failure becomes the call's. */
 an_code an_job_next(an_fleet_job *job);
+/* It may be called again. */
 void an_job_end(an_fleet_job *job);
 
 /* ---- kernels.c and records.c ---- */

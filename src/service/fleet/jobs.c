@@ -29,15 +29,21 @@ static an_code explain(an_call *call, const char *verdict, const char *wanted) {
 static an_code enqueue(an_fleet_job *job, const an_buffer *order, const an_buffer *input, const char *wanted) {
     an_call *call = job->call;
     AN_TRY(an_call_check(call));
-    AN_TRY(order->failed ? an_no_memory(AN_ERROR(call)) : an_new_name(&job->id, AN_ERROR(call)));
+    if (order->failed) return an_no_memory(AN_ERROR(call));
+    if (!job->id.text[0]) AN_TRY(an_new_name(&job->id, AN_ERROR(call)));
+    an_redis *redis = call->service->fleet;
     char key[64];
     (void)snprintf(key, sizeof key, AN_KEYS "in:%s", job->id.text);
     an_chunk last;
-    redisReply *reply;
-    AN_TRY(an_redis_stage(call->service->fleet, call, key, input, &last));
-    AN_TRY(an_redis_run(call->service->fleet, call, &reply, "enqueue %s %s %b", job->id.text, order->data, last.bytes,
-                        last.length));
-    an_code code = explain(call, an_reply_text(reply), wanted);
+    redisReply *reply = NULL;
+    an_code code = an_redis_stage(redis, call, key, input, &last);
+    if (code == ANNEAL_OK)
+        code =
+            an_redis_run(redis, call, &reply, "enqueue %s %s %b", job->id.text, order->data, last.bytes, last.length);
+    if (code == ANNEAL_OK)
+        code = explain(call, an_reply_text(reply), wanted);
+    else
+        (void)an_redis_unstage(redis, call, key);
     freeReplyObject(reply);
     return code;
 }
@@ -56,10 +62,30 @@ an_code an_job_send(an_fleet_job *job, json_t *order, an_buffer *input, const ch
     return code;
 }
 
+static an_code open_pipe(an_fleet_job *job) {
+    an_pipe *pipe = &job->pipe;
+    if (pipe->out.failed) return an_no_memory(AN_ERROR(job->call));
+    AN_TRY(an_new_name(&job->id, AN_ERROR(job->call)));
+    pipe->redis = job->call->service->fleet;
+    pipe->name = job->id;
+    pipe->is_front = pipe->closed = true;
+    return an_pipe_open(pipe, job->call);
+}
+
+an_code an_job_send_piped(an_fleet_job *job, json_t *order, const char *wanted) {
+    an_code code = open_pipe(job);
+    if (code != ANNEAL_OK) {
+        json_decref(order);
+        return code;
+    }
+    an_buffer input = {0};
+    an_packet_begin(&input, json_pack("{s:s}", "op", AN_PIPED_OP));
+    return an_job_send(job, order, &input, wanted);
+}
+
 static an_code lost(an_fleet_job *job) { return an_refuse(job->call, AN_ABSENT, "the fleet's Redis has lost the job"); }
 
 static an_code renew(an_fleet_job *job) {
-    if (an_now() < job->renew_at) return ANNEAL_OK;
     job->renew_at = an_now() + RENEW_EVERY_S;
     redisReply *reply;
     AN_TRY(an_redis_run(job->call->service->fleet, job->call, &reply, "await %s", job->id.text));
@@ -71,7 +97,6 @@ static an_code renew(an_fleet_job *job) {
 static an_code collect(an_fleet_job *job) {
     an_redis *redis = job->call->service->fleet;
     redisReply *reply;
-    job->ended = true;
     AN_TRY(an_redis_run(redis, job->call, &reply, "collect %s", job->id.text));
     job->open = an_reply_at(reply, 1)->integer > 1; /* else the script has forgotten it */
     an_code code = reply->elements ? an_redis_fetch(redis, job->call, reply, &job->bytes) : lost(job);
@@ -79,38 +104,74 @@ static an_code collect(an_fleet_job *job) {
     return code;
 }
 
-/* An empty message says that the job has ended, and so does "=" with the result after it. */
-static an_code await_message(an_fleet_job *job) {
-    for (bool came = false; !came;) {
+/* Redis's word that the job has ended: "=" with the result after it, or "" for a result that must be collected. */
+static an_code take_result(an_fleet_job *job, const redisReply *word, an_chunk *out) {
+    job->open = word->str[0] != '=';
+    an_buffer_add(&job->bytes, word->str + !job->open, word->len - !job->open);
+    if (job->open) AN_TRY(collect(job));
+    *out = (an_chunk){job->bytes.data, job->bytes.length};
+    return job->bytes.failed ? an_no_memory(AN_ERROR(job->call)) : ANNEAL_OK;
+}
+
+static an_code await_result(an_fleet_job *job, an_chunk *out) {
+    an_code code = ANNEAL_OK;
+    while (code == ANNEAL_OK && !out->bytes) {
         redisReply *reply;
         AN_TRY(an_call_check(job->call));
-        AN_TRY(renew(job));
+        if (an_now() >= job->renew_at) AN_TRY(renew(job));
         AN_TRY(an_redis_await(job->call->service->fleet, job->call, &reply, "BLPOP " AN_KEYS "events:%s 0.5",
                               job->id.text));
-        const redisReply *message = an_reply_at(reply, 1);
-        job->ended = an_reply_text(message)[0] == '=';
-        job->open = !job->ended;
-        if ((came = message->str)) an_buffer_add(&job->bytes, message->str + job->ended, message->len - job->ended);
+        if (an_reply_at(reply, 1)->str) code = take_result(job, an_reply_at(reply, 1), out);
         freeReplyObject(reply);
     }
-    if (job->bytes.failed) return an_no_memory(AN_ERROR(job->call));
-    return job->bytes.length ? ANNEAL_OK : collect(job);
+    return code;
+}
+
+static void withdraw(an_fleet_job *job) {
+    if (job->open) (void)an_redis_run(job->call->service->fleet, &(an_call){0}, NULL, "abandon %s", job->id.text);
+    job->open = false;
+}
+
+/* A job with a pipe has a result in Redis only if it failed outside the pipe, as when its worker was lost. */
+static an_code look_for_result(an_fleet_job *job, an_chunk *out) {
+    redisReply *reply;
+    AN_TRY(renew(job));
+    AN_TRY(an_redis_do(job->pipe.redis, job->call, &reply, "LPOP " AN_KEYS "events:%s", job->id.text));
+    an_code code = reply->str ? take_result(job, reply, out) : ANNEAL_OK;
+    freeReplyObject(reply);
+    return code;
+}
+
+/* The job is withdrawn before its last message is given, so a client that has its answer finds the slots free. */
+static an_code await_piped(an_fleet_job *job, an_chunk *out) {
+    an_pipe *pipe = &job->pipe;
+    while (!out->bytes && !((pipe->ended || !job->gathers) && an_pipe_take(pipe, out))) {
+        if (pipe->ended) return an_refuse(job->call, AN_DEVICE_FAILED, "the worker's reply ends too soon");
+        AN_TRY(an_pipe_step(pipe, job->call));
+        if (pipe->ended)
+            withdraw(job);
+        else if (an_now() >= job->renew_at)
+            AN_TRY(look_for_result(job, out));
+    }
+    return ANNEAL_OK;
 }
 
 an_code an_job_next(an_fleet_job *job) {
     json_decref(job->message.head);
     job->message = (an_packet){0};
-    job->bytes.length = 0;
-    an_code code = await_message(job);
+    an_chunk message = {0};
+    an_code code = job->pipe.redis ? await_piped(job, &message) : await_result(job, &message);
     /* Redis is down: the job's lease will run out there, and the caller need not wait to find that out again. */
     if (job->call->failure.is_redis) job->open = false;
     AN_TRY(code);
-    AN_TRY(an_packet_read(job->bytes.data, job->bytes.length, &job->message, AN_ERROR(job->call)));
+    AN_TRY(an_packet_read(message.bytes, message.length, &job->message, AN_ERROR(job->call)));
     return an_unpack_failure(job->call, &job->message);
 }
 
 void an_job_end(an_fleet_job *job) {
-    if (job->open) (void)an_redis_run(job->call->service->fleet, &(an_call){0}, NULL, "abandon %s", job->id.text);
+    withdraw(job);
+    an_pipe_close(&job->pipe, job->call->failure.is_redis);
     json_decref(job->message.head);
+    job->message = (an_packet){0};
     an_buffer_free(&job->bytes);
 }

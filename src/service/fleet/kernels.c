@@ -18,6 +18,7 @@ static an_code put_source(an_call *call, const an_source *source, const an_func 
     if (code == ANNEAL_OK) code = an_redis_stage(call->service->fleet, call, key, &packet, &last);
     if (code == ANNEAL_OK)
         code = an_redis_run(call->service->fleet, call, NULL, "put_source %s %b", name->text, last.bytes, last.length);
+    if (code != ANNEAL_OK) (void)an_redis_unstage(call->service->fleet, call, key);
     an_buffer_free(&packet);
     return code;
 }

@@ -67,6 +67,7 @@ static void *keep_alive(void *member) {
             next = an_now() + an_round_s(m);
             announce(m);
             an_prune_kept(m, false);
+            an_prune_claims(&m->claims);
         }
         (void)poll(NULL, 0, BEAT_MS);
     }
@@ -118,10 +119,15 @@ static an_code take_stock(an_member *m, an_error *error) {
 an_code an_member_start(an_service *service, const an_member_settings *settings, an_member **out, an_error *error) {
     an_member *m = *out = malloc(sizeof *m);
     if (!m) return an_no_memory(error);
-    *m = (an_member){service, *settings, .life_ms = (int)(settings->takeover_s * 1000),
-                     .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *m = (an_member){service,
+                     *settings,
+                     .life_ms = (int)(settings->takeover_s * 1000),
+                     .claims = {.worker = m->id.text, .lock = PTHREAD_MUTEX_INITIALIZER},
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
     AN_TRY(an_new_name(&m->id, error));
     AN_TRY(an_redis_open(settings->redis, AN_FLEET_SCRIPT, service->settings.telemetry, &m->redis, error));
+    m->claims.redis = m->redis;
     AN_TRY(take_stock(m, error));
     announce(m);
     bool started = m->keeping = an_start_thread(&m->keeper, keep_alive, m);
@@ -154,6 +160,7 @@ void an_member_free(an_member *m) {
     an_prune_kept(m, true);
     an_table_free(&m->kept);
     for (size_t i = 0; i < m->taker_count; i++) an_taker_free(&m->takers[i]);
+    an_claims_free(&m->claims);
     an_redis_close(m->redis);
     json_decref(m->about);
     an_buffer_free(&m->queues);

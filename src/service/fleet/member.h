@@ -3,6 +3,7 @@
 
 #include "service/fleet/fleet.h"
 #include "service/fleet/front.h"
+#include "service/fleet/prefixes.h"
 
 /* A job that this worker has started. */
 typedef struct an_task {
@@ -15,6 +16,7 @@ typedef struct an_task {
     atomic_bool lost; /* it was cancelled, or another worker has it now */
     an_buffer input, output;
     uint64_t output_bytes; /* of tensors */
+    an_pipe pipe;          /* of a chat, whose output then goes through it */
 } an_task;
 
 /* A thread that reads some queues, for so many jobs at once. */
@@ -41,6 +43,7 @@ struct an_member {
     pthread_t keeper;
     bool keeping;
     atomic_bool draining, leaving;
+    an_claims claims;
 
     pthread_mutex_t lock; /* for what follows, and the takers' `threads` */
     pthread_cond_t changed;

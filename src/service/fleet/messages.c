@@ -1,22 +1,14 @@
 #include "service/fleet/messages.h"
 
-#include <inttypes.h>
+#include "service/fleet/shared_fields.h"
 
 /* ---- Orders ---- */
 
-static const an_field WHOLES[] = {AN_BARE(int32_t, WHOLE), {0}}, TEXTS[] = {AN_BARE(char *, TEXT), {0}},
-                      BYTES[] = {AN_BARE(char, WHOLE), {0}};
-static const an_field BIAS[] = {AN_FIELD(anneal_logit_bias, WHOLE, id), AN_FIELD(anneal_logit_bias, REAL, bias), {0}};
-
 #define F(kind, name) AN_FIELD(anneal_request, kind, name)
 static const an_field REQUEST[] = {
-    F(OPTIONAL, chat_json),
-    F(OPTIONAL, prompt),
-    AN_LIST(anneal_request, tokens, token_count, WHOLES),
     F(FLAG, think),
     F(WHOLE, max_tokens),
     F(FLAG, ignore_eos),
-    AN_LIST(anneal_request, stop, stop_count, TEXTS),
     F(REAL, temperature),
     F(WHOLE, top_k),
     F(REAL, top_p),
@@ -24,20 +16,17 @@ static const an_field REQUEST[] = {
     F(REAL, repetition_penalty),
     F(REAL, presence_penalty),
     F(REAL, frequency_penalty),
-    AN_LIST(anneal_request, logit_bias, logit_bias_count, BIAS),
     F(WHOLE, logprobs),
     F(WHOLE, seed),
     F(WHOLE, max_reasoning_tokens),
     F(FLAG, closed_schema),
-    F(OPTIONAL, json_schema),
-    F(OPTIONAL, cache_salt),
     {0},
 };
 _Static_assert(sizeof(anneal_request) == offsetof(anneal_request, cache_salt) + sizeof(char *),
-               "a new field belongs in the table");
+               "a new field belongs in this table, or if it can be large in that of shared_fields.c");
 #undef F
 
-const an_field an_order_fields[] = {
+static const an_field ORDER[] = {
     AN_FIELD(an_order, TEXT, model),
     AN_LIST(an_order, choices, count, REQUEST),
     AN_FIELD(an_order, OPTIONAL, must_think),
@@ -53,6 +42,20 @@ const an_field an_generation_view_fields[] = {
     AN_FIELD(an_generation_view, REAL, load_s),
     {0},
 };
+
+void an_pack_order(an_buffer *out, json_t *head, const an_order *order) {
+    size_t start = out->length;
+    head = an_json_put(head, "order", an_struct_json(ORDER, order));
+    an_packet_begin(out, an_json_put(head, "shared", an_describe_shared_fields(order->choices, order->count)));
+    an_add_shared_fields(out, start, order->choices, order->count);
+}
+
+bool an_unpack_order(an_packet *packet, an_arena *arena, an_order *out) {
+    *out = (an_order){0};
+    if (!an_read_struct(ORDER, json_object_get(packet->head, "order"), out, arena)) return false;
+    for (size_t i = 0; i < out->count; i++) out->choices[i].struct_size = sizeof(anneal_request);
+    return an_take_shared_fields(packet, json_object_get(packet->head, "shared"), arena, out->choices, out->count);
+}
 
 /* ---- Models ---- */
 
@@ -87,8 +90,6 @@ bool an_read_model_view(const json_t *from, an_model_view *out) {
 
 /* ---- Events ---- */
 
-static const an_field LOGPROB[] = {AN_FIELD(anneal_logprob, WHOLE, id), AN_FIELD(anneal_logprob, REAL, logprob), {0}};
-static const an_field SPELLING[] = {AN_LIST(an_spelling, bytes, length, BYTES), {0}};
 static const an_field FALLBACK[] = {
     AN_FIELD(anneal_fallback, TEXT, from), AN_FIELD(anneal_fallback, TEXT, reason), {0}};
 static const an_field CALL[] = {
@@ -102,7 +103,6 @@ static const an_field PIECE[] = {
     AN_SIZED(anneal_piece, text, text_length),
     AN_SIZED(anneal_piece, reasoning, reasoning_length),
     AN_FIELD(anneal_piece, WHOLE, token),
-    AN_LIST(anneal_piece, logprobs, logprob_count, LOGPROB),
     AN_LIST(anneal_piece, tool_calls, tool_call_count, CALL),
     {0},
 };
@@ -133,59 +133,69 @@ static const an_field RESULT[] = {
 };
 #undef F
 
-json_t *an_event_json(const an_event *e) {
-    json_t *all = json_pack("{s:I}", "choice", (json_int_t)e->choice), *spellings = json_array();
-    for (size_t i = 0; e->piece && i < e->piece->logprob_count; i++)
-        spellings = an_json_push(spellings, an_struct_json(SPELLING, &e->spellings[i]));
-    all = an_json_put(all, "spellings", spellings);
-    return e->piece ? an_json_put(all, "piece", an_struct_json(PIECE, e->piece))
-                    : an_json_put(all, "result", an_struct_json(RESULT, e->result));
+/* A piece's logprobs follow its head, since there can be millions: each is this, and then its token's spelling. */
+typedef struct {
+    anneal_logprob logprob;
+    uint32_t length;
+} logprob_head;
+
+/* A field that is absent reads as empty, and most of a piece's are. */
+static json_t *without_empty_fields(json_t *object) {
+    for (void *at = json_object_iter(object), *next; at; at = next) {
+        const json_t *value = json_object_iter_value(at);
+        next = json_object_iter_next(object, at);
+        if (an_json_is(value, "") || (json_is_array(value) && !json_array_size(value)))
+            (void)json_object_del(object, json_object_iter_key(at));
+    }
+    return object;
 }
 
-static bool read_piece(const json_t *from, an_arena *arena, an_event *out) {
+void an_pack_event(an_buffer *out, const an_event *e) {
+    json_t *head = json_pack("{s:I}", "choice", (json_int_t)e->choice);
+    if (!e->piece) return an_packet_begin(out, an_json_put(head, "result", an_struct_json(RESULT, e->result)));
+    an_packet_begin(out, an_json_put(head, "piece", without_empty_fields(an_struct_json(PIECE, e->piece))));
+    for (size_t i = 0; i < e->piece->logprob_count; i++) {
+        logprob_head item = {e->piece->logprobs[i], (uint32_t)e->spellings[i].length};
+        an_buffer_add(out, &item, sizeof item);
+        an_buffer_add(out, e->spellings[i].bytes, item.length);
+    }
+}
+
+static bool take_logprob(an_packet *packet, an_arena *arena, anneal_logprob *logprob, an_spelling *spelling) {
+    logprob_head item;
+    if (packet->left < sizeof item) return false;
+    memcpy(&item, packet->rest, sizeof item);
+    if (item.length > packet->left - sizeof item) return false;
+    *logprob = item.logprob;
+    *spelling = (an_spelling){an_arena_copy(arena, packet->rest + sizeof item, item.length), item.length};
+    packet->rest += sizeof item + item.length;
+    packet->left -= sizeof item + item.length;
+    return spelling->bytes != NULL;
+}
+
+static bool take_piece(an_packet *packet, an_arena *arena, an_event *out) {
+    enum { MOST_LOGPROBS = 21 }; /* the token's own, and its alternatives */
     anneal_piece *piece = an_arena_alloc(arena, sizeof *piece);
-    if (!piece || !an_read_struct(PIECE, json_object_get(from, "piece"), piece, arena)) return false;
-    an_spelling *spellings = an_arena_alloc(arena, piece->logprob_count * sizeof *spellings);
-    for (size_t i = 0; spellings && i < piece->logprob_count; i++)
-        if (!an_read_struct(SPELLING, json_array_get(json_object_get(from, "spellings"), i), &spellings[i], arena))
-            return false;
+    anneal_logprob *logprobs = an_arena_alloc(arena, MOST_LOGPROBS * sizeof *logprobs);
+    an_spelling *spellings = an_arena_alloc(arena, MOST_LOGPROBS * sizeof *spellings);
+    if (!piece || !logprobs || !spellings) return false;
+    if (!an_read_struct(PIECE, json_object_get(packet->head, "piece"), piece, arena)) return false;
+    size_t count = 0;
+    for (; packet->left; count++)
+        if (count == MOST_LOGPROBS || !take_logprob(packet, arena, &logprobs[count], &spellings[count])) return false;
+    piece->logprobs = count ? logprobs : NULL;
+    piece->logprob_count = count;
     out->piece = piece;
     out->spellings = spellings;
-    return spellings != NULL;
+    return true;
 }
 
-bool an_read_event(const json_t *from, an_arena *brief, an_arena *lasting, an_event *out) {
-    *out = (an_event){.choice = (size_t)json_integer_value(json_object_get(from, "choice"))};
-    if (json_object_get(from, "piece")) return read_piece(from, brief, out);
-    anneal_result *result = an_arena_alloc(lasting, sizeof *result);
+bool an_unpack_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_event *out) {
+    *out = (an_event){.choice = (size_t)an_packet_number(packet, "choice")};
+    if (json_object_get(packet->head, "piece")) return take_piece(packet, brief, out);
+    const json_t *fields = json_object_get(packet->head, "result");
+    anneal_result *result = fields ? an_arena_alloc(lasting, sizeof *result) : NULL;
     out->result = result;
-    return result && an_read_struct(RESULT, json_object_get(from, "result"), result, lasting) &&
+    return result && an_read_struct(RESULT, fields, result, lasting) &&
            (unsigned)result->finish <= ANNEAL_FINISH_TOOL_CALLS;
-}
-
-/* ---- Prefixes ---- */
-
-enum { SHORTEST_PREFIX = 128, MOST_PREFIXES = 32 };
-
-static uint64_t fnv1a(uint64_t hash, const char *bytes, size_t length) {
-    for (size_t i = 0; i < length; i++) hash = (hash ^ (uint8_t)bytes[i]) * 0x100000001b3;
-    return hash;
-}
-
-/* The cuts lie at multiples of a power of two, so a longer prompt's are among a shorter one's. A beginning that is less
- * than a quarter of the prompt saves too little to choose a worker by. A collision costs only a poorer choice. */
-json_t *an_prefixes_of(const an_order *order) {
-    const anneal_request *first = order->choices;
-    const char *text = first->chat_json ? first->chat_json : first->prompt;
-    size_t length = text ? strlen(text) : first->token_count * sizeof *first->tokens, step = SHORTEST_PREFIX / 2;
-    if (!text) text = (const char *)first->tokens;
-    while (length / step > MOST_PREFIXES) step *= 2;
-    json_t *names = json_array();
-    uint64_t hash = fnv1a(0xcbf29ce484222325, order->model, strlen(order->model) + 1);
-    for (size_t cut = step; cut <= length; cut += step) {
-        hash = fnv1a(hash, text + cut - step, step);
-        if (cut >= SHORTEST_PREFIX && cut >= length / 4)
-            (void)json_array_insert_new(names, 0, json_sprintf("%016" PRIx64, hash));
-    }
-    return names;
 }

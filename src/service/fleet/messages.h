@@ -1,17 +1,21 @@
 /* messages.h: chat's structs as they travel between a front and a worker. */
 #pragma once
 
+#include "backend/remote/packet.h"
 #include "service/chat/generation.h"
 #include "service/codec.h"
 
-extern const an_field an_order_fields[], an_generation_view_fields[];
+extern const an_field an_generation_view_fields[];
+
+/* Takes over `head`, and adds its own fields to it. A large field goes once, for all the choices that share it. */
+void an_pack_order(an_buffer *out, json_t *head, const an_order *order);
+/* The order points into the arena and into the packet's bytes, which must begin at an address that is aligned for
+ * tokens. Choices that shared a field have one pointer for it. False if it is malformed, or memory ran out. */
+bool an_unpack_order(an_packet *packet, an_arena *arena, an_order *out);
 
 json_t *an_model_view_json(const an_model_view *view);
 bool an_read_model_view(const json_t *from, an_model_view *out);
 
-json_t *an_event_json(const an_event *event);
-/* A piece goes in the first arena, and a result in the second. */
-bool an_read_event(const json_t *from, an_arena *brief, an_arena *lasting, an_event *out);
-
-/* Names for the beginnings of the order's prompt, longest first. An order that goes on from another shares one. */
-json_t *an_prefixes_of(const an_order *order);
+void an_pack_event(an_buffer *out, const an_event *event);
+/* A piece goes in the first arena, and a result in the second. False as above. */
+bool an_unpack_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_event *out);

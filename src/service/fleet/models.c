@@ -2,6 +2,7 @@
 #include "service/fleet/fleet.h"
 #include "service/fleet/front.h"
 #include "service/fleet/messages.h"
+#include "service/fleet/prefixes.h"
 
 static const char *default_of(const json_t *workers) {
     for (size_t i = 0; i < json_array_size(workers); i++) {
@@ -61,12 +62,18 @@ an_code an_start_chat_job(an_fleet_job *job, const char *op, const an_order *ord
     an_order named = *order;
     named.model = name;
     json_t *terms = json_pack("{s:[s+], s:I}", "queues", "chat:", name, "slots", (json_int_t)slots);
-    if (strcmp(op, "generate") == 0) terms = an_json_put(terms, "prefixes", an_prefixes_of(&named));
-    an_buffer input = {0};
+    json_t *head = json_object();
+    if (strcmp(op, "generate") == 0) {
+        json_t *prefixes = an_prefixes_of(&named);
+        terms = an_json_put(terms, "prefixes", json_incref(prefixes));
+        head = an_json_put(head, "prefixes", prefixes);
+    }
+    size_t begun = an_pipe_begin(&job->pipe);
+    an_pack_order(&job->pipe.out, an_job_head(job->call, op, head), &named);
+    an_pipe_end(&job->pipe, begun);
     an_error wanted;
     an_error_set(&wanted, ANNEAL_OK, "the model \"%.200s\"", name);
-    an_packet_begin(&input, an_job_head(job->call, op, an_struct_json(an_order_fields, &named)));
-    return an_job_send(job, terms, &input, wanted.message);
+    return an_job_send_piped(job, terms, wanted.message);
 }
 
 an_code an_fleet_ask_about(an_call *call, const char *op, const char *name, double keep_s, an_model_view *out) {

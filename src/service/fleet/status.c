@@ -5,7 +5,7 @@
 #include "service/fleet/front.h"
 
 an_code an_check_fleet(an_call *call) {
-    return call->service->fleet ? an_redis_do(call->service->fleet, call, NULL, "PING") : ANNEAL_OK;
+    return call->service->fleet ? an_redis_run(call->service->fleet, call, NULL, "probe") : ANNEAL_OK;
 }
 
 /* Oldest first. One that cannot be read is of no use to anyone. */

@@ -58,55 +58,57 @@ static an_code with_kernel(an_task *task, an_packet *order, an_code (*work)(an_t
 
 /* ---- Language models ---- */
 
-/* Takes over the message. */
-static an_code emit(an_task *task, json_t *message) {
-    an_buffer bytes = {0};
-    redisReply *reply = NULL;
-    an_packet_begin(&bytes, message);
-    an_code code = bytes.failed ? an_no_memory(AN_ERROR(&task->call))
-                                : an_redis_run(task->member->redis, &task->call, &reply, "emit %s %lld %b",
-                                               task->id.text, task->turn, bytes.data, bytes.length);
-    if (reply && !reply->integer) atomic_store(&task->lost, true);
-    freeReplyObject(reply);
-    an_buffer_free(&bytes);
-    return code;
-}
-
-static void claim_prefixes(an_task *task, const an_order *order) {
-    an_buffer names = {0};
-    an_json_write(&names, an_prefixes_of(order));
-    if (!names.failed && names.length > strlen("[]"))
-        (void)an_redis_run(task->member->redis, &(an_call){0}, NULL, "hold_prefixes %s %s", task->member->id.text,
-                           names.data);
-    an_buffer_free(&names);
-}
-
-/* A reply that is not streamed is sent whole, so that until then another worker can begin it again. The last event
- * always goes with the result, so a front that has it finds the job gone. */
-static an_code relay_events(an_task *task, const an_order *order, an_generation *generation) {
+/* The view goes before any token is made, so that the front can still refuse the work. */
+static an_code send_view(an_task *task, const an_generation *generation) {
     an_generation_view view = an_generation_describe(generation);
-    json_t *message = json_pack("{s:o, s:[]}", "view", an_struct_json(an_generation_view_fields, &view), "events");
-    an_code code = ANNEAL_OK;
-    for (size_t open = order->count; code == ANNEAL_OK && open;) {
-        an_event event;
-        if ((code = an_generation_next(generation, &event)) != ANNEAL_OK) break;
-        open -= event.result != NULL;
-        if (event.piece && !order->streams && !event.piece->logprob_count) continue;
-        if (json_array_append_new(json_object_get(message, "events"), an_event_json(&event)) != 0)
-            code = an_no_memory(AN_ERROR(&task->call));
-        if (code == ANNEAL_OK && order->streams && open)
-            code = emit(task, message), message = json_pack("{s:[]}", "events");
-    }
-    if (code != ANNEAL_OK) return json_decref(message), code;
-    claim_prefixes(task, order);
-    return answer(task, message);
+    size_t begun = an_pipe_begin(&task->pipe);
+    an_packet_begin(&task->pipe.out, json_pack("{s:o}", "view", an_struct_json(an_generation_view_fields, &view)));
+    an_pipe_end(&task->pipe, begun);
+    return an_pipe_flush(&task->pipe, &task->call, true);
 }
 
-static an_code generate(an_task *task, const an_order *order) {
+static an_code begin_speaking(an_task *task) {
+    redisReply *reply;
+    AN_TRY(an_redis_run(task->member->redis, &task->call, &reply, "speak %s %lld %d", task->id.text, task->turn,
+                        task->member->life_ms));
+    bool is_ours = reply->integer != 0;
+    freeReplyObject(reply);
+    task->pipe.is_patient = true;
+    if (is_ours) return ANNEAL_OK;
+    atomic_store(&task->lost, true);
+    return an_refuse(&task->call, AN_ABANDONED, "the job was cancelled, or another worker has it");
+}
+
+static an_code send_event(an_task *task, const an_event *event, bool streams) {
+    if (streams && !task->pipe.is_patient) AN_TRY(begin_speaking(task));
+    size_t begun = an_pipe_begin(&task->pipe);
+    an_pack_event(&task->pipe.out, event);
+    an_pipe_end(&task->pipe, begun);
+    return an_pipe_flush(&task->pipe, &task->call, streams);
+}
+
+/* The last event is the task's output, which is sent once the generation has given back all that it held. */
+static an_code send_events(an_task *task, const an_order *order, an_generation *generation) {
+    for (size_t open = order->count;;) {
+        an_event event;
+        AN_TRY(an_generation_next(generation, &event));
+        open -= event.result != NULL;
+        if (!open) {
+            an_pack_event(&task->output, &event);
+            return ANNEAL_OK;
+        }
+        if (event.result || order->streams || event.piece->logprob_count)
+            AN_TRY(send_event(task, &event, order->streams));
+    }
+}
+
+static an_code generate(an_task *task, const an_order *order, const json_t *prefixes) {
     an_generation *generation;
     an_code code = an_generation_start(&task->call, order, &generation);
-    if (code == ANNEAL_OK) code = relay_events(task, order, generation);
+    if (code == ANNEAL_OK) code = send_view(task, generation);
+    if (code == ANNEAL_OK) code = send_events(task, order, generation);
     an_generation_free(generation);
+    if (code == ANNEAL_OK) an_claim_prefixes(&task->member->claims, prefixes);
     return code;
 }
 
@@ -123,16 +125,16 @@ static an_code describe(an_task *task, const an_order *order, bool loads) {
     return answer(task, an_model_view_json(&view));
 }
 
-static an_code with_order(an_task *task, const an_packet *packet, const char *op) {
+static an_code with_order(an_task *task, an_packet *packet, const char *op) {
     an_arena arena = {0};
-    an_order order = {0};
-    an_code code =
-        an_read_struct(an_order_fields, packet->head, &order, &arena) ? ANNEAL_OK : an_no_memory(AN_ERROR(&task->call));
-    for (size_t i = 0; code == ANNEAL_OK && i < order.count; i++) order.choices[i].struct_size = sizeof(anneal_request);
+    an_order order;
+    an_code code = an_unpack_order(packet, &arena, &order)
+                       ? ANNEAL_OK
+                       : an_refuse(&task->call, AN_DEVICE_FAILED, "the worker cannot read the front's order");
     if (code == ANNEAL_OK)
         code = !order.count               ? describe(task, &order, strcmp(op, "load") == 0)
                : strcmp(op, "count") == 0 ? count(task, &order)
-                                          : generate(task, &order);
+                                          : generate(task, &order, json_object_get(packet->head, "prefixes"));
     an_arena_free(&arena);
     return code;
 }
@@ -141,7 +143,7 @@ an_code an_do_work(an_task *task, an_packet *order) {
     static const char *const ops[] = {"compile", "evaluate", "generate", "count", "describe", "load"};
     size_t i = 0;
     while (i < AN_COUNT(ops) && !an_json_is(json_object_get(order->head, "op"), ops[i])) i++;
-    if (i == AN_COUNT(ops))
+    if (i == AN_COUNT(ops) || (i >= 2) != (task->pipe.redis != NULL))
         return an_refuse(&task->call, AN_REFUSED, "the worker, of version %s, does not know this kind of job",
                          ANNEAL_VERSION);
     task->call.span.route = ops[i];

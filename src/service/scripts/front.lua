@@ -1,17 +1,15 @@
 -- front.lua: a front's side of a job.
 local PREFERRED_WAIT = 400
 
-local function is_served(queue, worker)
-  if worker then return tonumber(call('ZSCORE', P .. 'serves:' .. queue, worker) or 0) > now end
+local function is_served(queue)
   return call('ZCOUNT', P .. 'serves:' .. queue, now, '+inf') > 0
 end
 
 -- One that a front waits for lasts only while that front renews it.
 local function renew(job)
+  call('PEXPIRE', job.key, LEASE) -- first, since a Redis that is full lets a script go on once it has written
   for slot = 1, job.slots do call('ZADD', P .. 'pending', now + LEASE, job.id .. slot) end
-  call('PEXPIRE', job.key, LEASE)
   call('PEXPIRE', P .. 'in:' .. job.id, LEASE)
-  if job.spoke then call('PEXPIRE', P .. 'events:' .. job.id, LEASE) end
   local left = job.source and call('PTTL', P .. 'source:' .. job.source) or -1
   if left >= 0 and left < LINGER then call('PEXPIRE', P .. 'source:' .. job.source, LINGER) end
 end
@@ -26,10 +24,17 @@ local function keep(job, order)
   total('waiting_bytes', order.bytes)
 end
 
+local function is_claimed(name)
+  return call('PUBSUB', 'NUMSUB', P .. 'prefix:' .. name)[2] > 0
+end
+
+-- Redis logs a script's writes and not its arguments, so the prefixes stay off its disk.
 local function preferred(queue, prefixes)
   for _, prefix in ipairs(prefixes or {}) do
-    local worker = call('GET', P .. 'prefix:' .. prefix)
-    if worker and is_served(queue, worker) then return 'worker:' .. worker end
+    local workers = is_claimed(prefix) and call('ZRANGEBYSCORE', P .. 'serves:' .. queue, now + 1, '+inf') or {}
+    for _, worker in ipairs(workers) do
+      if is_claimed(prefix .. ':' .. worker) then return 'worker:' .. worker end
+    end
   end
   return queue
 end
@@ -102,6 +107,11 @@ function ops.submission(id, cancel)
   if not job or not job.kept then return end
   if cancel == '1' and not has_ended(job) then close(job, 'cancelled', P .. 'out:' .. id, 0) end
   return {job.state, job.backend, job.out and value(job.out)}
+end
+
+-- Redis refuses this whenever it would refuse a job. The key never exists, so nothing changes and nothing is logged.
+function ops.probe()
+  call('SET', P .. 'probe', '', 'XX')
 end
 
 function ops.status()

@@ -1,5 +1,4 @@
 -- worker.lua: a worker's side of a job.
-local PREFIX_LIFE = 600000
 
 local function enrol(key, worker, life)
   call('ZREMRANGEBYSCORE', key, '-inf', now)
@@ -64,16 +63,11 @@ function ops.beat(id, turn, life)
   return 1
 end
 
-function ops.emit(id, turn, bytes)
-  local job = owned(id, turn)
-  if not job then return 0 end
-  if not job.spoke then call('HSET', job.key, 'spoke', 1) end
-  tell(job, bytes)
+-- Comes before a stream's first event, after which the job cannot begin again.
+function ops.speak(id, turn, life)
+  if ops.beat(id, turn, life) == 0 then return 0 end
+  call('HSET', P .. 'job:' .. id, 'spoke', 1)
   return 1
-end
-
-function ops.hold_prefixes(worker, prefixes)
-  for _, prefix in ipairs(cjson.decode(prefixes)) do call('SET', P .. 'prefix:' .. prefix, worker, 'PX', PREFIX_LIFE) end
 end
 
 function ops.give_back(id, turn)
