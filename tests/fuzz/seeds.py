@@ -149,6 +149,21 @@ def frames():
     yield b"ANL\1" + struct.pack("<I", len(greeting)) + greeting
 
 
+def fleet_messages():
+    def packet(head, *values):
+        data = json.dumps(head).encode() + b"\0"
+        for value in values:
+            data += bytes(-len(data) % 4) + value
+        return data
+
+    shared = [{"prompt": 201, "tokens": 8, "stop": 4}, {"prompt": {"as": 0}, "logit_bias": 8, "stop": {"as": 0}}]
+    order = {"model": "m", "choices": [{"seed": 1}, {"top_p": 0.5}], "streams": True}
+    yield packet({"order": order, "shared": shared}, b"a" * 200 + b"\0", bytes(8), b"a\0b\0", bytes(8))
+    call = {"index": 0, "name": "f", "arguments": "{}"}
+    yield packet({"piece": {"text": "a", "tool_calls": [call]}}) + 2 * (struct.pack("<ifI", 5, -1, 2) + b"ab")
+    yield packet({"choice": 1, "result": {"text": "a", "finish": 1, "fallbacks": [{"from": "ane"}]}})
+
+
 def write(folder):
     """Gives each target's folder of inputs."""
     model, program = folders.copy_folder(folders.tiny_folder(), folder / "model"), weighted().write(folder / "weighted")
@@ -181,6 +196,12 @@ def write(folder):
         "npy": arrays(),
         "request": requests(),
         "frames": frames(),
+        "fleet": fleet_messages(),
+        "telemetry": [
+            "[DEFAULT]\nmode: offline\n# a comment\n[default]\nbase_url = http://a\nnotes = one\n  two\n",
+            "WANDB_BASE_URL=http://a\n",
+            b"\x0a\x06\x08\x81\x01\x12\x01\0",
+        ],
     }
     for target, items in inputs.items():
         (folder / "inputs" / target).mkdir(parents=True)

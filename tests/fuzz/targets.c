@@ -19,6 +19,8 @@ target_fn *target_named(const char *name) {
                    {"weights", fuzz_weights},
                    {"package", fuzz_package},
                    {"npy", fuzz_npy},
+                   {"fleet", fuzz_fleet},
+                   {"telemetry", fuzz_telemetry},
                    {"request", fuzz_request},
                    {"frames", fuzz_frames}};
     for (size_t i = 0; name && i < AN_COUNT(targets); i++)
