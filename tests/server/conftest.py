@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from support.redis_server import Redis
@@ -37,6 +39,14 @@ def redis(tmp_path):
     running = Redis(tmp_path / "redis")
     yield running
     running.kill()
+
+
+@pytest.fixture
+def dead_port():
+    """It is held, so nothing else can listen there."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture

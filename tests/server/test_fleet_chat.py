@@ -110,10 +110,10 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
 def test_64_long_choices_with_logprobs_are_what_a_lone_server_gives(redis, work, serve, roomy):
     work(redis.option, *roomy)
     lone, front = serve(*roomy, "--threads=1", "--body-memory=4G"), serve(redis.option, "--body-memory=4G")
-    body = WITH_LOGPROBS | {"n": 64, "max_tokens": 800}
+    body = WITH_LOGPROBS | {"n": 64, "max_tokens": 1000}  # as one JSON message, they would pass a packet's 64 MiB
     with ThreadPoolExecutor() as pool:
         alone, through = pool.map(lambda server: choices_in(ask(server, body)), (lone, front))
-    assert through.count(b'"top_logprobs"') == 64 * 800
+    assert through.count(b'"top_logprobs"') == 64 * 1000
     assert hash(through) == hash(alone)  # a failure need not show the difference
 
 

@@ -104,13 +104,13 @@ def test_with_redis_down_a_front_answers_503_and_recovers(redis, work, serve):
 
 
 @pytest.mark.parametrize("code", ["OOM", "READONLY", "NOREPLICAS", "MISCONF", "NOPERM", "BUSY"])
-def test_health_fails_while_redis_refuses_work_and_recovers(redis, work, serve, tmp_path, code):
+def test_health_fails_while_redis_refuses_work_and_recovers(redis, work, serve, dead_port, tmp_path, code):
     front, _ = serve(redis.option), work(redis.option, QUICKLY)
     kernel, run = front.kernel(DOUBLE), redis.client.execute_command
     snapshot, script = tmp_path / "redis/dump.rdb", redis.client.connection_pool.make_connection()
     begin, end = {
         "OOM": (["CONFIG SET maxmemory 1"], ["CONFIG SET maxmemory 0"]),
-        "READONLY": ([f"REPLICAOF 127.0.0.1 {free_port()}"], ["REPLICAOF NO ONE"]),
+        "READONLY": ([f"REPLICAOF 127.0.0.1 {dead_port}"], ["REPLICAOF NO ONE"]),
         "NOREPLICAS": (["CONFIG SET min-replicas-to-write 1"], ["CONFIG SET min-replicas-to-write 0"]),
         "MISCONF": ([("CONFIG", "SET", "save", "3600 1"), "BGSAVE"], ["SAVE"]),
         "NOPERM": (["ACL SETUSER default -@scripting"], ["ACL SETUSER default +@all"]),

@@ -155,8 +155,8 @@ def test_a_collector_that_is_briefly_away_loses_nothing(serve, recorder):
 
 
 @pytest.mark.parametrize("fault", ["never answers", "is not there", "refuses", "rejects some", "file"])
-def test_a_flush_is_false_unless_every_sink_has_delivered(serve, recorder, tmp_path, fault):
-    url = f"http://127.0.0.1:{free_port()}" if fault == "is not there" else recorder.url
+def test_a_flush_is_false_unless_every_sink_has_delivered(serve, recorder, dead_port, tmp_path, fault):
+    url = f"http://127.0.0.1:{dead_port}" if fault == "is not there" else recorder.url
     recorder.status = 400 if fault == "refuses" else None
     if fault == "never answers":
         recorder.open.clear()
@@ -352,7 +352,7 @@ def settle(recorder, tmp_path, monkeypatch):
 
     def place(files, variables):
         def fill(text):
-            return text.replace("RIGHT", recorder.url).replace("WRONG", "https://wrong.invalid")
+            return text.replace("RIGHT", recorder.url).replace("WRONG", f"{recorder.url}/wrong")
 
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -369,7 +369,7 @@ def settle(recorder, tmp_path, monkeypatch):
 @pytest.mark.parametrize("place", PLACES)
 def test_the_key_goes_to_the_host_that_wandb_would_use(serve, recorder, settle, place):
     serve("--wandb=lab", **settle(*PLACES[place])).stop()
-    assert recorder.sent_to("/graphql") and not recorder.sent_to(":443")
+    assert {request["path"].split("/")[1] for request in recorder.requests} == {"graphql", "files", "traces"}
 
 
 @pytest.mark.heavy
@@ -384,23 +384,19 @@ def test_the_real_client_finds_the_same_host(recorder, settle, monkeypatch, plac
 
 
 @pytest.mark.parametrize(
-    ("files", "variables", "reached", "said"),
+    ("files", "said"),
     [
-        ({}, {}, {"api.wandb.ai:443"}, "go to"),
-        ({}, {"WANDB_BASE_URL": "https://api"}, {"api:443"}, "go to"),
-        ({"wandb/settings": "base_url = RIGHT\n"}, {}, set(), "settings cannot be read"),
-        ({"wandb/settings/a folder": ""}, {}, set(), "wandb/settings"),
-        ({"wandb/settings": naming("")}, {}, set(), "is not an http"),
-        ({"wandb/settings": naming("RIGHT") + "mode = offline\n"}, {}, set(), "says to send nothing"),
-        ({"home/.config/wandb/settings": "[default]\nmode = disabled\n"}, {}, set(), "says to send nothing"),
+        ({"wandb/settings": "base_url = RIGHT\n"}, "settings cannot be read"),
+        ({"wandb/settings/a folder": ""}, "wandb/settings"),
+        ({"wandb/settings": naming("")}, "is not an http"),
+        ({"wandb/settings": "[default]\nmode = offline\n"}, "says to send nothing"),
+        ({"home/.config/wandb/settings": naming("RIGHT") + "mode = disabled\n"}, "says to send nothing"),
     ],
 )
-def test_the_public_host_is_used_only_if_no_other_can_be_meant(
-    serve, recorder, settle, files, variables, reached, said
-):
-    server = serve("--wandb=lab", **settle(files, variables))
+def test_nothing_is_sent_if_a_file_forbids_it_or_cannot_be_read(serve, recorder, settle, files, said):
+    server = serve("--wandb=lab", **settle({"home/.config/wandb/settings": naming("RIGHT")} | files, {}))
     server.stop()
-    assert {request["path"] for request in recorder.requests} == reached and said in server.said()
+    assert not recorder.requests and said in server.said()
 
 
 REAL_CLIENT = """
