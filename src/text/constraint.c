@@ -52,9 +52,7 @@ void an_constraint_free(an_constraint *c) {
     free(c);
 }
 
-static an_code check_memory(const an_constraint *c, an_error *error) {
-    return an_trail_check(&c->trail, error);
-}
+static an_code check_memory(const an_constraint *c, an_error *error) { return an_trail_check(&c->trail, error); }
 
 /* ---- The tokens that may come next ---- */
 

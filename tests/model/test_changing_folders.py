@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+from client import Client
 
 from support.folders import copy_folder, tiny_folder
 
@@ -81,3 +82,12 @@ def test_so_is_any_shard_whether_or_not_it_has_been_read(build, tmp_path, number
 )
 def test_a_change_that_leaves_the_open_file_whole_does_no_harm(build, folder, change):
     assert load_while(build, folder, lambda: change(folder / WEIGHTS)) == "loaded"
+
+
+def test_a_fallback_does_not_read_weights_that_were_rewritten_since(double, folder):
+    with Client(double.driver, double.environment("on=evaluate,fail=20")) as api:
+        time.sleep(0.02)
+        api("load", folder=folder, backend="ane,cpu", threads=1)
+        overwrite(folder / WEIGHTS)
+        result = api.attempt("generate", tokens=[1, 2, 3], max_tokens=12, ignore_eos=True)
+    assert f"{WEIGHTS}: the file changed" in str(result)

@@ -83,7 +83,15 @@ void an_json_checkpoint(an_json_state *state, an_trail *trail) {
     /* Only once it has doubled, so that copying costs no more than the writing did. */
     if (trail->failed || bytes_in_use(trail) < 2 * trail->kept + BLOCK_BYTES) return;
     an_trail fresh = {0};
-    if (state) move_state(&fresh, state);
+    an_json_state moved = state ? *state : (an_json_state){0};
+    move_state(&fresh, &moved);
+    if (fresh.failed) {
+        trail->failed = true;
+        trail->past_limit = fresh.past_limit;
+        an_trail_free(&fresh);
+        return;
+    }
+    if (state) *state = moved;
     fresh.kept = bytes_in_use(&fresh);
     an_trail_free(trail);
     *trail = fresh;
