@@ -53,9 +53,7 @@ void an_constraint_free(an_constraint *c) {
     free(c);
 }
 
-static an_code check_memory(const an_constraint *c, an_error *error) {
-    return an_trail_check(&c->trail, error);
-}
+static an_code check_memory(const an_constraint *c, an_error *error) { return an_trail_check(&c->trail, error); }
 
 static void begin_work(an_constraint *c, an_interrupt interrupt) {
     c->interrupt = interrupt;
