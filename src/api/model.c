@@ -62,6 +62,7 @@ void an_loaded_release(an_loaded *loaded) {
     an_engine_free(loaded->engine);
     an_device_close(&loaded->device);
     an_token_tree_free(atomic_load(&loaded->tree));
+    an_format_cache_free(&loaded->formats);
     an_folder_free(loaded->folder);
     free(loaded->path);
     free(loaded);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
+#include "text/schema/format_cache.h"
 #include "text/token_tree.h"
 
 /* Fixed once loaded, except that unloading stops the engine and closes the device. */
@@ -23,6 +24,7 @@ typedef struct {
     double load_s;
     an_chat_abilities abilities;
     _Atomic(an_token_tree *) tree; /* made for the first constraint */
+    an_format_cache formats;
 } an_loaded;
 
 /* Something that one thread at a time does to a model, and that may take long. */

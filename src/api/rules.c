@@ -28,6 +28,7 @@ an_code an_rules_new(an_loaded *loaded, const anneal_request *request, const an_
     if (!rules) return an_no_memory(error);
     atomic_init(&rules->references, 1);
     rules->grammar.meter = meter;
+    rules->grammar.formats = &loaded->formats;
     rules->reply = (an_reply_options){.stops = &rules->stops,
                                       .reasoning = prompt->reasoning,
                                       .in_reasoning = prompt->in_reasoning,

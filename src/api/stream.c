@@ -71,7 +71,7 @@ static an_code make_sequence(anneal_stream *stream, const opening *o, const an_t
                   .salt = request->cache_salt ? request->cache_salt : "",
                   .watch = o->watch};
     AN_TRY(an_sequence_new(&job, &stream->sequence, error));
-    stream->own_bytes += an_sequence_bytes(stream->sequence);
+    stream->own_bytes += an_sequence_bytes(stream->sequence) + an_request_grammar_reply_bytes(&rules->grammar);
     return an_engine_measure(loaded->engine, stream->sequence, &stream->page_bytes, error);
 }
 

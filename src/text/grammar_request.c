@@ -6,7 +6,7 @@
 
 static an_code compile(an_request_grammar *g, const json_t *schema, unsigned flags, const an_rule **out,
                        an_error *error) {
-    if (!g->schemas) g->schemas = an_schemas_new(g->meter);
+    if (!g->schemas) g->schemas = an_schemas_new(g->meter, g->formats);
     return g->schemas && schema ? an_schema_compile(g->schemas, schema, flags, out, error) : an_no_memory(error);
 }
 
@@ -145,6 +145,14 @@ an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed
 
 size_t an_request_grammar_bytes(const an_request_grammar *grammar) {
     return an_schemas_bytes(grammar->schemas) + grammar->tool_count * sizeof *grammar->tools;
+}
+
+/* Each byte of a token, and of a draft, has its own copy of the readings that are open. */
+size_t an_request_grammar_reply_bytes(const an_request_grammar *grammar) {
+    enum { USUAL_BRANCHES = 64, BYTES_AHEAD = 400 };
+    size_t branches = an_schemas_branches(grammar->schemas);
+    return an_min((branches - an_min(branches, USUAL_BRANCHES)) * BYTES_AHEAD * sizeof(an_reading),
+                  AN_MOST_TRAIL_BYTES);
 }
 
 void an_request_grammar_free(an_request_grammar *grammar) {

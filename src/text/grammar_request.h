@@ -14,7 +14,8 @@ enum {
  * replies on several threads may share it. */
 typedef struct {
     an_grammar grammar;
-    an_meter meter; /* for reading it */
+    an_meter meter; /* these two are for an_schemas_new */
+    an_format_cache *formats;
     an_schemas *schemas;
     an_tool *tools;
     size_t tool_count; /* that were offered, whatever the choice */
@@ -26,4 +27,6 @@ an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed
                         const an_tool_format *format, an_error *error);
 /* The memory that it holds, beyond its own struct. */
 size_t an_request_grammar_bytes(const an_request_grammar *grammar);
+/* What following it may take for each reply, beyond what any grammar does. */
+size_t an_request_grammar_reply_bytes(const an_request_grammar *grammar);
 void an_request_grammar_free(an_request_grammar *grammar);

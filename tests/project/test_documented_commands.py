@@ -13,7 +13,7 @@ from support.redis_server import Redis, free_port
 from support.serving import SQUARED, Server, Worker
 
 pytestmark = pytest.mark.heavy
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)]
 LINES = [line.partition("  #")[0].strip() for block in BLOCKS for line in block.splitlines()]
 # Those with brackets are synopses.

@@ -189,7 +189,7 @@ def test_a_costly_schema_holds_up_only_its_own_request(serve, smollm):
 def test_a_schema_whose_tokens_are_found_apart_from_the_steps_gives_the_same_replies(serve, tiny):
     """Its readers do that work, and with so few rows in a step they also wait for each other."""
     alone, busy = serve(tiny, "--no-draft"), serve(tiny, "--prefill-chunk=2")
-    schema = {"anyOf": [{"type": "string", "pattern": f"^[a-z]{{12}}{i}$"} for i in range(600)]}
+    schema = {"anyOf": [{"type": "string", "pattern": f"^[a-z]{{12}}{i}$", "maxLength": 20 + i} for i in range(600)]}
     requests = [with_schema(schema, n=3, seed=3 * i, max_tokens=40) for i in range(3)]
     expected = [alone.post(CHAT, request)["choices"] for request in requests]
     assert [reply.json()["choices"] for reply in together(busy, CHAT, requests)] == expected

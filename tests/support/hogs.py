@@ -20,8 +20,10 @@ def large_schema(properties):
 
 
 def many_patterns(count):
-    """Every branch stays open for every letter, so each token is tried against them all."""
-    return {"anyOf": [{"type": "string", "pattern": f"^[a-z ]{{20,}}{i}$"} for i in range(count)]}
+    """Every branch stays open for every letter. Their lengths keep them from being merged into one."""
+    return {
+        "anyOf": [{"type": "string", "pattern": f"^[a-z ]{{20,}}{i}$", "maxLength": 9000 + i} for i in range(count)]
+    }
 
 
 def with_schema(schema, **more):

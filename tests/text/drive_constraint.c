@@ -15,6 +15,7 @@
 
 static an_constraint_options options;
 static int32_t end_token;
+static an_format_cache formats;
 
 typedef struct {
     an_constraint *constraint;
@@ -31,7 +32,7 @@ static void must(bool fine) {
 static json_int_t number(const json_t *job, const char *name) { return json_integer_value(json_object_get(job, name)); }
 
 static an_code start(const json_t *job, run *r, an_error *error) {
-    *r = (run){0};
+    *r = (run){.asked.formats = &formats};
     an_grammar *g = &r->asked.grammar;
     an_code code = an_grammar_read(&r->asked, json_string_value(json_object_get(job, "schema")),
                                    json_is_true(json_object_get(job, "closed")), json_object_get(job, "chat"),
@@ -162,6 +163,7 @@ int main(int count, char **arguments) {
         json_decref(job), json_decref(result);
     }
     free(line);
+    an_format_cache_free(&formats);
     an_token_tree_free(tree), an_tokenizer_free(tokenizer), an_problems_free(&problems);
     return 0;
 }

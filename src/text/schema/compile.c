@@ -12,7 +12,7 @@
 
 /* A unit of the budget stands for about four bytes, or for some tens of nanoseconds. */
 enum { BUDGET = 12 << 20, MERGING_BUDGET = 24 << 20, RULE_COST = 40, SHAPE_COST = 64 };
-enum { UNIT_BYTES = 4, METERED_AT_ONCE = 128 << 10 };
+enum { UNIT_BYTES = 4, METERED_AT_ONCE = 256 << 10 };
 enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
 
 static const char *const SPLITTING[SPLITS] = {"anyOf", "oneOf", "const", "enum"};
@@ -38,13 +38,20 @@ void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) {
 
 static void fail_for_memory(an_schemas *c) { an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory"); }
 
+bool an_schema_expect(an_schemas *c, int64_t work) {
+    int64_t wanted = (BUDGET - c->budget) + (MERGING_BUDGET - c->merging_budget) + work;
+    if (c->meter.take && c->code == ANNEAL_OK && wanted > c->metered) {
+        c->code = c->meter.take(c->meter.user, (uint64_t)(wanted + METERED_AT_ONCE - c->metered) * UNIT_BYTES);
+        c->metered = wanted + METERED_AT_ONCE;
+    }
+    return c->code == ANNEAL_OK;
+}
+
 bool an_schema_spend(an_schemas *c, size_t work) {
     c->budget -= (int64_t)an_min(work, BUDGET + 1);
     if (c->budget < 0)
         an_schema_fail(c, ANNEAL_LIMIT, "it is too large, or its anyOf and allOf combine in too many ways");
-    for (; c->meter.take && c->code == ANNEAL_OK && c->budget < c->metered; c->metered -= METERED_AT_ONCE)
-        c->code = c->meter.take(c->meter.user, (uint64_t)METERED_AT_ONCE * UNIT_BYTES);
-    return c->code == ANNEAL_OK;
+    return an_schema_expect(c, 0);
 }
 
 void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size) {
@@ -240,13 +247,14 @@ static void make_rule(an_schemas *c, struct an_rule_job job) {
 
 /* ---- Interface ---- */
 
-an_schemas *an_schemas_new(an_meter meter) {
+an_schemas *an_schemas_new(an_meter meter, an_format_cache *formats) {
     an_schemas *schemas = calloc(1, sizeof *schemas);
     if (!schemas) return NULL;
     schemas->budget = BUDGET;
     schemas->merging_budget = MERGING_BUDGET;
     schemas->meter = meter;
-    schemas->metered = BUDGET - METERED_AT_ONCE;
+    schemas->metered = METERED_AT_ONCE;
+    schemas->formats = formats;
     schemas->automata = json_object();
     if (schemas->automata) return schemas;
     free(schemas);
@@ -264,6 +272,8 @@ size_t an_schemas_bytes(const an_schemas *schemas) {
     return schemas ? sizeof *schemas + schemas->arena.bytes + schemas->automata_bytes : 0;
 }
 
+size_t an_schemas_branches(const an_schemas *schemas) { return schemas ? schemas->branches : 0; }
+
 static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
     an_prepare_references(c);
     const an_rule *rule = an_rule_for(c, (const json_t *[]){c->root, only_objects}, 2);
@@ -279,6 +289,8 @@ an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, c
                       .merging_budget = c->merging_budget,
                       .meter = c->meter,
                       .metered = c->metered,
+                      .formats = c->formats,
+                      .branches = c->branches,
                       .error = error,
                       .automata = c->automata,
                       .automata_bytes = c->automata_bytes,

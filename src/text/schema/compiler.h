@@ -24,7 +24,9 @@ struct an_schemas {
     an_arena arena;
     int64_t budget, merging_budget;
     an_meter meter;
-    int64_t metered; /* the budget is paid for down to this */
+    int64_t metered; /* units of both budgets that the meter has allowed */
+    an_format_cache *formats;
+    size_t branches;
     an_code code;
     an_error *error;
     json_t *automata; /* by their expressions */
@@ -53,7 +55,8 @@ struct an_schemas {
 /* ---- compile.c ---- */
 
 void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) AN_PRINTF(3);
-/* Says whether to go on. */
+/* Tells the meter of so much more than has been spent. These two say whether to go on. */
+bool an_schema_expect(an_schemas *c, int64_t work);
 bool an_schema_spend(an_schemas *c, size_t work);
 /* Zeroed. NULL after any failure. */
 void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size);

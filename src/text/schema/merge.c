@@ -57,6 +57,7 @@ static int64_t size_of(const an_automaton *a) { return (int64_t)a->state_count +
 static bool unite(an_schemas *c, an_arena *arena, an_shape *into, const an_shape *other) {
     int64_t share = UNION_SHARE * (size_of(into->automaton) + size_of(other->automaton));
     if (share > c->merging_budget) share = c->merging_budget;
+    if (!an_schema_expect(c, share)) return false;
     int64_t left = share;
     an_arena passing = {0};
     const an_automaton *both;

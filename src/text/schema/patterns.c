@@ -3,7 +3,7 @@
 #include "text/schema/formats.h"
 
 /* The budget for parsing a byte of a pattern, and what an entry of a table adds to its key. */
-enum { PARSING_COST = 8, ENTRY_BYTES = 128 };
+enum { PARSING_COST = 8, ENTRY_BYTES = 128, USUAL_SHARE = 64 << 10 };
 
 typedef struct {
     const char *text;
@@ -29,29 +29,46 @@ static an_code require_time(an_arena *arena, const an_regex *before, int64_t *bu
     return ANNEAL_OK;
 }
 
+typedef struct {
+    const an_regex *plain[2 * AN_MOST_TERMS], *timed[AN_MOST_TERMS];
+    size_t plain_count, timed_count;
+} parsed_list;
+
+/* It takes up to `share` of the budget. */
+static an_code intersect(an_schemas *c, an_arena *arena, const parsed_list *p, int64_t share, const an_automaton **out,
+                         an_error *error) {
+    *out = NULL;
+    if (!an_schema_expect(c, share)) return c->code;
+    int64_t left = share;
+    an_code code = p->plain_count ? an_automaton_build(arena, p->plain, p->plain_count, &left, out, error) : ANNEAL_OK;
+    for (size_t i = 0; i < p->timed_count && code == ANNEAL_OK; i++)
+        code = require_time(arena, p->timed[i], &left, out, error);
+    c->budget -= share - (left > 0 ? left : 0);
+    return code;
+}
+
 /* NULL if all are passed over. */
 static const an_automaton *build(an_schemas *c, an_arena *arena, const expression *list, size_t count) {
-    const an_regex *plain[2 * AN_MOST_TERMS], *timed[AN_MOST_TERMS], *parsed;
-    size_t plain_count = 0, timed_count = 0;
-    an_error why;
+    parsed_list all = {0};
+    const an_regex *parsed;
+    an_error why = {0};
     for (const expression *e = list; e < list + count; e++) {
         if (!an_schema_spend(c, PARSING_COST * an_min(e->length, AN_LONGEST_PATTERN))) return NULL;
         an_code code = an_regex_parse(arena, e->text, e->length, &parsed, &why);
         blame(c, code, e, &why);
         if (code == ANNEAL_OK && e->format && e->format->then_time)
-            timed[timed_count++] = parsed;
+            all.timed[all.timed_count++] = parsed;
         else if (code == ANNEAL_OK)
-            plain[plain_count++] = parsed;
+            all.plain[all.plain_count++] = parsed;
     }
     if (c->code != ANNEAL_OK) return NULL;
-    /* Half, so that one which is passed over leaves enough for the rest. */
-    int64_t share = c->budget / 2, left = share;
-    const an_automaton *made = NULL;
-    an_code code = plain_count ? an_automaton_build(arena, plain, plain_count, &left, &made, &why) : ANNEAL_OK;
-    for (size_t i = 0; i < timed_count && code == ANNEAL_OK; i++)
-        code = require_time(arena, timed[i], &left, &made, &why);
+    /* A small share first, so that the meter is asked for much only when that is needed. Then half, so that one which
+     * is passed over leaves enough for the rest. */
+    const an_automaton *made;
+    bool has_more = c->budget / 2 > USUAL_SHARE;
+    an_code code = has_more ? intersect(c, arena, &all, USUAL_SHARE, &made, &why) : ANNEAL_LIMIT;
+    if (code == ANNEAL_LIMIT) code = intersect(c, arena, &all, c->budget / 2, &made, &why);
     blame(c, code, &list[count - 1], &why);
-    c->budget -= share - (left > 0 ? left : 0);
     return code == ANNEAL_OK ? made : NULL;
 }
 
@@ -69,6 +86,12 @@ static const an_automaton *build_and_remember(an_schemas *c, const expression *l
 }
 
 static const an_automaton *automaton_for(an_schemas *c, const expression *list, size_t count) {
+    if (count == 1 && list->format && c->formats) {
+        const an_automaton *made = NULL;
+        if (an_format_automaton(c->formats, list->format, &made, NULL) == ANNEAL_OK) return made;
+        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+        return NULL;
+    }
     an_buffer key = {0};
     an_buffer_add(&key, &c->lenient, sizeof c->lenient);
     for (const expression *e = list; e < list + count && an_schema_spend(c, e->format ? 1 : e->length / 4); e++) {

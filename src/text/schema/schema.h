@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "text/schema/automaton.h"
+#include "text/schema/format_cache.h"
 
 #define AN_UNBOUNDED UINT32_MAX
 
@@ -80,15 +80,17 @@ enum {
     AN_SCHEMA_CLOSED = 4,    /* an object that lists properties gets no others, unless the schema allows them */
 };
 
-/* NULL if memory ran out. */
-/* The meter is told of the memory that compiling takes past the first half megabyte. */
-an_schemas *an_schemas_new(an_meter meter);
+/* NULL if memory ran out. The meter is told of the memory that compiling takes past the first megabyte. `formats` may
+ * be NULL, and must outlive the rules. */
+an_schemas *an_schemas_new(an_meter meter, an_format_cache *formats);
 void an_schemas_free(an_schemas *schemas);
 /* A failure names the keyword, and leaves `schemas` fit only to be freed. A schema that no value meets fails too. */
 an_code an_schema_compile(an_schemas *schemas, const json_t *schema, unsigned flags, const an_rule **out,
                           an_error *error);
 /* The memory that it holds. */
 size_t an_schemas_bytes(const an_schemas *schemas);
+/* The shapes that a text's first byte does not tell from another of their rule. A matcher follows no more at once. */
+size_t an_schemas_branches(const an_schemas *schemas);
 
 static inline bool an_takes_others(const an_shape *object) { return !object->closed && object->others->possible; }
 

@@ -104,7 +104,9 @@ void an_settle_rules(an_schemas *c) {
     for (size_t i = 0; i < c->job_count && c->code == ANNEAL_OK; i++) {
         an_rule *rule = c->jobs[i].rule;
         an_merge_strings(c, rule);
-        for (an_shape *shape = rule->shapes; shape < rule->shapes + rule->count; shape++)
+        for (an_shape *shape = rule->shapes; shape < rule->shapes + rule->count; shape++) {
             if (shape->kind == AN_IS_OBJECT) an_order_properties(c, shape);
+            c->branches += shape > rule->shapes && shape[-1].kind == shape->kind;
+        }
     }
 }
