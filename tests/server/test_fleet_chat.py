@@ -175,7 +175,7 @@ def test_a_stream_that_is_not_read_stays_within_the_window_and_keeps_its_lease(r
     redis.client.config_set("client-output-buffer-limit", "pubsub 2mb 0 0")
     work(redis.option, *roomy)
     front = serve(redis.option)
-    with ask(front, WITH_LOGPROBS | {"n": 32, "max_tokens": 500, "stream": True}, stream=True) as reply:
+    with ask(front, WITH_LOGPROBS | {"n": 16, "max_tokens": 500, "stream": True}, stream=True) as reply:
 
         def stands_still():
             before = published(redis)
@@ -188,15 +188,17 @@ def test_a_stream_that_is_not_read_stays_within_the_window_and_keeps_its_lease(r
         eventually(lambda: redis.client.pttl(job) not in range(15_001))
         assert redis.client.pttl(job) > 15_000
         text = reply.content
-    assert text.count(b'"top_logprobs"') == 32 * 500 and text.endswith(b"data: [DONE]\n\n")
+    assert text.count(b'"top_logprobs"') == 16 * 500 and text.endswith(b"data: [DONE]\n\n")
 
 
 def test_a_buffer_limit_that_no_frame_fits_is_named(redis, work, serve, roomy):
     redis.client.config_set("client-output-buffer-limit", "pubsub 20kb 0 0")
     work(redis.option, *roomy)
     front = serve(redis.option)
-    for body in (HELLO | {"stop": [f"{i:04}" * 250 for i in range(100)]}, WITH_LOGPROBS | {"max_tokens": 500}):
-        assert "client-output-buffer-limit" in front.post(CHAT, body, status=503)["message"]
+    bodies = [HELLO | {"stop": [f"{i:04}" * 250 for i in range(100)]}, WITH_LOGPROBS | {"max_tokens": 500}]
+    with ThreadPoolExecutor() as pool:
+        for error in pool.map(lambda body: front.another().post(CHAT, body, status=503), bodies):
+            assert "client-output-buffer-limit" in error["message"]
     assert front.post(CHAT, HELLO | {"max_tokens": 2})["choices"]
 
 

@@ -1,11 +1,12 @@
 #include "service/fleet/pipe.h"
 
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 
-enum { FRAME_BYTES = 64 << 10, WINDOW_BYTES = 512 << 10, WAIT_MS = 10, MOST_LOSSES = 8 };
-static const double ASK_EVERY_S = 0.5;
+enum { FRAME_BYTES = 64 << 10, WINDOW_BYTES = 512 << 10, WAIT_MS = 10, QUICK_RETRIES = 8, RETRY_MS = 50 };
+static const double ASK_EVERY_S = 0.5, LONGEST_LOSING_S = 2;
 /* A connection can die without a sign, so one that has been silent for so long is replaced. */
 static const double LONGEST_SILENCE_S = 5;
 /* A peer that is alive subscribes again well within this. */
@@ -133,6 +134,8 @@ static void take_frame(an_pipe *p, const char *bytes, size_t length) {
         note_progress(p);
     }
     if (head.flags & ASKS || p->sent < p->confirmed) p->sent = p->confirmed;
+    /* A peer that asks may have lost its subscription, and with it the request to fill this gap. */
+    p->asks |= head.flags & ASKS && head.at > p->received;
     /* After a gap nothing is kept, and what is sent again may overlap what has come. */
     uint64_t end = head.at + (length - sizeof head);
     if (head.at > p->received || end <= p->received) return;
@@ -165,14 +168,24 @@ an_code an_pipe_open(an_pipe *p, an_call *call) {
     return ANNEAL_OK;
 }
 
+/* A buffer limit that no frame fits would close the subscription for ever. */
+static an_code count_loss(an_pipe *p, an_call *call) {
+    if (!p->losses++) p->losing_since = an_now();
+    if (p->losses <= QUICK_RETRIES) return ANNEAL_OK;
+    (void)poll(NULL, 0, RETRY_MS);
+    if (an_now() < p->losing_since + LONGEST_LOSING_S) return ANNEAL_OK;
+    return an_refuse(call, AN_ABSENT,
+                     "Redis keeps closing the chat's subscription: its client-output-buffer-limit for pubsub must "
+                     "allow 2 MiB");
+}
+
+/* A side that is sending hears little, so neither silence nor a loss says anything unless it is waiting. */
 static an_code stay_subscribed(an_pipe *p, an_call *call, bool waits) {
     if (an_is_subscribed(&p->subscription)) {
         if (!waits || an_now() < p->heard_at + LONGEST_SILENCE_S) return ANNEAL_OK;
         an_subscription_drop(&p->subscription);
-    } else if (++p->losses > MOST_LOSSES) {
-        return an_refuse(call, AN_ABSENT,
-                         "Redis keeps closing the chat's subscription: its client-output-buffer-limit for pubsub must "
-                         "allow 2 MiB");
+    } else if (waits) {
+        AN_TRY(count_loss(p, call));
     }
     return an_pipe_open(p, call);
 }

@@ -19,6 +19,7 @@ typedef struct {
 
     an_subscription subscription;
     int losses;                  /* of the subscription, since anything last got through */
+    double losing_since;         /* the first of those */
     double heard_at, ask_at;     /* the last frame, and when to ask for more */
     double unheard_since;        /* nobody has listened since then; or 0 */
     bool asks;                   /* the next frame asks for all that has not come */
