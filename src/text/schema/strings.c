@@ -52,69 +52,12 @@ static void keep_only(an_schemas *c, const json_t *values, bool is_list, an_shap
     shape->automaton = NULL;
 }
 
-/* ---- Patterns ---- */
+/* ---- Lengths ---- */
 
-typedef struct {
-    const an_regex **all;
-    size_t count;
-    an_buffer key; /* their texts */
-    const char *last;
-} expressions;
-
-static void blame_pattern(an_schemas *c, an_code code, const char *text, const an_error *why) {
-    if (code == ANNEAL_NO_MEMORY) an_schema_fail(c, code, "out of memory");
-    if (code != ANNEAL_OK && !c->lenient)
-        an_schema_fail(c, code, "the \"pattern\" \"%.200s\" cannot be enforced: %s", text, why->message);
-}
-
-static void add_expression(an_schemas *c, expressions *list, const char *text, size_t length) {
-    if (!length || !an_schema_spend(c, length)) return;
-    an_error why;
-    an_code code = an_regex_parse(&c->scratch, text, length, &c->budget, &list->all[list->count], &why);
-    blame_pattern(c, code, text, &why);
-    if (code != ANNEAL_OK) return;
-    list->count++;
-    list->last = text;
-    an_buffer_add(&list->key, &length, sizeof length);
-    an_buffer_add(&list->key, text, length);
-}
-
-static const an_automaton *automaton_for(an_schemas *c, const expressions *list) {
-    const json_t *known = json_object_getn(c->automata, list->key.data, list->key.length);
-    if (known) return (const an_automaton *)(intptr_t)json_integer_value(known);
-    const an_automaton *made;
-    an_error why;
-    /* Half, so that one which is passed over leaves enough for the rest. */
-    int64_t share = c->budget / 2, left = share;
-    blame_pattern(c, an_automaton_build(&c->arena, list->all, list->count, &left, &made, &why), list->last, &why);
-    c->budget -= share - (left > 0 ? left : 0);
-    if (json_object_setn_new_nocheck(c->automata, list->key.data, list->key.length, json_integer((intptr_t)made)))
-        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
-    return made;
-}
-
-static void read_patterns(an_schemas *c, an_terms terms, an_shape *shape) {
-    expressions list = {.all = an_schema_alloc(c, &c->scratch, 2 * terms.count, sizeof(an_regex *))};
-    for (size_t i = 0; list.all && i < terms.count; i++) {
-        const json_t *pattern = json_object_get(terms.schemas[i], "pattern");
-        const char *format = json_string_value(json_object_get(terms.schemas[i], "format"));
-        const char *text = format ? an_format_regex(format) : "";
-        if (!text && !c->lenient)
-            an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"format\" \"%.100s\" cannot be enforced", format);
-        if (text) add_expression(c, &list, text, strlen(text));
-        add_expression(c, &list, json_string_value(pattern), json_string_length(pattern));
-    }
-    if (list.key.failed) an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
-    if (list.count && c->code == ANNEAL_OK) shape->automaton = automaton_for(c, &list);
-    an_buffer_free(&list.key);
-}
-
-static void tabulate_needs(an_schemas *c, an_shape *shape) {
+void an_tabulate_needs(an_shape *shape, uint32_t *needs) {
     const an_automaton *a = shape->automaton;
-    if (!an_schema_spend(c, (size_t)shape->least * a->first_edge[a->state_count] / 4)) return;
-    uint32_t *needs = an_schema_alloc(c, &c->arena, (size_t)shape->least * a->state_count, sizeof *needs);
     const uint32_t *later = a->distance;
-    for (uint32_t length = shape->least; needs && length--;) {
+    for (uint32_t length = shape->least; length--;) {
         uint32_t *row = needs + (size_t)length * a->state_count;
         for (uint32_t state = 0; state < a->state_count; state++) {
             size_t fewest = AN_NEVER;
@@ -127,14 +70,21 @@ static void tabulate_needs(an_schemas *c, an_shape *shape) {
     shape->needs = needs;
 }
 
+static void find_needs(an_schemas *c, an_shape *shape) {
+    const an_automaton *a = shape->automaton;
+    if (!an_schema_spend(c, (size_t)shape->least * a->first_edge[a->state_count] / 4)) return;
+    uint32_t *needs = an_schema_alloc(c, &c->arena, (size_t)shape->least * a->state_count, sizeof *needs);
+    if (needs) an_tabulate_needs(shape, needs);
+}
+
 void an_shape_string(an_schemas *c, an_terms terms, an_shape *shape) {
     an_read_counts(terms, "minLength", "maxLength", shape);
-    read_patterns(c, terms, shape);
+    an_read_patterns(c, terms, shape);
     for (size_t i = 0; i < terms.count; i++) {
         keep_only(c, json_object_get(terms.schemas[i], "const"), false, shape);
         keep_only(c, json_object_get(terms.schemas[i], "enum"), true, shape);
     }
-    if (shape->automaton) tabulate_needs(c, shape);
+    if (shape->automaton) find_needs(c, shape);
     if (c->code != ANNEAL_OK) return;
     if (shape->words)
         shape->possible = shape->word_count > 0;
