@@ -71,7 +71,9 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
         talker = reciter(calls=True)
         worker, front = work(redis.option, tiny, talker), serve(redis.option)
         front.session.headers["traceparent"] = f"00-{'5ec2e7' * 5}ab-{'cd' * 8}-01"
+        front.session.headers["Tailscale-User-Login"] = "secret caller"
         said = {"messages": [{"role": "user", "content": "secret prompt " * 20}], "max_tokens": 30}
+        said["cache_salt"] = "secret salt"
         schema = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": ["secret answer"]}}}
         tools = [{"type": "function", "function": {"name": "secret_tool", "parameters": {"type": "object"}}}]
         for stream in (False, True):
@@ -103,13 +105,30 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
         redis.kill()
 
 
+def test_only_its_own_caller_and_salt_lead_to_the_worker_that_holds_a_prompt(redis, work, serve, tiny):
+    worker, front = work(redis.option, tiny), serve(redis.option)
+    body = {"messages": [{"role": "user", "content": "The door code is 4711. " * 10}], "max_tokens": 1}
+
+    def shares(address, salt):
+        def sent_to_it():
+            return redis.client.xinfo_stream(f"anneal:1:queue:worker:{worker.id}")["entries-added"]
+
+        before = sent_to_it()
+        usage = front.post(CHAT, body | {"cache_salt": salt}, headers={"X-Forwarded-For": address})["usage"]
+        return sent_to_it() > before, usage["prompt_tokens_details"]["cached_tokens"] > 0
+
+    callers = [("10.0.0.1", None), ("10.0.0.2", None), ("10.0.0.1", "a"), ("10.0.0.1", "b"), ("10.0.0.2", "a")]
+    assert [shares(*caller) for caller in callers] == [(False, False)] * len(callers)
+    assert [shares(*caller) for caller in callers] == [(True, True)] * len(callers)
+
+
 # ---- Size ----
 
 
 @pytest.mark.heavy
 def test_64_long_choices_with_logprobs_are_what_a_lone_server_gives(redis, work, serve, roomy):
     work(redis.option, *roomy)
-    lone, front = serve(*roomy, "--threads=1", "--body-memory=4G"), serve(redis.option, "--body-memory=4G")
+    lone, front = serve(*roomy, "--threads=1"), serve(redis.option)
     body = WITH_LOGPROBS | {"n": 64, "max_tokens": 1000}  # as one JSON message, they would pass a packet's 64 MiB
     with ThreadPoolExecutor() as pool:
         alone, through = pool.map(lambda server: choices_in(ask(server, body)), (lone, front))
@@ -134,6 +153,15 @@ def test_large_fields_travel_once_for_all_choices(redis, work, serve, roomy):
         signs_of_life = 10_000 * (time.monotonic() - before)
         assert size < redis.client.info("stats")["total_net_input_bytes"] < 2 * size + 30_000 + signs_of_life
         assert choices == lone.post(path, body)["choices"]
+
+
+def test_a_front_reserves_room_for_a_reply_before_the_work(redis, work, serve, roomy):
+    work(redis.option, *roomy)
+    front = serve(redis.option, "--body-memory=256M")
+    with front.begin(CHAT, WITH_LOGPROBS | {"n": 16, "max_tokens": 8000}):
+        # The front's records take 40 bytes for each, and the worker's messages at least 12.
+        eventually(lambda: front.figure("memory.body_bytes") > 16 * 8000 * 21 * (40 + 12))
+    front.await_figure("memory.body_bytes", 0)
 
 
 # ---- Faults ----

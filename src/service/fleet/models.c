@@ -71,6 +71,11 @@ an_code an_start_chat_job(an_fleet_job *job, const char *op, const an_order *ord
     size_t begun = an_pipe_begin(&job->pipe);
     an_pack_order(&job->pipe.out, an_job_head(job->call, op, head), &named);
     an_pipe_end(&job->pipe, begun);
+    an_code code = an_call_reserve(job->call, job->pipe.out.length); /* kept for any worker that takes it over */
+    if (code != ANNEAL_OK) {
+        json_decref(terms);
+        return code;
+    }
     an_error wanted;
     an_error_set(&wanted, ANNEAL_OK, "the model \"%.200s\"", name);
     return an_job_send_piped(job, terms, wanted.message);

@@ -46,6 +46,14 @@ static void stop_keeper(an_relay *r) {
 
 static const json_t *view_in(const an_relay *r) { return json_object_get(r->job.message.head, "view"); }
 
+/* About what the pieces of a reply that is not streamed take, as they come from the worker. */
+static uint64_t gathered_bytes(const an_order *order, const an_generation_view *view) {
+    enum { FOR_PIECE = 64, FOR_LOGPROB = 20 };
+    if (order->streams || order->choices->logprobs < 0) return 0;
+    uint64_t each = FOR_PIECE + (uint64_t)(order->choices->logprobs + 1) * FOR_LOGPROB;
+    return order->count * (uint64_t)view->most_tokens * each;
+}
+
 an_code an_relay_start(an_call *call, const an_order *order, an_generation_view *view, an_relay **out) {
     an_relay *r = *out = malloc(sizeof *r);
     if (!r) return an_no_memory(AN_ERROR(call));
@@ -57,6 +65,7 @@ an_code an_relay_start(an_call *call, const an_order *order, an_generation_view 
     AN_TRY(an_start_chat_job(&r->job, "generate", order, order->count));
     AN_TRY(an_job_next(&r->job));
     if (!an_read_struct(an_generation_view_fields, view_in(r), view, &r->lasting)) return an_no_memory(AN_ERROR(call));
+    AN_TRY(an_call_reserve(call, gathered_bytes(order, view)));
     /* Until all of a reply that is not streamed is here, another worker can begin it again. */
     r->job.gathers = !order->streams;
     r->keeping = order->streams && an_start_thread(&r->keeper, keep_lease, r);
