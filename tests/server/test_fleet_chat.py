@@ -71,7 +71,9 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
         talker = reciter(calls=True)
         worker, front = work(redis.option, tiny, talker), serve(redis.option)
         front.session.headers["traceparent"] = f"00-{'5ec2e7' * 5}ab-{'cd' * 8}-01"
+        front.session.headers["Tailscale-User-Login"] = "secret caller"
         said = {"messages": [{"role": "user", "content": "secret prompt " * 20}], "max_tokens": 30}
+        said["cache_salt"] = "secret salt"
         schema = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": ["secret answer"]}}}
         tools = [{"type": "function", "function": {"name": "secret_tool", "parameters": {"type": "object"}}}]
         for stream in (False, True):
@@ -103,13 +105,30 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
         redis.kill()
 
 
+def test_only_its_own_caller_and_salt_lead_to_the_worker_that_holds_a_prompt(redis, work, serve, tiny):
+    worker, front = work(redis.option, tiny), serve(redis.option)
+    body = {"messages": [{"role": "user", "content": "The door code is 4711. " * 10}], "max_tokens": 1}
+
+    def shares(address, salt):
+        def sent_to_it():
+            return redis.client.xinfo_stream(f"anneal:1:queue:worker:{worker.id}")["entries-added"]
+
+        before = sent_to_it()
+        usage = front.post(CHAT, body | {"cache_salt": salt}, headers={"X-Forwarded-For": address})["usage"]
+        return sent_to_it() > before, usage["prompt_tokens_details"]["cached_tokens"] > 0
+
+    callers = [("10.0.0.1", None), ("10.0.0.2", None), ("10.0.0.1", "a"), ("10.0.0.1", "b"), ("10.0.0.2", "a")]
+    assert [shares(*caller) for caller in callers] == [(False, False)] * len(callers)
+    assert [shares(*caller) for caller in callers] == [(True, True)] * len(callers)
+
+
 # ---- Size ----
 
 
 @pytest.mark.heavy
 def test_64_long_choices_with_logprobs_are_what_a_lone_server_gives(redis, work, serve, roomy):
     work(redis.option, *roomy)
-    lone, front = serve(*roomy, "--threads=1", "--body-memory=4G"), serve(redis.option, "--body-memory=4G")
+    lone, front = serve(*roomy, "--threads=1"), serve(redis.option)
     body = WITH_LOGPROBS | {"n": 64, "max_tokens": 1000}  # as one JSON message, they would pass a packet's 64 MiB
     with ThreadPoolExecutor() as pool:
         alone, through = pool.map(lambda server: choices_in(ask(server, body)), (lone, front))
@@ -134,6 +153,15 @@ def test_large_fields_travel_once_for_all_choices(redis, work, serve, roomy):
         signs_of_life = 10_000 * (time.monotonic() - before)
         assert size < redis.client.info("stats")["total_net_input_bytes"] < 2 * size + 30_000 + signs_of_life
         assert choices == lone.post(path, body)["choices"]
+
+
+def test_a_front_reserves_room_for_a_reply_before_the_work(redis, work, serve, roomy):
+    work(redis.option, *roomy)
+    front = serve(redis.option, "--body-memory=256M")
+    with front.begin(CHAT, WITH_LOGPROBS | {"n": 16, "max_tokens": 8000}):
+        # The front's records take 40 bytes for each, and the worker's messages at least 12.
+        eventually(lambda: front.figure("memory.body_bytes") > 16 * 8000 * 21 * (40 + 12))
+    front.await_figure("memory.body_bytes", 0)
 
 
 # ---- Faults ----
@@ -175,7 +203,7 @@ def test_a_stream_that_is_not_read_stays_within_the_window_and_keeps_its_lease(r
     redis.client.config_set("client-output-buffer-limit", "pubsub 2mb 0 0")
     work(redis.option, *roomy)
     front = serve(redis.option)
-    with ask(front, WITH_LOGPROBS | {"n": 32, "max_tokens": 500, "stream": True}, stream=True) as reply:
+    with ask(front, WITH_LOGPROBS | {"n": 16, "max_tokens": 500, "stream": True}, stream=True) as reply:
 
         def stands_still():
             before = published(redis)
@@ -188,15 +216,17 @@ def test_a_stream_that_is_not_read_stays_within_the_window_and_keeps_its_lease(r
         eventually(lambda: redis.client.pttl(job) not in range(15_001))
         assert redis.client.pttl(job) > 15_000
         text = reply.content
-    assert text.count(b'"top_logprobs"') == 32 * 500 and text.endswith(b"data: [DONE]\n\n")
+    assert text.count(b'"top_logprobs"') == 16 * 500 and text.endswith(b"data: [DONE]\n\n")
 
 
 def test_a_buffer_limit_that_no_frame_fits_is_named(redis, work, serve, roomy):
     redis.client.config_set("client-output-buffer-limit", "pubsub 20kb 0 0")
     work(redis.option, *roomy)
     front = serve(redis.option)
-    for body in (HELLO | {"stop": [f"{i:04}" * 250 for i in range(100)]}, WITH_LOGPROBS | {"max_tokens": 500}):
-        assert "client-output-buffer-limit" in front.post(CHAT, body, status=503)["message"]
+    bodies = [HELLO | {"stop": [f"{i:04}" * 250 for i in range(100)]}, WITH_LOGPROBS | {"max_tokens": 500}]
+    with ThreadPoolExecutor() as pool:
+        for error in pool.map(lambda body: front.another().post(CHAT, body, status=503), bodies):
+            assert "client-output-buffer-limit" in error["message"]
     assert front.post(CHAT, HELLO | {"max_tokens": 2})["choices"]
 
 
