@@ -4,6 +4,7 @@
 #include "api/arguments.h"
 #include "api/program.h"
 #include "backend/gate.h"
+#include "base/watch.h"
 #include "mil/mil.h"
 
 static const char *keep(anneal_program *program, const char *text, bool *fine) {
@@ -57,11 +58,13 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
                            .text_length = c->source->text_length,
                            .minor_version = c->source->minor_version,
                            .build_info = c->source->build_info,
-                           .build_info_count = c->source->build_info_count};
-    an_gate_request request = {choice->name,
-                               choice->backend,
-                               NULL,
-                               {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name}};
+                           .build_info_count = c->source->build_info_count,
+                           .bounds = c->bounds};
+    an_gate_request request = {
+        choice->name,
+        choice->backend,
+        NULL,
+        {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name, c->bounds.watch, NULL}};
     an_func *copy;
     an_compiled compiled = {0};
     an_diagnostics_free(&c->linting);
@@ -80,7 +83,7 @@ static an_code compile(an_compilation *c, anneal_program *program, an_error *err
         an_choice *choice = &c->choices.items[c->choices.chosen];
         an_error failure;
         an_code code = try_backend(c, choice, &program->runnable, &failure);
-        if (code != ANNEAL_OK && (c->linting.errors || c->choices.count == 1))
+        if (code != ANNEAL_OK && (c->linting.errors || c->choices.count == 1 || an_has_stopped(c->bounds.watch)))
             return an_fail(error, code, "%s", failure.message);
         if (code != ANNEAL_OK && choice->backend) choice->failure = failure;
         if (!program->runnable || !choice->backend) continue;
@@ -97,7 +100,7 @@ static an_code begin(an_compilation *c, const anneal_program_options *options, a
 
 an_code an_compilation_parse(an_compilation *c, const char *text, size_t length, const anneal_weight_file *weights,
                              size_t weight_count, an_error *error) {
-    AN_TRY(an_mil_parse(text, length, NULL, &c->source, &c->reading, error));
+    AN_TRY(an_mil_parse_within(c->bounds, text, length, NULL, &c->source, &c->reading, error));
     an_mil_bind_memory(c->source, weights, weight_count, &c->reading);
     return ANNEAL_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/arguments.h"
+#include "base/watch.h"
 
 enum { ALIGNMENT = _Alignof(max_align_t) };
 
@@ -26,7 +27,7 @@ static void *put(char **cursor, const void *bytes, size_t size) {
 }
 
 /* In one block, so that one free releases it. */
-static anneal_outputs *copy_outputs(const anneal_program *program) {
+static anneal_outputs *copy_outputs(const anneal_program *program, an_watch *watch) {
     const anneal_program_info *info = &program->info;
     size_t size = sizeof(anneal_outputs) + info->output_count * sizeof(anneal_tensor) + 2 * ALIGNMENT;
     for (size_t i = 0; i < info->output_count; i++)
@@ -44,15 +45,21 @@ static anneal_outputs *copy_outputs(const anneal_program *program) {
             (anneal_tensor){.dtype = port->dtype, .rank = from->type.rank, .byte_length = an_type_bytes(&from->type)};
         tensors[i].name = put(&cursor, port->name, strlen(port->name) + 1);
         tensors[i].shape = put(&cursor, from->type.dims, sizeof from->type.dims);
-        tensors[i].data = put(&cursor, from->data, tensors[i].byte_length);
+        void *data = put(&cursor, NULL, tensors[i].byte_length);
+        an_copy_bytes((an_pace){watch, 0}, data, from->data, tensors[i].byte_length);
+        tensors[i].data = data;
     }
     return outputs;
 }
 
 static an_code deliver(void *user, an_error *error) {
     const call *c = user;
-    *c->out = copy_outputs(c->program);
-    return *c->out ? ANNEAL_OK : an_no_memory(error);
+    an_watch watch = {.interrupted = is_cancelled, .user = user};
+    *c->out = copy_outputs(c->program, &watch);
+    if (!an_has_stopped(&watch)) return *c->out ? ANNEAL_OK : an_no_memory(error);
+    free(*c->out);
+    *c->out = NULL;
+    return an_fail(error, ANNEAL_CANCELLED, "the evaluation was cancelled");
 }
 
 an_code an_program_run(anneal_program *program, const anneal_tensor *inputs, size_t count, an_evaluation evaluation,

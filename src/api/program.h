@@ -27,6 +27,7 @@ typedef struct {
     an_diagnostics reading;
     an_func *func;          /* NULL for the one that the options name */
     an_diagnostics linting; /* for the backend last tried */
+    an_bounds bounds;       /* for the next of the calls below */
 } an_compilation;
 
 /* Fills in `source` and `reading`. The weights must outlive the compilation. */

@@ -78,8 +78,8 @@ typedef struct {
     size_t span_count;
     an_logits *logits;
     size_t logits_count; /* may be 0 */
-    /* Polled between operations, on the calling thread; may be NULL. True ends the step with ANNEAL_CANCELLED, and
-     * leaves the spans' own positions undefined. */
+    /* Polled on the calling thread, by the CPU within operations too; may be NULL. True ends the step with
+     * ANNEAL_CANCELLED, and leaves the spans' own positions undefined. */
     bool (*interrupted)(void *user);
     void *user;
 } an_step;

@@ -2,11 +2,22 @@
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/fold_cost.h"
 #include "backend/gate.h"
+#include "base/watch.h"
 #include "ir/builder.h"
 
 /* Bytes of operands and results. Beyond these, an operation is left to run time; so are compressed weights. */
 enum { LARGEST_FOLDED = 4 << 20, ALL_FOLDED = 64 << 20 };
+/* The same for work, since a small pool or product may take hours. */
+enum { LONGEST_FOLDED = 1 << 25, ALL_WORK = 1 << 27 };
+/* For the results and what computing them takes. */
+enum { MOST_MEMORY = 256 << 20 };
+
+typedef struct {
+    size_t bytes;
+    double work;
+} budget;
 
 typedef struct {
     bool *folded; /* by id: the value comes from an operation that is folded */
@@ -20,7 +31,7 @@ static size_t bytes_or_too_many(const an_value *value) {
     return an_type_is_fixed(&value->type) ? an_min(an_type_bytes(&value->type), ALL_FOLDED) : ALL_FOLDED;
 }
 
-static bool can_fold(const folder *f, const an_op *op, size_t *budget) {
+static bool can_fold(const folder *f, const an_op *op, budget *left) {
     if (op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR | AN_COMPOSITE) || op->kind == AN_OP_DEQUANTIZE)
         return false;
     size_t bytes = 0;
@@ -29,17 +40,20 @@ static bool can_fold(const folder *f, const an_op *op, size_t *budget) {
         bytes += bytes_or_too_many(arg->value);
     }
     for (size_t i = 0; i < op->result_count; i++) bytes += bytes_or_too_many(&op->results[i]);
-    if (bytes > an_min(*budget, LARGEST_FOLDED) || !an_cpu_runner.supports(op, NULL)) return false;
-    *budget -= bytes;
+    if (bytes > an_min(left->bytes, LARGEST_FOLDED) || !an_cpu_runner.supports(op, NULL)) return false;
+    double work = an_fold_cost(op);
+    if (work > fmin(left->work, LONGEST_FOLDED)) return false;
+    left->bytes -= bytes;
+    left->work -= work;
     return true;
 }
 
 /* Moves the constants and what is folded to the front, and gives the link that follows them. */
 static an_op **partition(an_func *func, folder *f) {
     an_op *rest = NULL, **front = &func->ops, **back = &rest;
-    size_t budget = ALL_FOLDED;
+    budget left = {ALL_FOLDED, ALL_WORK};
     for (an_op *op = func->ops; op; op = op->next) {
-        bool folds = can_fold(f, op, &budget);
+        bool folds = !an_pass_stops(func) && can_fold(f, op, &left);
         for (size_t i = 0; folds && i < op->result_count; i++) {
             f->folded[op->results[i].id] = true;
             f->results[f->result_count++] = &op->results[i];
@@ -73,11 +87,24 @@ static an_code fold(an_func *func, folder *f, an_error *error) {
     f->tensors = malloc(f->result_count * sizeof *f->tensors);
     if (!f->tensors) return an_no_memory(error);
     an_runnable *runnable;
+    an_bounds bounds = func->program->bounds;
+    bool too_large = false;
+    an_runner_options options = {.threads = 1,
+                                 .memory_limit = an_min(bounds.memory ? bounds.memory : MOST_MEMORY, MOST_MEMORY),
+                                 .watch = bounds.watch,
+                                 .passed_limit = &too_large};
+    an_evaluation evaluation = {.outputs = f->tensors, .interrupted = an_look_at, .user = bounds.watch};
+    an_error failure;
     *end = NULL;
-    an_code code = an_cpu_runner.compile(&constants, &(an_runner_options){.threads = 1}, &runnable, error);
+    an_code code = an_cpu_runner.compile(&constants, &options, &runnable, &failure);
     *end = rest;
-    if (code == ANNEAL_OK) code = an_cpu_runner.evaluate(runnable, &(an_evaluation){.outputs = f->tensors}, error);
-    if (code == ANNEAL_OK) code = an_rewrite(func, replace, f, error);
+    if (code == ANNEAL_OK) code = an_cpu_runner.evaluate(runnable, &evaluation, &failure);
+    if (code == ANNEAL_OK)
+        code = an_rewrite(func, replace, f, error);
+    else if (code == ANNEAL_NO_MEMORY && too_large)
+        code = ANNEAL_OK; /* all is left to run time, which has the caller's own limit */
+    else
+        an_error_set(error, code, "%s", failure.message);
     an_cpu_runner.destroy(runnable);
     return code;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "backend/record.h"
+#include "base/watch.h"
 #include "ir/passes.h"
 #include "mil/lint.h"
 
@@ -45,7 +46,7 @@ static an_code improve(an_func *func, an_error *error) {
 /* A function runs wholly on one backend, so every operation that the backend would leave is an error. */
 static void check_support(const an_func *func, const an_gate_request *request, an_diagnostics *list) {
     const an_backend *backend = request->backend;
-    for (const an_op *op = func->ops; op; op = op->next) {
+    for (const an_op *op = func->ops; op && !an_pass_stops(func); op = op->next) {
         an_error why_not;
         if ((request->language ? backend->supports : backend->runner->supports)(op, &why_not)) continue;
         an_diagnostic what = {.code = ANNEAL_UNSUPPORTED, .rule = "unsupported", .place = op->place};
@@ -60,6 +61,7 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
     const an_backend *backend = request->backend;
     bool for_ane = an_is_ane(request->name) && !request->runner.verbatim;
     lint(func, request, for_ane, list);
+    AN_TRY(an_watch_result(func->program->bounds.watch, ANNEAL_OK, error));
     AN_TRY(an_diagnostics_result(list, func->program, for_ane, error));
     if (!backend) return ANNEAL_OK;
     if (!request->language && !backend->runner->supports)
@@ -69,7 +71,7 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
     check_support(func, request, &refusals);
     an_code code = an_diagnostics_result(&refusals, func->program, false, error);
     an_diagnostics_free(&refusals);
-    if (code != ANNEAL_OK) return code;
+    AN_TRY(an_watch_result(func->program->bounds.watch, code, error));
     if (request->language) return backend->compile(func, request->language, &out->exec, error);
     return backend->runner->compile(func, &request->runner, &out->runnable, error);
 }

@@ -18,12 +18,13 @@ typedef struct {
 } an_compiled;
 
 /* Lints and validates the function, improves it in place, checks that the backend takes every operation, and compiles
- * it. What lint finds is added to `list`, and an error that is already there stops it too. */
+ * it. What lint finds is added to `list`, and an error that is already there stops it too. The bounds of the function's
+ * program hold throughout. */
 an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *list, an_compiled *out, an_error *error);
 
 /* The same for a language model, whose warnings nobody could act on. */
 an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
                         an_error *error);
 
-/* fold.c: replaces operations on constants with their results, as the CPU computes them. */
+/* fold.c: replaces operations on constants with their results, as the CPU computes them, within a budget. */
 an_code an_pass_fold(an_func *func, an_error *error);

@@ -16,10 +16,12 @@ typedef struct an_runnable an_runnable;
 typedef struct an_state an_state;
 
 typedef struct {
-    int32_t threads;       /* 0 means the machine's fast cores */
-    uint64_t memory_limit; /* for constants and tensors together; 0 means what the machine or cgroup has */
-    bool verbatim;         /* no retry, and the backend's own words for a failure */
-    const char *name;      /* the backend's, as the caller wrote it */
+    int32_t threads;        /* 0 means the machine's fast cores */
+    uint64_t memory_limit;  /* for constants and tensors together; 0 means what the machine or cgroup has */
+    bool verbatim;          /* no retry, and the backend's own words for a failure */
+    const char *name;       /* the backend's, as the caller wrote it */
+    struct an_watch *watch; /* for the compile alone, on the calling thread; may be NULL */
+    bool *passed_limit;     /* set by the CPU if the limit, not the machine, denies it memory; may be NULL */
 } an_runner_options;
 
 typedef struct {
@@ -35,7 +37,7 @@ typedef struct {
     const an_tensor *inputs;
     /* Filled, one for each output. The data is the backend's, and lasts until its next call. */
     an_tensor *outputs;
-    /* Polled between operations, on the calling thread; may be NULL. True gives ANNEAL_CANCELLED. */
+    /* Polled on the calling thread, by the CPU within operations too; may be NULL. True gives ANNEAL_CANCELLED. */
     bool (*interrupted)(void *user);
     /* Called last, with the outputs filled and before the state changes, so that its failure changes none; may be NULL.
      */

@@ -12,7 +12,11 @@ static void *keep(an_builder *builder, an_arena *arena, const void *bytes, size_
 }
 
 static void *own(an_builder *builder, const void *bytes, size_t size) {
-    return an_builder_failed(builder) ? NULL : keep(builder, &builder->func->program->arena, bytes, size);
+    if (an_builder_failed(builder)) return NULL;
+    an_program *program = builder->func->program;
+    if (an_bounds_check(program->bounds, size / 4, program->arena.bytes + size, &builder->error) != ANNEAL_OK)
+        return NULL;
+    return keep(builder, &program->arena, bytes, size);
 }
 
 void an_builder_start(an_builder *builder, an_program *program, const char *name) {
@@ -154,6 +158,7 @@ void an_define(an_builder *builder, an_value *old, an_value *value) {
 an_code an_rewrite(an_func *func, an_rewrite_fn rewrite, void *user, an_error *error) {
     an_builder builder = {.func = func, .tail = &func->ops};
     for (an_op *op; (op = *builder.tail);) {
+        AN_TRY(an_bounds_check(func->program->bounds, AN_OP_WORK, 0, error));
         builder.place = op->place;
         builder.last = NULL;
         bool goes = rewrite(&builder, op, user);

@@ -5,7 +5,7 @@
 #include "ir/ir.h"
 
 typedef struct {
-    an_arena *arena;
+    an_program *into;
     an_value **twins; /* by id */
     size_t value_count;
     an_code code;
@@ -13,8 +13,10 @@ typedef struct {
 } cloner;
 
 static void *copy(cloner *c, const void *bytes, size_t size) {
+    an_arena *arena = &c->into->arena;
+    if (c->code == ANNEAL_OK) c->code = an_bounds_check(c->into->bounds, size, arena->bytes + size, c->error);
     if (c->code != ANNEAL_OK) return NULL;
-    void *memory = bytes ? an_arena_copy(c->arena, bytes, size) : an_arena_alloc(c->arena, size);
+    void *memory = bytes ? an_arena_copy(arena, bytes, size) : an_arena_alloc(arena, size);
     if (!memory) c->code = an_no_memory(c->error);
     return memory;
 }
@@ -107,7 +109,7 @@ static an_flexible **copy_flexible(cloner *c, const an_func *func) {
 
 an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_error *error) {
     *out = NULL;
-    cloner c = {&into->arena, calloc(func->value_count + 1, sizeof(an_value *)), func->value_count, ANNEAL_OK, error};
+    cloner c = {into, calloc(func->value_count + 1, sizeof(an_value *)), func->value_count, ANNEAL_OK, error};
     if (!c.twins) return an_no_memory(error);
     an_func twin = *func;
     twin.name = copy_text(&c, func->name);

@@ -9,6 +9,6 @@ static inline bool an_value_is_constant(const an_value *value) {
 }
 
 /* Writes all an_type_bytes of such a value of a verified function, in its own type. */
-an_code an_value_expand(const an_value *value, void *to, an_error *error);
+an_code an_value_expand(const an_value *value, an_bounds bounds, void *to, an_error *error);
 /* The same into memory to be freed, which is NULL after a failure. */
-an_code an_value_load(const an_value *value, void **out, an_error *error);
+an_code an_value_load(const an_value *value, an_bounds bounds, void **out, an_error *error);

@@ -1,7 +1,22 @@
 #include "ir/ir.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/watch.h"
+
+bool an_pass_stops(const an_func *func) {
+    return an_stops_after((an_pace){func->program->bounds.watch, 0}, AN_OP_WORK);
+}
+
+an_code an_bounds_check(an_bounds bounds, size_t work, uint64_t bytes, an_error *error) {
+    if (an_stops_after((an_pace){bounds.watch, 0}, work)) return an_watch_result(bounds.watch, ANNEAL_OK, error);
+    if (!bounds.memory || bytes <= bounds.memory) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_NO_MEMORY,
+                   "the program needs at least %" PRIu64 " bytes of memory, and the limit is %" PRIu64, bytes,
+                   bounds.memory);
+}
 
 an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error) {
     if (!data->bytes && !data->file)

@@ -7,6 +7,18 @@
 #include "base/file.h"
 #include "ir/ops.h"
 
+/* What the work on a program may take: reading, checking, rewriting and printing it. Zeros are no bounds. */
+typedef struct {
+    struct an_watch *watch;
+    uint64_t memory; /* for each of: its arena, the operands of a compressed constant, and its printed text */
+} an_bounds;
+
+/* What one operation counts for, on a watch, in a pass over a function. */
+enum { AN_OP_WORK = 1024 };
+
+/* Counts some work, and fails if it should stop or if it would then hold too many `bytes`. */
+an_code an_bounds_check(an_bounds bounds, size_t work, uint64_t bytes, an_error *error);
+
 /* Where something stands in the program's text, counted from 1; zeros if it came from no text. */
 typedef struct {
     uint32_t line, column;
@@ -112,11 +124,15 @@ typedef struct an_program {
     an_file **files; /* weight files, closed with the program; the array is malloc's */
     size_t file_count, file_capacity;
     an_arena arena;
+    an_bounds bounds;
 } an_program;
 
 /* NULL if memory ran out. */
 an_program *an_program_new(void);
 void an_program_free(an_program *program);
+
+/* For a pass with no way to fail: counts one operation, and says whether to stop. Its caller must ask the watch. */
+bool an_pass_stops(const an_func *func);
 
 /* These give NULL when there is no such thing. */
 an_value *an_op_arg(const an_op *op, const char *name);

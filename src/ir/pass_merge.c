@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/watch.h"
 #include "ir/passes.h"
 
 static size_t literal_size(const an_op *op) {
@@ -72,7 +73,7 @@ static bool changes_nothing(const an_op *op) {
 
 /* Outputs are left alone: their names are part of the function's interface. */
 static void merge(an_func *func, an_value **replacement, an_op **table, size_t slots) {
-    for (an_op *op = func->ops; op; op = op->next) {
+    for (an_op *op = func->ops; op && !an_pass_stops(func); op = op->next) {
         for (an_arg *arg = op->args; arg < op->args + op->arg_count; arg++)
             if (replacement[arg->value->id]) arg->value = replacement[arg->value->id];
         if (changes_nothing(op)) {
@@ -92,5 +93,5 @@ an_code an_pass_merge(an_func *func, an_error *error) {
     if (code == ANNEAL_OK) merge(func, replacement, table, slots);
     free(replacement);
     free(table);
-    return code;
+    return an_watch_result(func->program->bounds.watch, code, error);
 }

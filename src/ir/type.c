@@ -82,3 +82,9 @@ an_type_text an_type_format(const an_type *type) {
     (void)snprintf(at, (size_t)(end - at), "%s%s", type->rank ? "]>" : "", type->state ? ">" : "");
     return out;
 }
+
+bool an_type_is_empty(const an_type *type) {
+    for (int i = 0; i < type->rank; i++)
+        if (type->dims[i] == 0) return true;
+    return false;
+}

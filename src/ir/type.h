@@ -70,6 +70,8 @@ bool an_type_compatible(const an_type *a, const an_type *b);
 int64_t an_type_elements(const an_type *type, int first);
 /* Whether each fixed size is an int32, as MIL needs, and any product of them is safe, even beside an extent of 0. */
 bool an_type_fits(const an_type *type);
+/* Whether some size is fixed at 0. */
+bool an_type_is_empty(const an_type *type);
 static inline bool an_type_is_fixed(const an_type *type) { return an_type_elements(type, 0) >= 0; }
 /* The size of a type with no symbols. */
 size_t an_type_bytes(const an_type *type);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/watch.h"
 #include "ir/diagnostics.h"
 
 typedef struct {
@@ -53,6 +54,7 @@ static void verify_block(verifier *v, const an_block *block, an_place place) {
     for (size_t i = 0; i < block->input_count; i++)
         if (define(v, block->inputs[i], &fault) != ANNEAL_OK) report(v, place, &fault);
     for (const an_op *op = block->ops; op; op = op->next) {
+        if (an_pass_stops(v->func)) return;
         if (check_op(v, op, &fault) != ANNEAL_OK) report(v, op->place, &fault);
         for (const an_block *inner = op->blocks; inner; inner = inner->next) verify_block(v, inner, op->place);
         for (size_t i = 0; i < op->result_count; i++)
@@ -69,6 +71,8 @@ void an_verify_all(const an_func *func, an_diagnostics *list) {
         verify_block(&v, &body, func->place);
     else
         an_diagnose_no_memory(list);
+    an_error fault;
+    if (an_watch_result(func->program->bounds.watch, ANNEAL_OK, &fault) != ANNEAL_OK) report(&v, func->place, &fault);
     free(v.defined);
     free(v.inferred);
 }

@@ -1,8 +1,10 @@
 /* tensor.h: kernels for programs of any shape, on elements of 32 bits that lie wherever their strides say.
  *
- * An fp16 tensor is held as floats. A kernel told to `round` leaves only values that fp16 has. */
+ * An fp16 tensor is held as floats. A kernel told to `round` leaves only values that fp16 has. One that
+ * takes a pace may stop within a long row or window, which no caller could cut without changing its sums. */
 #pragma once
 
+#include "base/watch.h"
 #include "kernels/layout.h"
 
 enum { AN_PRODUCT_ROWS = 6, AN_WIDEST = 64 /* the most outputs in a panel */ };
@@ -119,11 +121,12 @@ typedef struct {
     void (*from_half)(float *out, const void *halves, size_t count);
     /* `out` may be one of the operands. */
     void (*map)(an_map_op op, void *out, const an_map_input operands[3], size_t count, bool round);
-    void (*softmax)(float *out, const float *x, size_t count, bool round);
+    void (*softmax)(float *out, const float *x, size_t count, bool round, an_pace pace);
     /* `gamma` and `beta` may be NULL. */
     void (*layer_norm)(float *out, const float *x, const float *gamma, const float *beta, float epsilon, size_t count,
-                       bool round);
+                       bool round, an_pace pace);
     void (*taps)(float *out, const an_taps *taps);
+    void (*long_taps)(float *out, const an_taps *taps, an_pace pace); /* the same bits, a little more slowly */
     /* Winograd's F(2x2, 3x3). A 4x4 patch of pixels becomes 16 vectors of channels, `plane` apart... */
     void (*spread)(float *to, size_t plane, const float *const pixels[16], size_t channels);
     /* ...and 16 vectors of products become 2x2 pixels. Those that are NULL lie outside the result. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/watch.h"
 #include "ir/expand.h"
 #include "mil/blobs.h"
 #include "mil/opset.h"
@@ -34,6 +35,15 @@ static void check_size(linter *l, const an_value *value, an_place place) {
 
 static void check_sizes(an_op *op, void *user) {
     for (size_t i = 0; i < op->result_count; i++) check_size(user, &op->results[i], op->place);
+}
+
+/* A size that varies may still be 0 at run time. */
+static void check_ports(const linter *l, an_value *const *ports, size_t count, const char *role) {
+    for (size_t i = 0; i < count; i++)
+        if (an_type_is_empty(&ports[i]->type))
+            an_report(l->list, AN_RULE_ZERO_SIZE, l->func, ports[i]->op ? ports[i]->op->place : l->func->place,
+                      "the %s %.80s is %s, but a declared input or output must have a positive size", role,
+                      ports[i]->name, an_type_format(&ports[i]->type).text);
 }
 
 static void check_limits(linter *l) {
@@ -82,6 +92,7 @@ static oddities scan(linter *l, const an_op *op, uint32_t *words) {
     size_t size = at_hand && (type->dtype == AN_FP16 || type->dtype == AN_FP32) ? an_type_bytes(type) : 0;
     for (size_t at = 0; at < size; at += SCAN_BYTES) {
         size_t part = an_min(size - at, SCAN_BYTES);
+        if (an_stops_after((an_pace){l->func->program->bounds.watch, 0}, part / 4)) break;
         an_error fault;
         words[(part - 1) / 4] = 0;
         if (an_data_read(&op->data, at, words, part, &fault) != ANNEAL_OK) {
@@ -98,7 +109,7 @@ static void check_constants(linter *l) {
     uint32_t *words = malloc(SCAN_BYTES);
     if (constants.failed || !words) an_diagnose_no_memory(l->list);
     oddities found = {0};
-    for (size_t i = 0; words && i < constants.count; i++) {
+    for (size_t i = 0; words && i < constants.count && !an_pass_stops(l->func); i++) {
         const an_op *op = constants.ops[i];
         const an_value *value = op->results;
         if (!an_constant_repeats(&constants, i)) found = scan(l, op, words);
@@ -117,6 +128,7 @@ static void check_constants(linter *l) {
 /* As a bound or a filler, an infinity is what the author meant. */
 static void check_op(an_op *op, void *user) {
     linter *l = user;
+    if (an_pass_stops(l->func)) return;
     if (op->kind == AN_OP_OTHER && !an_op_is_mil(op))
         an_report(l->list, AN_RULE_UNKNOWN_OP, l->func, op->place, "MIL has no operation named %.80s", op->other);
     if (!op->arg_count || an_is_among(an_op_name(op), "clip select pad fill fill_like maximum minimum equal not_equal"))
@@ -136,14 +148,16 @@ bool an_lint_general(const an_func *func, an_diagnostics *list) {
         an_diagnose_no_memory(list);
         return false;
     }
+    check_ports(&l, func->inputs, func->input_count, "input");
+    check_ports(&l, func->outputs, func->output_count, "output");
     an_each_op(func->ops, check_op, &l);
     check_constants(&l);
     free(l.in_arithmetic);
-    return true;
+    return !an_has_stopped(func->program->bounds.watch);
 }
 
 void an_lint_program(const an_program *program, an_target target, an_diagnostics *list) {
     an_lint_ane_program(program, target, list);
-    for (const an_func *func = program->funcs; func; func = func->next)
+    for (const an_func *func = program->funcs; func && !an_pass_stops(func); func = func->next)
         if (an_lint_general(func, list)) an_lint_ane(func, target, list);
 }

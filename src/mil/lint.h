@@ -12,7 +12,8 @@ typedef struct {
 } an_target;
 
 /* Faults on any backend: types, shapes, sizes past anneal's limits, and constants that are not finite. Says whether the
- * function verifies and is within the limits, as what follows needs. */
+ * function verifies and is within the limits, as what follows needs. If the program's watch stops, the list means
+ * nothing. */
 bool an_lint_general(const an_func *func, an_diagnostics *list);
 
 /* The Neural Engine's constraints on one function, and on a program as a whole. */

@@ -60,13 +60,14 @@ typedef struct {
     double least, largest_sum; /* of the elements; of the magnitudes in a row */
 } extremes;
 
-static extremes sample_rows(const an_value *value, size_t width) {
+static extremes sample_rows(const linter *l, const an_value *value, size_t width) {
     const an_data *data = an_value_data(value);
     extremes found = {0};
     size_t count = data && value->type.dtype == AN_FP16 ? (size_t)an_type_elements(&value->type, 0) : 0;
     uint16_t *row = count ? malloc(width * sizeof *row) : NULL;
     for (size_t at = 0; row && at < count; at += width * an_ceil_div(count, SAMPLED_ELEMENTS)) {
         if (an_data_read(data, at * sizeof *row, row, width * sizeof *row, NULL) != ANNEAL_OK) break;
+        if (an_bounds_check(l->func->program->bounds, width, 0, NULL) != ANNEAL_OK) break;
         double sum = 0;
         for (size_t i = 0; i < width; i++) {
             double number = an_element_get(AN_FP16, row, i);
@@ -83,7 +84,7 @@ static void check_sums(linter *l, const an_op *op) {
     const an_value *weight = an_op_arg(op, op->kind == AN_OP_MATMUL ? "y" : "weight");
     if (op->kind == AN_OP_MATMUL && an_factors_of(op).y_depth != weight->type.rank - 1) return;
     int64_t width = an_type_elements(&weight->type, op->kind == AN_OP_MATMUL ? weight->type.rank - 1 : 1);
-    double sum = width > 0 && width <= SAMPLED_ELEMENTS ? sample_rows(weight, (size_t)width).largest_sum : 0;
+    double sum = width > 0 && width <= SAMPLED_ELEMENTS ? sample_rows(l, weight, (size_t)width).largest_sum : 0;
     if (sum >= LARGEST_SUM && isfinite(sum))
         an_report(l->list, AN_RULE_ACCUMULATOR, l->func, op->place,
                   "inputs no larger than 1 can bring a sum of %.80s to %" PRId64, op->results->name, (int64_t)sum);
@@ -94,7 +95,7 @@ static void check_mask(linter *l, const an_op *softmax) {
     for (size_t i = 0; add && i < add->arg_count; i++) {
         const an_value *mask = add->args[i].value;
         int64_t width = mask->type.rank ? mask->type.dims[mask->type.rank - 1] : 1;
-        if (width > 0 && width <= SAMPLED_ELEMENTS && sample_rows(mask, (size_t)width).least <= -LARGEST_FP16)
+        if (width > 0 && width <= SAMPLED_ELEMENTS && sample_rows(l, mask, (size_t)width).least <= -LARGEST_FP16)
             an_report(l->list, AN_RULE_SOFTMAX_RANGE, l->func, add->place,
                       "the mask %.80s holds -65504 or less, so adding a negative score overflows", mask->name);
     }
@@ -102,6 +103,7 @@ static void check_mask(linter *l, const an_op *softmax) {
 
 static void check_op(an_op *op, void *user) {
     linter *l = user;
+    if (an_pass_stops(l->func)) return;
     an_lint_ane_op(l->func, op, l->target, l->list);
     if (op->kind == AN_OP_CONV || op->kind == AN_OP_LINEAR || op->kind == AN_OP_MATMUL) check_sums(l, op);
     if (op->kind == AN_OP_SOFTMAX) check_mask(l, op);

@@ -7,7 +7,15 @@
 
 enum { AN_LONGEST_MIL = 256 << 20 };
 
-/* Text in either spelling, which is copied. `path` is only for messages. Blobs are left unbound. */
+/* The key that names the default function: in a folder's metadata.json, and in the buildInfo of a text that anneal
+ * printed, since a text may travel without its folder. */
+#define AN_DEFAULT_FUNCTION "defaultFunctionName"
+
+/* Text in either spelling, which is copied. `path` is only for messages. Blobs are left unbound. The program keeps the
+ * bounds. */
+an_code an_mil_parse_within(an_bounds bounds, const char *text, size_t length, const char *path, an_program **out,
+                            an_diagnostics *list, an_error *error);
+/* The same with no bounds. */
 an_code an_mil_parse(const char *text, size_t length, const char *path, an_program **out, an_diagnostics *list,
                      an_error *error);
 /* A serialised Core ML model that holds an ML program. Blobs are left unbound. */
@@ -30,5 +38,6 @@ an_code an_mil_print(const an_program *program, an_buffer *out, an_error *error)
  * their `blob` at their records in the file `name`. Other constants become literals. `out` stays empty if there is
  * nothing to put in it. */
 an_code an_mil_merge_weights(an_program *program, const char *name, an_buffer *out, an_error *error);
-/* Merges the weights, and writes model.mil and weights/weight.bin into the folder, which is made if need be. */
+/* Merges the weights, and writes model.mil and weights/weight.bin into the folder, which is made if need be; and with
+ * several functions, the default in metadata.json. */
 an_code an_mil_write(an_program *program, const char *folder, an_error *error);

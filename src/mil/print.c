@@ -5,13 +5,22 @@
 #include "ir/expand.h"
 #include "mil/mil.h"
 
+enum { ELEMENT_WORK = 64 };
+
 typedef struct {
     an_buffer *out;
     bool verbose;
     const char *string; /* the spelling of that type */
+    an_bounds bounds;
     an_code code;
     an_error *error;
 } printer;
+
+/* Counts the work, and says whether to go on. */
+static bool goes_on(printer *p, size_t work) {
+    if (p->code == ANNEAL_OK) p->code = an_bounds_check(p->bounds, work, p->out->length, p->error);
+    return p->code == ANNEAL_OK;
+}
 
 static void put(printer *p, const char *text) { an_buffer_add_text(p->out, text); }
 
@@ -78,7 +87,7 @@ static void put_elements(printer *p, const an_type *type, int axis, const uint8_
         return;
     }
     put(p, "[");
-    for (int64_t i = 0; i < type->dims[axis] && (axis || an_type_elements(type, 0)); i++) {
+    for (int64_t i = 0; i < type->dims[axis] && (axis || an_type_elements(type, 0)) && goes_on(p, ELEMENT_WORK); i++) {
         if (i) put(p, ", ");
         put_elements(p, type, axis + 1, bytes, next);
     }
@@ -98,7 +107,7 @@ static void put_constant(printer *p, const an_value *value) {
         put_string(p, data->bytes);
     } else if (p->code == ANNEAL_OK) {
         void *bytes;
-        p->code = an_value_load(value, &bytes, p->error);
+        p->code = an_value_load(value, p->bounds, &bytes, p->error);
         if (bytes) put_elements(p, &value->type, 0, bytes, &(size_t){0});
         free(bytes);
     }
@@ -159,7 +168,7 @@ static void put_attributes(printer *p, const an_op *op, bool with_operands) {
 
 static void put_body(printer *p, const an_op *ops, an_value *const *outputs, size_t output_count, int indent) {
     put(p, " {\n");
-    for (const an_op *op = ops; op; op = op->next) {
+    for (const an_op *op = ops; op && goes_on(p, AN_OP_WORK); op = op->next) {
         if (op->is_inline) continue;
         an_buffer_printf(p->out, "%*s", indent + 4, "");
         for (size_t i = 0; i < op->result_count; i++) put_declaration(p, i, &op->results[i]);
@@ -238,21 +247,28 @@ static void put_flexible(printer *p, const an_func *func) {
 
 /* ---- The program ---- */
 
+static void put_entry(printer *p, size_t index, const char *key, const char *value) {
+    put(p, index ? ", {" : "{");
+    put_string(p, key);
+    put(p, ", ");
+    put_string(p, value);
+    put(p, "}");
+}
+
 static void put_build_info(printer *p, const an_program *program) {
     an_buffer_printf(p->out, "[buildInfo = dict<%s, %s>({", p->string, p->string);
+    size_t shown = 0;
     for (size_t i = 0; i < program->build_info_count; i++) {
-        put(p, i ? ", {" : "{");
-        put_string(p, program->build_info[i].key);
-        put(p, ", ");
-        put_string(p, program->build_info[i].value);
-        put(p, "}");
+        const an_build_entry *entry = &program->build_info[i];
+        if (strcmp(entry->key, AN_DEFAULT_FUNCTION) != 0) put_entry(p, shown++, entry->key, entry->value);
     }
+    if (program->default_func && program->funcs->next) put_entry(p, shown, AN_DEFAULT_FUNCTION, program->default_func);
     put(p, "})]\n");
 }
 
 an_code an_mil_print(const an_program *program, an_buffer *out, an_error *error) {
     bool verbose = program->minor_version == 0;
-    printer p = {out, verbose, verbose ? "tensor<string, []>" : "string", ANNEAL_OK, error};
+    printer p = {out, verbose, verbose ? "tensor<string, []>" : "string", program->bounds, ANNEAL_OK, error};
     an_buffer_printf(out, "program(1.%d)\n", program->minor_version);
     put_build_info(&p, program);
     put(&p, "{\n");

@@ -26,19 +26,23 @@ static an_code read_text(const char *path, an_program **out, an_diagnostics *lis
 }
 
 /* A folder need not have the file, and without a default the user is asked to name a function. */
-static void read_default_function(const char *folder, an_program *program) {
+static an_code read_default_function(const char *folder, an_program *program, an_error *error) {
     char *path = an_path_join(folder, "metadata.json");
     an_buffer text = {0};
     json_t *metadata = NULL;
     json_error_t fault;
     if (path && an_read_text(path, LARGEST_METADATA, &text, NULL) == ANNEAL_OK)
         (void)an_json_parse(text.data, text.length, 0, &metadata, &fault);
-    const char *name = json_string_value(json_object_get(json_array_get(metadata, 0), "defaultFunctionName"));
+    const char *name = json_string_value(json_object_get(json_array_get(metadata, 0), AN_DEFAULT_FUNCTION));
     const an_func *func = name ? an_program_func(program, name) : NULL;
     if (func) program->default_func = func->name;
+    an_code code = name && !func ? an_fail(error, ANNEAL_INVALID,
+                                           "%s names the default function %.80s, which is missing", path, name)
+                                 : ANNEAL_OK;
     json_decref(metadata);
     an_buffer_free(&text);
     free(path);
+    return code;
 }
 
 static an_code read_folder(const char *folder, an_program **out, an_diagnostics *list, an_error *error) {
@@ -46,7 +50,7 @@ static an_code read_folder(const char *folder, an_program **out, an_diagnostics 
         char *path = an_path_join(folder, "model.mil");
         an_code code = path ? read_text(path, out, list, error) : an_no_memory(error);
         free(path);
-        if (code == ANNEAL_OK && (*out)->funcs->next) read_default_function(folder, *out);
+        if (code == ANNEAL_OK && (*out)->funcs->next) code = read_default_function(folder, *out, error);
         return code;
     }
     if (folder_has(folder, "Manifest.json")) return an_mil_read_package(folder, out, error);
@@ -77,8 +81,8 @@ an_code an_mil_read(const char *path, an_program **out, an_diagnostics *list, an
     *out = NULL;
     struct stat status;
     if (stat(path, &status) != 0) return an_fail_errno(error, errno, path);
-    AN_TRY(S_ISDIR(status.st_mode) ? read_folder(path, out, list, error) : read_text(path, out, list, error));
-    an_code code = bind_weights(*out, list, error);
+    an_code code = S_ISDIR(status.st_mode) ? read_folder(path, out, list, error) : read_text(path, out, list, error);
+    if (code == ANNEAL_OK) code = bind_weights(*out, list, error);
     if (code == ANNEAL_OK) return code;
     an_program_free(*out);
     *out = NULL;

@@ -43,6 +43,8 @@ static const an_diagnostic RULES[] = {
     [AN_RULE_INFINITY] = WARNING("non-finite-constant", SO("arithmetic on it easily gives NaN"),
                                  CURE("use a finite number; fp16 ends at 65504")),
     [AN_RULE_UNKNOWN_OP] = ERROR("unknown-op", SO("no backend can compile it"), CURE("check its spelling")),
+    [AN_RULE_ZERO_SIZE] =
+        ERROR("zero-size", SO("anneal refuses the program"), CURE("remove it, or write ? for a size that varies")),
 
     [AN_RULE_OPSET] = ANE_ERROR("opset", SO("Apple's compiler refuses the program"),
                                 CURE("declare the newer opset, then use anneal mil port if you need the older one")),

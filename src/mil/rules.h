@@ -16,6 +16,7 @@ typedef enum {
     AN_RULE_NAN,
     AN_RULE_INFINITY,
     AN_RULE_UNKNOWN_OP,
+    AN_RULE_ZERO_SIZE,
     /* On the Neural Engine */
     AN_RULE_OPSET,
     AN_RULE_STATIC_SHAPES,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "mil/blobs.h"
 #include "mil/mil.h"
 
@@ -82,9 +83,24 @@ static an_code write_both(an_program *program, const char *text_path, const char
     return code;
 }
 
+/* A file that is there already describes the program that was replaced, and its default must not outlive that. */
+static an_code write_default(const an_program *program, const char *path, an_error *error) {
+    struct stat status;
+    if (!program->funcs->next || (!program->default_func && lstat(path, &status) != 0)) return ANNEAL_OK;
+    an_buffer text = {0};
+    an_json_write(&text, json_pack("[{s:s*}]", AN_DEFAULT_FUNCTION, program->default_func));
+    an_buffer_add_text(&text, "\n");
+    an_code code = text.failed ? an_no_memory(error) : an_write_file(path, text.data, text.length, error);
+    an_buffer_free(&text);
+    return code;
+}
+
 an_code an_mil_write(an_program *program, const char *folder, an_error *error) {
     char *text = an_path_join(folder, "model.mil"), *weights = an_path_join(folder, AN_MERGED_WEIGHTS);
-    an_code code = text && weights ? write_both(program, text, weights, error) : an_no_memory(error);
+    char *metadata = an_path_join(folder, "metadata.json");
+    an_code code = text && weights && metadata ? write_both(program, text, weights, error) : an_no_memory(error);
+    if (code == ANNEAL_OK) code = write_default(program, metadata, error);
+    free(metadata);
     free(text);
     free(weights);
     return code;

@@ -5,8 +5,10 @@
  */
 #include <stdlib.h>
 
+#include "backend/cpu/cpu.h"
+#include "base/watch.h"
 #include "service/compare.h"
-#include "service/state.h"
+#include "service/compiling.h"
 
 enum { MOST_PROBES = 512 };
 
@@ -31,7 +33,8 @@ static an_code list_results(search *s) {
         for (size_t i = 0; i < op->arg_count; i++) any |= varies[op->args[i].value->id];
         for (an_value *result = op->results; any && result < op->results + op->result_count; result++) {
             varies[result->id] = true;
-            if (an_dtype_is_public(result->type.dtype) && !result->type.state) s->results[s->result_count++] = result;
+            if (an_dtype_is_public(result->type.dtype) && !result->type.state && !an_type_is_empty(&result->type))
+                s->results[s->result_count++] = result;
         }
     }
     free(varies);
@@ -118,9 +121,19 @@ static an_code check_whole(search *s, an_failure *failed) {
     return absence.error.code;
 }
 
+static an_code parse(an_call *call, an_bounds bounds, void *context) {
+    an_parsed *parsed = context;
+    an_code code = an_parse(call, parsed, bounds);
+    if (an_has_stopped(bounds.watch))
+        an_parsed_free(parsed);
+    else if (parsed->compilation.source)
+        parsed->compilation.source->bounds = (an_bounds){0}; /* it outlasts this turn */
+    return code;
+}
+
 static an_code run_search(search *s) {
     an_failure failed = {0};
-    AN_TRY(an_parse(s->call, &s->parsed));
+    AN_TRY(an_admit_compile(s->call, &an_cpu_runner, s->parsed.source, parse, &s->parsed));
     AN_TRY(check_whole(s, &failed));
     AN_TRY(list_results(s));
     AN_TRY(search_between(s, 0, s->result_count));

@@ -19,6 +19,7 @@ typedef struct {
     const char *backend, *function; /* either may be NULL */
     an_descriptor *descriptors;     /* or NULL */
     size_t descriptor_count;
+    bool verbatim; /* as anneal_program_options has it */
 } an_source;
 
 /* A program with a state of its own. It lives until the last who got it has released it. */

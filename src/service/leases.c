@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "service/compiling.h"
 #include "service/fleet/front.h"
 
 /* ---- The gate ---- */
@@ -14,16 +15,17 @@ static void copy_diagnostics(an_diagnostics *to, const an_diagnostics *from) {
 static an_code blame(an_call *call, const an_compilation *c, an_code code) {
     bool faulty = c->reading.errors || c->linting.errors || code == ANNEAL_INVALID || code == ANNEAL_NOT_FOUND ||
                   code == ANNEAL_UNSUPPORTED;
-    if (code == ANNEAL_OK || !faulty) return code;
+    if (code == ANNEAL_OK || code == ANNEAL_NO_MEMORY || !faulty) return code;
     call->failure.reason = AN_REFUSED;
     copy_diagnostics(&call->diagnostics, &c->reading);
     copy_diagnostics(&call->diagnostics, &c->linting);
     return code;
 }
 
-an_code an_parse(an_call *call, an_parsed *parsed) {
+an_code an_parse(an_call *call, an_parsed *parsed, an_bounds bounds) {
     const an_source *source = parsed->source;
     an_compilation *c = &parsed->compilation;
+    c->bounds = bounds;
     if (c->source) return ANNEAL_OK;
     parsed->files = calloc(source->weights.count + 1, sizeof *parsed->files);
     if (!parsed->files) return an_no_memory(AN_ERROR(call));
@@ -32,8 +34,10 @@ an_code an_parse(an_call *call, an_parsed *parsed) {
         parsed->files[i] = (anneal_weight_file){file->name, file->bytes->data, file->bytes->length};
     }
     const an_service_settings *settings = &call->service->settings;
-    c->options = (anneal_program_options){
-        .function = source->function, .threads = settings->threads, .memory_limit = settings->kernel_memory};
+    c->options = (anneal_program_options){.function = source->function,
+                                          .threads = settings->threads,
+                                          .verbatim = source->verbatim,
+                                          .memory_limit = settings->kernel_memory};
     an_error *error = AN_ERROR(call);
     an_code code = an_compilation_parse(c, source->text, source->length, parsed->files, source->weights.count, error);
     if (code == ANNEAL_OK) code = an_choose_func(c->source, source->function, &c->func, error);
@@ -43,6 +47,7 @@ an_code an_parse(an_call *call, an_parsed *parsed) {
 void an_parsed_free(an_parsed *parsed) {
     an_compilation_free(&parsed->compilation);
     free(parsed->files);
+    *parsed = (an_parsed){.source = parsed->source, .compilation.choices = parsed->compilation.choices};
 }
 
 static an_code choose_backends(an_call *call, an_compilation *c, const char *list) {
@@ -51,8 +56,8 @@ static an_code choose_backends(an_call *call, an_compilation *c, const char *lis
     return an_in_field(call, an_choices_read(&c->choices, list, &call->service->registry, AN_ERROR(call)), "backend");
 }
 
-static an_code compile(an_call *call, an_parsed *parsed, an_shared *shared) {
-    AN_TRY(an_parse(call, parsed));
+static an_code compile(an_call *call, an_parsed *parsed, an_bounds bounds, an_shared *shared) {
+    AN_TRY(an_parse(call, parsed, bounds));
     an_compilation *c = &parsed->compilation;
     AN_TRY(blame(call, c, an_compilation_run(c, &shared->program, AN_ERROR(call))));
     an_note_fallbacks(call, shared->program->info.backend, shared->program->info.fallbacks,
@@ -73,7 +78,7 @@ static an_part text_part(const char *text) { return (an_part){text, text ? strle
 
 static an_code identify(const an_source *source, const an_choices *choices, an_sha256 *key, an_error *error) {
     size_t count = 0;
-    an_part *parts = calloc(2 * source->weights.count + AN_MAX_BACKENDS + 2, sizeof *parts);
+    an_part *parts = calloc(2 * source->weights.count + AN_MAX_BACKENDS + 3, sizeof *parts);
     if (!parts) return an_no_memory(error);
     for (const an_item *file = source->weights.at; count < 2 * source->weights.count; file++) {
         parts[count++] = text_part(file->name);
@@ -82,6 +87,7 @@ static an_code identify(const an_source *source, const an_choices *choices, an_s
     qsort(parts, source->weights.count, 2 * sizeof *parts, by_name);
     for (size_t i = 0; i < AN_MAX_BACKENDS; i++) parts[count++] = text_part(choices->items[i].name);
     parts[count++] = text_part(source->function);
+    parts[count++] = (an_part){&source->verbatim, sizeof source->verbatim};
     parts[count++] = (an_part){source->text, source->length};
     an_code code = an_hash_parts(parts, count, key, error);
     free(parts);
@@ -93,37 +99,46 @@ static void stop_sharing(an_service *service, an_shared *shared) {
     shared->key.text[0] = '\0';
 }
 
-static an_code compile_for(an_call *call, an_parsed *parsed, const an_sha256 *key, an_kernel *kernel) {
+/* With the lock held: takes an equal program's compile, if there is one. */
+static bool take_shared(an_service *service, const an_sha256 *key, an_kernel *kernel) {
+    kernel->shared = an_table_get(&service->shared, key->text);
+    if (kernel->shared) kernel->shared->users++;
+    return kernel->shared != NULL;
+}
+
+/* Two equal programs may be compiled at once, one in each lane. The later one is dropped. */
+static an_code compile_for(an_call *call, an_parsed *parsed, an_bounds bounds, const an_sha256 *key,
+                           an_kernel *kernel) {
     an_service *service = call->service;
     an_shared *shared = calloc(1, sizeof *shared);
-    an_code code = shared ? compile(call, parsed, shared) : an_no_memory(AN_ERROR(call));
-    if (code != ANNEAL_OK) {
-        free(shared);
-        return code;
-    }
+    an_code code = shared ? compile(call, parsed, bounds, shared) : an_no_memory(AN_ERROR(call));
     pthread_mutex_lock(&service->lock);
-    if (key->text[0] && an_table_put(&service->shared, key->text, shared)) shared->key = *key;
-    shared->users = 1;
-    kernel->shared = shared;
-    service->usage.programs++;
-    service->usage.compiles++;
-    service->usage.kernel_bytes += shared->bytes;
+    if (code == ANNEAL_OK && !take_shared(service, key, kernel)) {
+        if (key->text[0] && an_table_put(&service->shared, key->text, shared)) shared->key = *key;
+        shared->users = 1;
+        kernel->shared = shared;
+        service->usage.programs++;
+        service->usage.compiles++;
+        service->usage.kernel_bytes += shared->bytes;
+        shared = NULL;
+    }
     pthread_mutex_unlock(&service->lock);
-    return ANNEAL_OK;
+    if (shared) anneal_program_free(shared->program);
+    free(shared);
+    return code;
 }
 
 /* ---- Limits ---- */
 
-/* Also takes an equal program's compile, if there is one. */
+/* Counts the kernel once, however often it is called. Also takes an equal program's compile, if there is one. */
 static an_code count_in(an_call *call, const an_sha256 *key, bool replaces, an_kernel *kernel) {
     an_service *service = call->service;
     pthread_mutex_lock(&service->lock);
-    bool fits = service->usage.leases < (size_t)service->settings.max_kernels + replaces;
+    bool fits = kernel->service || service->usage.leases < (size_t)service->settings.max_kernels + replaces;
     if (fits) {
+        service->usage.leases += !kernel->service;
         kernel->service = service;
-        service->usage.leases++;
-        kernel->shared = an_table_get(&service->shared, key->text);
-        if (kernel->shared) kernel->shared->users++;
+        if (!kernel->shared) (void)take_shared(service, key, kernel);
     }
     pthread_mutex_unlock(&service->lock);
     if (fits) return ANNEAL_OK;
@@ -153,19 +168,39 @@ static an_code count_bytes(an_call *call, const an_kernel *replaced, an_kernel *
 
 /* ---- A kernel's life ---- */
 
-/* Compiles for one backend take turns. That bounds their memory, and lets the second of two equal ones find the first.
- */
+typedef struct {
+    an_parsed *parsed;
+    const an_sha256 *key;
+    bool replaces;
+    an_kernel *kernel;
+} order;
+
+static an_code compile_in_turn(an_call *call, an_bounds bounds, void *context) {
+    const order *o = context;
+    AN_TRY(count_in(call, o->key, o->replaces, o->kernel));
+    if (o->kernel->shared) return ANNEAL_OK;
+    bool was_read = o->parsed->compilation.source != NULL;
+    an_code code = compile_for(call, o->parsed, bounds, o->key, o->kernel);
+    if (!was_read) an_parsed_free(o->parsed);
+    return code;
+}
+
+static bool is_compiled(an_service *service, const an_sha256 *key) {
+    pthread_mutex_lock(&service->lock);
+    bool found = an_table_get(&service->shared, key->text) != NULL;
+    pthread_mutex_unlock(&service->lock);
+    return found;
+}
+
+/* A program that is compiled already needs neither a slot nor a turn. */
 static an_code obtain(an_call *call, an_parsed *parsed, const an_sha256 *key, const an_kernel *replaced,
                       an_kernel *kernel) {
     const an_backend *first = parsed->compilation.choices.items[0].backend;
-    an_ticket ticket;
-    an_line_up(call, &an_lanes_of(call->service, first ? first->runner : NULL)->compiling, &ticket);
-    an_code code = an_await_turn(&ticket);
-    if (code == ANNEAL_OK) code = count_in(call, key, replaced != NULL, kernel);
-    if (code == ANNEAL_OK && !kernel->shared) code = compile_for(call, parsed, key, kernel);
-    if (code == ANNEAL_OK) code = count_bytes(call, replaced, kernel);
-    an_leave(&ticket);
-    return code;
+    order o = {parsed, key, replaced != NULL, kernel};
+    if (is_compiled(call->service, key)) AN_TRY(count_in(call, key, o.replaces, kernel));
+    if (!kernel->shared)
+        AN_TRY(an_admit_compile(call, first ? first->runner : NULL, parsed->source, compile_in_turn, &o));
+    return count_bytes(call, replaced, kernel);
 }
 
 static an_code lease(an_call *call, an_parsed *parsed, const an_sha256 *key, const an_kernel *replaced,

@@ -19,7 +19,7 @@ typedef struct an_ticket {
 
 typedef struct {
     const an_runner *runner;
-    an_ticket *evaluating, *compiling;
+    an_ticket *evaluating, *compiling, *compiling_long;
 } an_lanes;
 
 an_lanes *an_lanes_of(an_service *service, const an_runner *runner);
@@ -68,7 +68,9 @@ typedef struct {
     anneal_weight_file *files;
 } an_parsed;
 
-an_code an_parse(an_call *call, an_parsed *parsed);
+/* For work that an_admit_compile runs. The bounds hold for all that the work then does with the program. */
+an_code an_parse(an_call *call, an_parsed *parsed, an_bounds bounds);
+/* Leaves it as if it had not been read. */
 void an_parsed_free(an_parsed *parsed);
 /* A kernel may pass the limits by the one that it is about to replace, which may be NULL. */
 an_code an_lease(an_call *call, const an_source *source, const an_kernel *replaced, an_kernel **out);

@@ -1,6 +1,7 @@
 /* MIL programs through anneal.h. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "anneal.h"
 #include "unit.h"
@@ -129,6 +130,42 @@ static void weight_names_are_unique_and_relative(void **state) {
     assert_contains(error.message, "[blob-bounds]");
 }
 
+static void an_empty_input_is_refused(void **state) {
+    (void)state;
+    static const char text[] = "program(1.3) { func main<ios18>(tensor<fp16, [0]> x) {} -> (x); }";
+    assert_int_equal(anneal_program_compile_text(text, strlen(text), NULL, 0, NULL, &program, &error), ANNEAL_INVALID);
+    assert_contains(error.message, "[zero-size]");
+}
+
+static atomic_bool has_returned;
+
+static void *cancel_again_and_again(void *unused) {
+    while (!has_returned) {
+        usleep(100000); /* long after the pool has begun */
+        anneal_program_cancel(program);
+    }
+    return unused;
+}
+
+static void a_cancel_ends_an_operation_that_would_take_hours(void **state) {
+    (void)state;
+    static const char text[] =
+        "program(1.3) { func main<ios18>() {\n"
+        "tensor<fp32, [1, 1, 2048, 2048]> x = fill(shape = tensor<int32, [4]>([1, 1, 2048, 2048]), value = fp32(1));\n"
+        "tensor<fp32, [1, 1, 1025, 1025]> y = avg_pool(x = x, kernel_sizes = tensor<int32, [2]>([1024, 1024]),\n"
+        "    pad_type = string(\"valid\")); } -> (y); }";
+    assert_int_equal(anneal_program_compile_text(text, strlen(text), NULL, 0, NULL, &program, &error), ANNEAL_OK);
+    pthread_t thread;
+    anneal_outputs *outputs;
+    assert_int_equal(pthread_create(&thread, NULL, cancel_again_and_again, NULL), 0);
+    alarm(60);
+    assert_int_equal(anneal_program_evaluate(program, NULL, 0, &outputs, &error), ANNEAL_CANCELLED);
+    alarm(0);
+    has_returned = true;
+    pthread_join(thread, NULL);
+    anneal_program_free(program);
+}
+
 static atomic_int completed, cancelled;
 
 static void *add_until_cancelled(void *unused) {
@@ -157,6 +194,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(inputs_are_bound_by_name_and_checked, start, end),
         cmocka_unit_test_setup_teardown(weight_names_are_unique_and_relative, start, end),
         cmocka_unit_test_setup_teardown(threads_take_turns_and_a_cancelled_call_changes_nothing, start, end),
+        cmocka_unit_test(an_empty_input_is_refused),
+        cmocka_unit_test(a_cancel_ends_an_operation_that_would_take_hours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

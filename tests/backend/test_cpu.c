@@ -123,6 +123,31 @@ static void rewinding_copying_and_cancelling_change_no_bit(void **state) {
     toy_close(&model);
 }
 
+static bool counts_down(void *left) { return --*(int *)left == 0; }
+
+/* The toy has a dozen instructions, and its head has hundreds of panels. */
+static void a_step_stops_within_an_instruction(void **state) {
+    (void)state;
+    toy model = open_toy((toy_options){{.threads = 1}, .odd_weights = true});
+    logits first, got;
+    read_text(&model, 0, 60, 60, 0, first);
+    int32_t tokens[60] = {0};
+    int left = 0;
+    an_logits last = {.row = 59, .limit = VOCABULARY, .keep = 5};
+    an_step step = {tokens, &(an_span){model.pages[0], 0, 60}, 1, &last, 1, counts_down, &left};
+    assert_int_equal(model.backend->step(model.exec, &step, NULL), ANNEAL_OK);
+    int looks = -left;
+    assert_true(looks > VOCABULARY / 32);
+    for (int at = looks; at > 0; at -= at > 60 ? 23 : 3) {
+        left = at;
+        assert_int_equal(model.backend->step(model.exec, &step, NULL), ANNEAL_CANCELLED);
+        assert_int_equal(left, 0);
+    }
+    read_text(&model, 0, 60, 60, 0, got);
+    assert_memory_equal(got, first, sizeof got);
+    toy_close(&model);
+}
+
 static void fusion_changes_no_bit(void **state) {
     (void)state;
     logits got[2];
@@ -218,6 +243,7 @@ int main(void) {
         cmocka_unit_test(smaller_weights_stay_near_it),
         cmocka_unit_test(threads_chunks_and_neighbours_change_no_bit),
         cmocka_unit_test(rewinding_copying_and_cancelling_change_no_bit),
+        cmocka_unit_test(a_step_stops_within_an_instruction),
         cmocka_unit_test(fusion_changes_no_bit),
         cmocka_unit_test(the_two_stage_head_misses_nothing),
         cmocka_unit_test(a_bad_step_is_refused),

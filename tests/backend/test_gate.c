@@ -20,7 +20,8 @@ static void leaves(const char *body, bool verbatim, const char *expected) {
     an_diagnostics list = {0};
     an_compiled compiled = {0};
     if (an_mil_parse(text, strlen(text), NULL, &program, NULL, &error) == ANNEAL_OK)
-        (void)an_gate(program->funcs, &(an_gate_request){"cpu", &an_cpu_backend, NULL, {1, 0, verbatim, "cpu"}}, &list,
+        (void)an_gate(program->funcs,
+                      &(an_gate_request){"cpu", &an_cpu_backend, NULL, {1, 0, verbatim, "cpu", NULL, NULL}}, &list,
                       &compiled, &error);
     assert_string_equal(error.message, "");
     an_buffer names = {0};

@@ -33,8 +33,8 @@ void prepare(procedure *p, an_func *func) {
     p->func = func;
     if (conv) {
         p->matrix = an_pages_alloc(matrix_bytes(p), true);
-        REQUIRE(p->matrix && an_value_expand(an_op_arg(conv, "weight"), p->matrix, &error) == ANNEAL_OK, "%s",
-                error.message);
+        REQUIRE(p->matrix && an_value_expand(an_op_arg(conv, "weight"), (an_bounds){0}, p->matrix, &error) == ANNEAL_OK,
+                "%s", error.message);
         return;
     }
     /* Every sum becomes an output too, to be looked at. */

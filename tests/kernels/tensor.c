@@ -91,8 +91,8 @@ static void check_maps(const an_tensor_kernels *t) {
 static void check_normalising(const an_tensor_kernels *t, size_t count) {
     float *x = random_floats(count), *gamma = random_floats(count), *soft = random_floats(count),
           *normal = random_floats(count);
-    t->softmax(soft, x, count, false);
-    t->layer_norm(normal, x, gamma, gamma, 0.5F, count, false);
+    t->softmax(soft, x, count, false, (an_pace){0});
+    t->layer_norm(normal, x, gamma, gamma, 0.5F, count, false, (an_pace){0});
     double total = 0, mean = 0, variance = 0;
     for (size_t i = 0; i < count; i++) total += exp((double)x[i]), mean += x[i] / (double)count;
     for (size_t i = 0; i < count; i++) variance += pow(x[i] - mean, 2) / (double)count;

@@ -42,9 +42,12 @@ class Sheet:
         return np.asarray(self.random.uniform(low, high, shape), dtype)
 
     def declared(self, array):
-        return dtype_of(array), [None if self.flexible and self.flag() else size for size in array.shape]
+        """No input or output may be declared with a size of 0."""
+        return dtype_of(array), [None if (self.flexible and self.flag()) or not size else size for size in array.shape]
 
     def fed(self, array, exact=False):
+        if not array.size and (exact or not self.flexible):
+            return self.constant(array)
         name = f"in{len(self.inputs)}"
         self.inputs[name] = array
         return self.main.input(name, *((dtype_of(array), array.shape) if exact else self.declared(array)))
@@ -55,7 +58,7 @@ class Sheet:
     def computed(self, array):
         """An input, or a transposed or reversed view of one."""
         way, rank = self.number(0, 2), array.ndim
-        if way == 0 or rank == 0:
+        if way == 0 or rank == 0 or not array.size:
             return self.fed(array)
         if way == 1:
             perm = self.random.permutation(rank)

@@ -34,13 +34,18 @@ def constant(anneal, folder, value):
         ("tensor<int32, []>(-2147483648)", -(2**31)),
         ("tensor<uint8, [2, 1]>([[3], [255]])", [[3], [255]]),
         ("tensor<bool, [2]>([true, false])", [True, False]),
-        ("tensor<fp32, [2, 0]>([])", [[], []]),
     ],
 )
 def test_a_literal_has_its_exact_value_and_keeps_it_when_printed(anneal, tmp_path, value, expected):
     np.testing.assert_array_equal(constant(anneal, tmp_path, value), expected)
     (tmp_path / "again.mil").write_text(mil(anneal, "fmt", tmp_path).stdout)
     np.testing.assert_array_equal(evaluate(anneal, tmp_path / "again.mil", {})["y"], expected)
+
+
+def test_an_empty_literal_keeps_its_shape_when_printed(anneal, tmp_path):
+    write_text(tmp_path, "", "tensor<int32, [2]> y = shape(x = tensor<fp32, [2, 0]>([]));", "y")
+    (tmp_path / "again.mil").write_text(mil(anneal, "fmt", tmp_path).stdout)
+    assert evaluate(anneal, tmp_path / "again.mil", {})["y"].tolist() == [2, 0]
 
 
 def test_text_as_people_save_it_gives_the_same_program(anneal, tmp_path):

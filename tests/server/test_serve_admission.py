@@ -87,14 +87,14 @@ def test_every_route_that_evaluates_is_refused_when_the_queue_is_full(serve, tin
             assert (reply.status_code, reply.headers.get("Retry-After")) == expected, route
 
 
-def test_each_item_step_and_iteration_is_admitted(server):
-    kernel, _ = server.kernel(DOUBLE), server.model("m", DOUBLE)
+def test_each_compile_item_step_and_iteration_is_admitted(server):
+    kernel, _ = server.kernel(DOUBLE), server.model("m", DOUBLE)  # they share a compile
     server.post(f"{kernel}/batch-eval", {"inputs": X["inputs"] * 3, "inputs_per_item": 1})
-    assert server.figure("queue.admitted") == 3
+    assert server.figure("queue.admitted") == 1 + 3
     server.post("/pipeline", BODIES["runPipeline"] | {"steps": BODIES["runPipeline"]["steps"] * 4})
-    assert server.figure("queue.admitted") == 3 + 4
+    assert server.figure("queue.admitted") == 1 + 3 + 4
     server.post("/mlx/compare", COMPARE | {"iterations": 5})
-    assert server.figure("queue.admitted") == 3 + 4 + 2 * (1 + 5)
+    assert server.figure("queue.admitted") == 1 + 3 + 4 + 2 * (1 + 5)
 
 
 def test_work_that_never_had_its_turn_returns_its_slot_and_never_runs(serve):

@@ -65,7 +65,7 @@ def test_the_local_sink_and_the_log_have_every_request_and_no_content_or_key(ser
         usage["completion_tokens"],
     ]
     assert [r["name"] for r in kept if r["kind"] == "event"] == ["started", "model_loaded", "model_unloaded", "stopped"]
-    assert [r["fields"]["admitted_total"] for r in kept if r["kind"] == "metrics"][-1] == 2
+    assert [r["fields"]["admitted_total"] for r in kept if r["kind"] == "metrics"][-1] == 3
     assert all(log.count(f"id={span['span_id']} ") == 1 for span in spans) and {r["version"] for r in kept} == {1}
     assert not re.search(f"sesame|diary|forged|{X['inputs'][0]['data']}", json.dumps(kept) + log)
 

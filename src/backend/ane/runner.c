@@ -5,6 +5,7 @@
 
 #include "backend/ane/device.h"
 #include "backend/cpu/cpu.h"
+#include "base/watch.h"
 #include "ir/builder.h"
 #include "ir/expand.h"
 #include "mil/port.h"
@@ -133,7 +134,9 @@ static an_code compare(const runnable *r, const an_func *func, an_runnable *cpu,
         if (!inputs || !invent_inputs(func, ldexp(1, -shift), arena, inputs)) return an_no_memory(error);
         AN_TRY(run(r, inputs, &overflowed, error));
     }
-    AN_TRY(an_cpu_runner.evaluate(cpu, &(an_evaluation){.inputs = inputs, .outputs = expected}, error));
+    an_evaluation evaluation = {
+        .inputs = inputs, .outputs = expected, .interrupted = an_look_at, .user = func->program->bounds.watch};
+    AN_TRY(an_cpu_runner.evaluate(cpu, &evaluation, error));
     for (size_t i = 0; i < func->output_count; i++)
         if (!agrees(&r->outputs[i], &expected[i]))
             return an_fail(error, ANNEAL_BACKEND, "on a test input, the Neural Engine's %s differs from the CPU's",
@@ -180,6 +183,7 @@ static an_code load_form(runnable *r, const an_func *func, const an_route *route
     an_program *source = an_program_new();
     an_buffer notes = {0};
     an_func *copy;
+    if (source) source->bounds = func->program->bounds;
     an_code code = source ? an_func_clone(func, source, &copy, error) : an_no_memory(error);
     if (code == ANNEAL_OK) {
         copy->name = "main";
@@ -191,6 +195,7 @@ static an_code load_form(runnable *r, const an_func *func, const an_route *route
     if (code == ANNEAL_OK && !verbatim)
         code = an_mil_port(source, &(an_port_options){f.old_dialect ? 16 : 18, NULL, f.fp16_io}, &notes, error);
     if (code == ANNEAL_OK && !verbatim) code = an_mil_rename_values(copy, error);
+    if (code == ANNEAL_OK) source->bounds = (an_bounds){0}; /* what follows belongs to the device's thread */
     if (code == ANNEAL_OK) code = an_ane_load(route, source, !verbatim, &r->program, error);
     an_buffer_free(&notes);
     an_program_free(source);

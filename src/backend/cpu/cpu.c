@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "backend/cpu/exec.h"
+#include "base/clock.h"
 #include "base/cpu_features.h"
 #include "base/float_mode.h"
 #include "base/machine.h"
@@ -86,8 +87,30 @@ static an_code allocate(an_exec *exec, an_error *error) {
     return an_pool_new(exec->info.threads, &exec->pool, error);
 }
 
+static const double LONGEST_SILENCE_S = 0.05;
+
+typedef struct {
+    const an_compile_options *options;
+    double done, next_report;
+} loading;
+
+static bool report(loading *l) {
+    bool goes_on = !l->options->progress || l->options->progress(l->done, l->options->progress_user);
+    l->next_report = an_now() + LONGEST_SILENCE_S;
+    return goes_on;
+}
+
+/* One matrix may take seconds, so the fraction is reported again meanwhile, for the answer's sake. */
+static bool is_cancelled(void *user) {
+    loading *l = user;
+    return an_now() >= l->next_report && !report(l);
+}
+
 static an_code pack_weights(an_exec *exec, an_error *error) {
-    const an_compile_options *options = &exec->options;
+    loading l = {&exec->options, 0, an_now() + LONGEST_SILENCE_S};
+    an_watch *watch = an_pool_watch(exec->pool);
+    an_watch_start(watch, is_cancelled, &l);
+    watch->task_work = AN_WORK_A_LOOK;
     for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) {
         fenv_t callers = an_default_float_mode(); /* quantising rounds, and must do so alike on every thread */
         an_code code = an_matrix_pack(matrix, exec->kernels, exec->pool, error);
@@ -96,10 +119,8 @@ static an_code pack_weights(an_exec *exec, an_error *error) {
         exec->info.weight_bytes += matrix->spilled_bytes;
         exec->info.bytes += matrix->spilled_bytes;
         AN_TRY(check_limit(exec, error));
-        double done =
-            matrix->next ? (double)(matrix->next->data - exec->weights.start) / (double)exec->weights.size : 1;
-        if (options->progress && !options->progress(done, options->progress_user))
-            return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled");
+        l.done = matrix->next ? (double)(matrix->next->data - exec->weights.start) / (double)exec->weights.size : 1;
+        if (an_has_stopped(watch) || !report(&l)) return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled");
     }
     return ANNEAL_OK;
 }

@@ -2,6 +2,9 @@
 #include "backend/cpu/exec.h"
 #include "base/float_mode.h"
 
+/* A task is one panel or one head, for all the step's tokens: microseconds for one token, and milliseconds for 512. */
+enum { TOKEN_TASKS_A_LOOK = 32 };
+
 static an_code place_tokens(an_exec *exec, const an_step *step, an_error *error) {
     exec->tokens = 0;
     for (const an_span *span = step->spans; span < step->spans + step->span_count; span++) {
@@ -32,8 +35,10 @@ static an_code check_wanted(const an_exec *exec, const an_step *step, an_error *
 }
 
 static an_code run_plan(an_exec *exec, const an_step *step, an_error *error) {
-    for (size_t i = 0; i < exec->plan.count; i++) {
-        if (step->interrupted && step->interrupted(step->user)) return an_fail(error, ANNEAL_CANCELLED, "cancelled");
+    an_watch *watch = an_pool_watch(exec->pool);
+    an_watch_start(watch, step->interrupted, step->user);
+    watch->task_work = exec->tokens * (AN_WORK_A_LOOK / TOKEN_TASKS_A_LOOK);
+    for (size_t i = 0; i < exec->plan.count && !an_look(watch); i++) {
         const an_instruction *in = &exec->plan.instructions[i];
         if (in->group && an_slot_rows(exec, in->x.slot) >= exec->offload->fewest_rows) {
             AN_TRY(an_run_offloaded(exec, in, error));
@@ -47,7 +52,7 @@ static an_code run_plan(an_exec *exec, const an_step *step, an_error *error) {
         default: an_run_rowwise(exec, in);
         }
     }
-    return ANNEAL_OK;
+    return an_watch_result(watch, ANNEAL_OK, error);
 }
 
 an_code an_run_step(an_exec *exec, const an_step *step, an_error *error) {

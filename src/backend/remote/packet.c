@@ -53,6 +53,7 @@ an_code an_packet_take(an_packet *packet, const json_t *description, an_tensor *
 static an_code print_function(const an_func *func, an_buffer *text, an_buffer *weights, an_error *error) {
     an_program *alone = an_program_new();
     an_func *copy;
+    if (alone) alone->bounds = func->program->bounds;
     an_code code = alone ? an_func_clone(func, alone, &copy, error) : an_no_memory(error);
     if (code == ANNEAL_OK) {
         copy->name = "main";

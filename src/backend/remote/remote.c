@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "backend/remote/link.h"
+#include "base/watch.h"
 
 static const double USUAL_TIMEOUT_S = 120, GREETING_S = 5, FAREWELL_S = 1;
 
@@ -205,10 +206,14 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
     for (size_t i = 0; r->outputs && i < func->output_count; i++) r->outputs[i] = func->outputs[i]->type;
     an_code code = r->is_state && r->outputs ? ANNEAL_OK : an_no_memory(error);
     if (code == ANNEAL_OK)
-        code = an_packet_of_function(
-            func, json_pack("{s:s, s:s*}", "op", "compile", "backend", backend && *backend ? backend : NULL),
-            &r->program, error);
+        code = an_packet_of_function(func,
+                                     json_pack("{s:s, s:s*, s:b}", "op", "compile", "backend",
+                                               backend && *backend ? backend : NULL, "verbatim", options->verbatim),
+                                     &r->program, error);
+    r->link.interrupted = an_look_at;
+    r->link.user = options->watch;
     if (code == ANNEAL_OK) code = connect_again(r, error);
+    r->link.interrupted = NULL;
     if (code == ANNEAL_OK)
         *out = r;
     else

@@ -1,11 +1,16 @@
 /* image.h: windows over pixels whose channels are contiguous. Part of tensor.h. */
 
-INLINE vf window_of(const an_taps *t, an_taps_op op, size_t channel) {
+/* Short work gets a copy of its code with this pace, from which the compiler removes every check. */
+#define UNWATCHED ((an_pace){0})
+
+INLINE vf window_of(const an_taps *t, an_taps_op op, size_t channel, an_pace pace) {
     size_t left = t->channels - channel;
     vf sum = vf_all(op == AN_TAPS_MAX ? -INFINITY : 0);
+    size_t visited = 0;
     for (ptrdiff_t i = 0; i < (ptrdiff_t)t->count[0]; i++)
         for (ptrdiff_t j = 0; j < (ptrdiff_t)t->count[1]; j++)
             for (ptrdiff_t k = 0; k < (ptrdiff_t)t->count[2]; k++) {
+                if (an_stops_at(pace, visited++)) return sum;
                 vf x = vf_load_some(t->x + channel + i * t->x_step[0] + j * t->x_step[1] + k * t->x_step[2], left);
                 if (op == AN_TAPS_WEIGHTED) {
                     const float *w = t->w + channel + i * t->w_step[0] + j * t->w_step[1] + k * t->w_step[2];
@@ -17,17 +22,22 @@ INLINE vf window_of(const an_taps *t, an_taps_op op, size_t channel) {
     return sum;
 }
 
-KERNEL void tensor_taps(float *out, const an_taps *taps) {
+INLINE void reduce_windows(float *out, const an_taps *taps, an_pace pace) {
     an_taps t = *taps;
-    for (size_t c = 0; c < t.channels; c += VL) {
-        vf sum = t.op == AN_TAPS_MAX   ? window_of(&t, AN_TAPS_MAX, c)
-                 : t.op == AN_TAPS_SUM ? window_of(&t, AN_TAPS_SUM, c)
-                                       : window_of(&t, AN_TAPS_WEIGHTED, c);
+    size_t window = t.count[0] * t.count[1] * t.count[2];
+    if (pace.watch && !window) t.count[0] = 0; /* its other axes may still be long */
+    for (size_t c = 0; c < t.channels && !an_stops_after(pace, VL + window); c += VL) {
+        vf sum = t.op == AN_TAPS_MAX   ? window_of(&t, AN_TAPS_MAX, c, pace)
+                 : t.op == AN_TAPS_SUM ? window_of(&t, AN_TAPS_SUM, c, pace)
+                                       : window_of(&t, AN_TAPS_WEIGHTED, c, pace);
         sum *= t.factor;
         if (t.bias) sum += vf_load_some(t.bias + c, t.channels - c);
         vf_store_rounded(out + c, sum, t.channels - c, t.round);
     }
 }
+
+KERNEL void tensor_taps(float *out, const an_taps *taps) { reduce_windows(out, taps, UNWATCHED); }
+KERNEL void tensor_long_taps(float *out, const an_taps *taps, an_pace pace) { reduce_windows(out, taps, pace); }
 
 INLINE void spread_four(vf *d, size_t step) {
     vf d0 = d[0], d1 = d[step], d2 = d[2 * step], d3 = d[3 * step];

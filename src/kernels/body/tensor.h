@@ -52,25 +52,37 @@ INLINE vf load_filled(const float *from, size_t left, vf filler) {
     return vf_select(lane_numbers() < (int32_t)left, vf_load_some(from, left), filler);
 }
 
-KERNEL void tensor_softmax(float *out, const float *x, size_t count, bool round) {
+INLINE void softmax_row(float *out, const float *x, size_t count, bool round, an_pace pace) {
     vf lowest = vf_all(-INFINITY), peak = lowest, total = vf_all(0);
-    for (size_t i = 0; i < count; i += VL) peak = vf_max(peak, load_filled(x + i, count - i, lowest));
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i += VL)
+        peak = vf_max(peak, load_filled(x + i, count - i, lowest));
     peak = vf_largest(peak);
-    for (size_t i = 0; i < count; i += VL) {
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i += VL) {
         vf weight = vf_exp2((load_filled(x + i, count - i, lowest) - peak) * LOG2_E);
         vf_store_some(out + i, weight, count - i);
         total += weight;
     }
     vf factor = 1 / vf_total(total);
-    for (size_t i = 0; i < count; i += VL)
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i += VL)
         vf_store_rounded(out + i, vf_load_some(out + i, count - i) * factor, count - i, round);
 }
 
+KERNEL __attribute__((noinline)) void long_softmax(float *out, const float *x, size_t count, bool round, an_pace pace) {
+    softmax_row(out, x, count, round, pace);
+}
+
+KERNEL void tensor_softmax(float *out, const float *x, size_t count, bool round, an_pace pace) {
+    if (count <= AN_STRETCH)
+        softmax_row(out, x, count, round, UNWATCHED);
+    else
+        long_softmax(out, x, count, round, pace);
+}
+
 /* The mean of (x - centre), or of its square. Summing in blocks keeps a long row's rounding small. */
-INLINE vf mean_from(const float *x, size_t count, vf centre, bool squared) {
+INLINE vf mean_from(const float *x, size_t count, vf centre, bool squared, an_pace pace) {
     enum { BLOCK = 1024 };
     vf total = vf_all(0);
-    for (size_t start = 0; start < count; start += BLOCK) {
+    for (size_t start = 0; start < count && !an_stops_at(pace, start); start += BLOCK) {
         vf sum = vf_all(0);
         for (size_t i = start; i < count && i < start + BLOCK; i += VL) {
             vf distance = load_filled(x + i, count - i, centre) - centre;
@@ -81,12 +93,12 @@ INLINE vf mean_from(const float *x, size_t count, vf centre, bool squared) {
     return vf_total(total) / (float)count;
 }
 
-KERNEL void tensor_layer_norm(float *out, const float *x, const float *gamma, const float *beta, float epsilon,
-                              size_t count, bool round) {
-    vf mean = mean_from(x, count, vf_all(0), false), variance = mean_from(x, count, mean, true);
+INLINE void layer_norm_row(float *out, const float *x, const float *gamma, const float *beta, float epsilon,
+                           size_t count, bool round, an_pace pace) {
+    vf mean = mean_from(x, count, vf_all(0), false, pace), variance = mean_from(x, count, mean, true, pace);
     /* An overflow must show as NaN: dividing by infinity would give a plausible row of zeros. */
     vf factor = 1 / vf_sqrt(variance + epsilon) + variance * 0;
-    for (size_t i = 0; i < count; i += VL) {
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i += VL) {
         vf y = (vf_load_some(x + i, count - i) - mean) * factor;
         if (gamma) y *= vf_load_some(gamma + i, count - i);
         if (beta) y += vf_load_some(beta + i, count - i);
@@ -94,6 +106,19 @@ KERNEL void tensor_layer_norm(float *out, const float *x, const float *gamma, co
     }
 }
 
-const an_tensor_kernels TENSOR_NAME = {PANEL_WIDTH,   tensor_product, tensor_copy,       tensor_from_half,
-                                       tensor_map,    tensor_softmax, tensor_layer_norm, tensor_taps,
-                                       tensor_spread, tensor_collect};
+KERNEL __attribute__((noinline)) void long_layer_norm(float *out, const float *x, const float *gamma, const float *beta,
+                                                      float epsilon, size_t count, bool round, an_pace pace) {
+    layer_norm_row(out, x, gamma, beta, epsilon, count, round, pace);
+}
+
+KERNEL void tensor_layer_norm(float *out, const float *x, const float *gamma, const float *beta, float epsilon,
+                              size_t count, bool round, an_pace pace) {
+    if (count <= AN_STRETCH)
+        layer_norm_row(out, x, gamma, beta, epsilon, count, round, UNWATCHED);
+    else
+        long_layer_norm(out, x, gamma, beta, epsilon, count, round, pace);
+}
+
+const an_tensor_kernels TENSOR_NAME = {PANEL_WIDTH,      tensor_product, tensor_copy,       tensor_from_half,
+                                       tensor_map,       tensor_softmax, tensor_layer_norm, tensor_taps,
+                                       tensor_long_taps, tensor_spread,  tensor_collect};

@@ -249,6 +249,17 @@ static an_func *parse_function(reader *r) {
     return func;
 }
 
+static void find_default_function(an_parser *p, an_place place) {
+    an_program *program = p->program;
+    for (size_t i = 0; an_parse_ok(p) && i < program->build_info_count; i++) {
+        if (strcmp(program->build_info[i].key, AN_DEFAULT_FUNCTION) != 0) continue;
+        program->default_func = program->build_info[i].value;
+        if (!an_program_func(program, program->default_func))
+            an_parse_fail(p, place, ANNEAL_INVALID, "buildInfo names the default function %.80s, which is missing",
+                          program->default_func);
+    }
+}
+
 static void parse_program(reader *r) {
     an_parser *p = &r->parser;
     an_parse_keyword(p, "program");
@@ -259,6 +270,7 @@ static void parse_program(reader *r) {
         an_parse_fail(p, place, ANNEAL_UNSUPPORTED, "expected the version 1.0 or 1.3");
     p->program->minor_version = version == 1.0 ? 0 : 3;
     an_parse_expect(p, ')');
+    an_place attributes = an_parse_place(p);
     an_parse_program_attributes(p);
     an_parse_expect(p, '{');
     an_func **link = &p->program->funcs;
@@ -266,6 +278,7 @@ static void parse_program(reader *r) {
         if (++count > MOST_FUNCTIONS)
             an_parse_fail(p, (*link)->place, ANNEAL_LIMIT, "a program may have at most %d functions", MOST_FUNCTIONS);
     if (p->at != p->end) an_parse_wanted(p, "the end of the text");
+    find_default_function(p, attributes);
 }
 
 static an_code report(const an_parser *p, an_diagnostics *list, an_error *error) {
@@ -292,14 +305,15 @@ static an_code parse(an_program *program, an_diagnostics *list, an_error *error)
     return an_parse_ok(&r.parser) ? ANNEAL_OK : report(&r.parser, list, error);
 }
 
-an_code an_mil_parse(const char *text, size_t length, const char *path, an_program **out, an_diagnostics *list,
-                     an_error *error) {
+an_code an_mil_parse_within(an_bounds bounds, const char *text, size_t length, const char *path, an_program **out,
+                            an_diagnostics *list, an_error *error) {
     *out = NULL;
     if (length > AN_LONGEST_MIL)
         return an_fail(error, ANNEAL_LIMIT, "the program has %zu bytes of text, and the most is %d", length,
                        AN_LONGEST_MIL);
     an_program *program = an_program_new();
     if (!program) return an_no_memory(error);
+    program->bounds = bounds;
     program->text = an_arena_copy(&program->arena, text, length);
     program->text_length = length;
     if (path) program->path = an_arena_copy(&program->arena, path, strlen(path));
@@ -309,4 +323,9 @@ an_code an_mil_parse(const char *text, size_t length, const char *path, an_progr
     else
         an_program_free(program);
     return code;
+}
+
+an_code an_mil_parse(const char *text, size_t length, const char *path, an_program **out, an_diagnostics *list,
+                     an_error *error) {
+    return an_mil_parse_within((an_bounds){0}, text, length, path, out, list, error);
 }

@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "mil/parse/parser.h"
 
-enum { LONGEST_WORD = 1024 };
+enum { LONGEST_WORD = 1024, TOKEN_WORK = 64 };
 
 void an_parse_fail(an_parser *p, an_place place, an_code code, const char *format, ...) {
     if (!an_parse_ok(p)) return;
@@ -39,8 +39,18 @@ void an_parse_wanted(an_parser *p, const char *wanted) {
                       (int)an_min(an_max(word_length(p->at), 1), 40), p->at);
 }
 
+/* For a token that is about to take `bytes` of the arena. */
+static bool goes_on(an_parser *p, size_t bytes) {
+    if (!an_parse_ok(p)) return false;
+    an_error fault;
+    if (an_bounds_check(p->program->bounds, TOKEN_WORK, p->program->arena.bytes + bytes, &fault) == ANNEAL_OK)
+        return true;
+    an_parse_fail(p, an_parse_place(p), fault.code, "%s", fault.message);
+    return false;
+}
+
 void *an_parse_keep(an_parser *p, const void *bytes, size_t size) {
-    if (!an_parse_ok(p)) return NULL;
+    if (!goes_on(p, size)) return NULL;
     void *memory = bytes ? an_arena_copy(&p->program->arena, bytes, size) : an_arena_alloc(&p->program->arena, size);
     if (!memory) an_parse_fail(p, an_parse_place(p), ANNEAL_NO_MEMORY, "out of memory");
     return memory;
@@ -65,7 +75,7 @@ bool an_parse_more(an_parser *p, char close, size_t items_so_far) {
     if (an_parse_take(p, close)) return false;
     if (items_so_far && !an_parse_take(p, ','))
         an_parse_wanted(p, (char[]){'\'', ',', '\'', ' ', 'o', 'r', ' ', '\'', close, '\'', 0});
-    return an_parse_ok(p);
+    return goes_on(p, 0);
 }
 
 an_word an_parse_word(an_parser *p, const char *what) {

@@ -1,9 +1,10 @@
 /* constants.c: between the two generations of compressed constants. What the other cannot say is expanded. */
+#include "base/watch.h"
 #include "mil/port/steps.h"
 
 static void *load(an_builder *b, const an_value *constant) {
     void *bytes = an_builder_alloc(b, an_type_bytes(&constant->type) + 1);
-    return bytes && an_value_expand(constant, bytes, &b->error) == ANNEAL_OK ? bytes : NULL;
+    return bytes && an_value_expand(constant, b->func->program->bounds, bytes, &b->error) == ANNEAL_OK ? bytes : NULL;
 }
 
 an_value *an_port_convert(an_builder *b, const an_value *constant, an_dtype dtype) {
@@ -11,7 +12,9 @@ an_value *an_port_convert(an_builder *b, const an_value *constant, an_dtype dtyp
     type.dtype = dtype;
     void *from = load(b, constant),
          *to = dtype == constant->type.dtype ? from : an_builder_alloc(b, an_type_bytes(&type) + 1);
-    for (size_t i = 0; from && to && to != from && i < (size_t)an_type_elements(&type, 0); i++)
+    an_pace pace = {b->func->program->bounds.watch, 0};
+    size_t count = from && to && to != from ? (size_t)an_type_elements(&type, 0) : 0;
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i++)
         an_element_set(dtype, to, i, an_element_get(constant->type.dtype, from, i));
     return an_const(b, NULL, type, (an_data){.bytes = to});
 }

@@ -202,7 +202,11 @@ static an_code set_header(an_program *program, int opset, an_error *error) {
 }
 
 an_code an_mil_port(an_program *program, const an_port_options *options, an_buffer *notes, an_error *error) {
-    if (options->function) {
+    bool takes_default = !options->function && options->opset == 16 && program->default_func && program->funcs->next;
+    if (takes_default)
+        an_buffer_printf(notes, "ios16 has one function in a program, so only the default, %s, is kept\n",
+                         program->default_func);
+    if (options->function || takes_default) {
         an_func *only;
         AN_TRY(an_choose_func(program, options->function, &only, error));
         if (strcmp(only->name, "main") != 0) an_buffer_printf(notes, "the function %s is now main\n", only->name);

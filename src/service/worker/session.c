@@ -55,6 +55,7 @@ static an_code compile(session *s, an_call *call, an_buffer *bytes, an_packet *p
     s->program = *bytes, *bytes = (an_buffer){0};
     s->head = json_incref(packet->head);
     an_code code = an_unpack_source(call, packet, &s->source);
+    s->source.verbatim = json_is_true(json_object_get(packet->head, "verbatim"));
     if (code == ANNEAL_OK) code = an_lease(call, &s->source, NULL, &s->kernel);
     if (code != ANNEAL_OK || !s->kernel->state_bytes) forget_source(s);
     AN_TRY(code);

@@ -70,15 +70,28 @@ an_code an_dense_arg(an_graph *graph, const an_op *op, const char *name, const f
     return *out || !cell ? ANNEAL_OK : ANNEAL_NO_MEMORY;
 }
 
-void an_map(const an_graph *graph, an_map_op op, float *out, const float *a, const float *b, size_t count) {
-    graph->kernels->tensor->map(op, out, (an_map_input[3]){{a, false}, {b, false}}, count, false);
+static __attribute__((noinline)) void map_in_stretches(const an_graph *graph, an_pace pace, an_map_op op, float *out,
+                                                       const float *a, const float *b, size_t count) {
+    for (size_t at = 0, part; (part = an_stretch(pace, at, count)); at += part)
+        an_map(graph, pace, op, out + at, a ? a + at : NULL, b ? b + at : NULL, part);
+}
+
+void an_map(const an_graph *graph, an_pace pace, an_map_op op, float *out, const float *a, const float *b,
+            size_t count) {
+    if (count > AN_STRETCH)
+        map_in_stretches(graph, pace, op, out, a, b, count);
+    else
+        graph->kernels->tensor->map(op, out, (an_map_input[3]){{a, false}, {b, false}}, count, false);
 }
 
 void an_narrow(const an_graph *graph, const an_cell *cell) {
     an_dtype dtype = cell->declared.dtype;
     if (dtype != AN_FP16 && !an_dtype_is_short(dtype)) return;
     int32_t least = (int32_t)an_dtype_least(dtype), mask = (1 << an_dtype_bits(dtype)) - 1;
-    an_map_input operands[3] = {{cell->view.at, false}, {&least, true}, {&mask, true}};
-    graph->kernels->tensor->map(dtype == AN_FP16 ? AN_MAP_COPY : AN_MAP_INT_WRAP, cell->view.at, operands,
-                                an_view_count(&cell->view), dtype == AN_FP16);
+    size_t count = an_view_count(&cell->view);
+    for (size_t at = 0, part; (part = an_stretch(graph->pace, at, count)); at += part) {
+        an_map_input operands[3] = {{cell->view.at + at, false}, {&least, true}, {&mask, true}};
+        graph->kernels->tensor->map(dtype == AN_FP16 ? AN_MAP_COPY : AN_MAP_INT_WRAP, cell->view.at + at, operands,
+                                    part, dtype == AN_FP16);
+    }
 }

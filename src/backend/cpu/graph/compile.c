@@ -85,6 +85,7 @@ static an_code add_cells(an_graph *g) {
     if (!g->cells) return ANNEAL_NO_MEMORY;
     for (size_t i = 0; i < func->input_count; i++) AN_TRY(add_cell(g, func->inputs[i]));
     for (an_op *op = func->ops; op; op = op->next) {
+        if (an_stops_after(g->pace, AN_OP_WORK)) return ANNEAL_CANCELLED;
         for (size_t i = 0; i < op->result_count; i++) AN_TRY(add_cell(g, &op->results[i]));
         most_results = an_max(most_results, op->result_count);
         nodes += !is_constant_op(op);
@@ -155,6 +156,7 @@ void an_take_constant(an_node *node, const an_cell *cell) {
 
 static an_code add_node(planner *p, const an_op *op) {
     an_graph *g = p->graph;
+    if (an_stops_after(g->pace, AN_OP_WORK)) return ANNEAL_CANCELLED;
     an_node *node = &g->nodes[g->node_count++];
     *node = (an_node){.op = op, .handler = an_handler_for(op)};
     list_fused(p, node, op);
@@ -188,7 +190,8 @@ static an_code add_nodes(planner *p) {
     an_graph *g = p->graph;
     const an_func *func = g->func;
     for (const an_op *op = func->ops; op; op = op->next)
-        if (!is_constant_op(op) && an_handler_for(op) == &an_elementwise) grow_tree(p, op);
+        if (!is_constant_op(op) && an_handler_for(op) == &an_elementwise && !an_stops_after(g->pace, AN_OP_WORK))
+            grow_tree(p, op);
     for (const an_op *op = func->ops; op; op = op->next)
         if (!is_constant_op(op) && !(op->result_count && p->absorbed[op->results->id])) AN_TRY(add_node(p, op));
     for (size_t i = 0; i < func->output_count; i++) AN_TRY(load(g, g->cells[func->outputs[i]->id]));

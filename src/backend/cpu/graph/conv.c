@@ -112,7 +112,8 @@ static an_code list_runs(an_graph *g, const an_window *w, const an_view *x, an_g
     ptrdiff_t *offsets = (void *)an_scratch(g, gemm->runs * sizeof *offsets / sizeof(float));
     if (!offsets) return ANNEAL_NO_MEMORY;
     an_cursor run = {0};
-    for (size_t i = 0; i < gemm->runs; i++, an_nest_step(&window, &run)) offsets[i] = run.offsets[0];
+    for (size_t i = 0; i < gemm->runs && !an_stops_at(g->pace, i); i++, an_nest_step(&window, &run))
+        offsets[i] = run.offsets[0];
     gemm->offsets = offsets;
     return ANNEAL_OK;
 }
@@ -164,25 +165,27 @@ typedef struct {
 } overlap;
 
 /* Adds to an output pixel all that reaches it, choosing a position in the kernel for each axis from `axis` on. */
-static void add_reaching(const overlap *o, float *out, const int64_t *position, int axis, size_t pixel, size_t tap) {
+static void add_reaching(const overlap *o, an_pace pace, float *out, const int64_t *position, int axis, size_t pixel,
+                         size_t tap) {
     const an_window *w = o->window;
     size_t groups = (size_t)w->groups;
-    if (axis == w->axes) {
-        for (size_t i = 0; i < groups; i++)
-            an_map(o->graph, AN_MAP_ADD, out + i * o->channels, out + i * o->channels,
+    if (axis >= w->axes || axis >= AN_MAX_SPATIAL) {
+        for (size_t i = 0; i < groups && !an_stops_after(pace, o->channels); i++)
+            an_map(o->graph, pace, AN_MAP_ADD, out + i * o->channels, out + i * o->channels,
                    o->products + ((pixel * groups + i) * o->taps + tap) * o->channels, o->channels);
         return;
     }
-    for (int64_t k = 0; k < w->kernel[axis]; k++) {
-        int64_t spread = position[axis] + w->before[axis] - k * w->dilation[axis], from = spread / w->stride[axis];
-        if (spread >= 0 && spread % w->stride[axis] == 0 && from < w->in[axis])
-            add_reaching(o, out, position, axis + 1, pixel * (size_t)w->in[axis] + (size_t)from,
-                         tap * (size_t)w->kernel[axis] + (size_t)k);
-    }
+    size_t taps = (size_t)w->kernel[axis];
+    for (size_t at = 0, part; (part = an_min(taps - at, AN_STRETCH)) && !an_stops_after(pace, part); at += part)
+        for (int64_t k = (int64_t)at, end = k + (int64_t)part; k < end; k++) {
+            int64_t spread = position[axis] + w->before[axis] - k * w->dilation[axis], from = spread / w->stride[axis];
+            if (spread >= 0 && spread % w->stride[axis] == 0 && from < w->in[axis])
+                add_reaching(o, pace, out, position, axis + 1, pixel * (size_t)w->in[axis] + (size_t)from,
+                             tap * (size_t)w->kernel[axis] + (size_t)k);
+        }
 }
 
-static void add_overlaps(void *context, size_t pixel, size_t end, int thread) {
-    (void)thread;
+static void add_overlaps(void *context, size_t pixel, size_t end, an_pace pace) {
     const overlap *o = context;
     size_t width = o->channels * (size_t)o->window->groups;
     for (; pixel < end; pixel++) {
@@ -190,8 +193,8 @@ static void add_overlaps(void *context, size_t pixel, size_t end, int thread) {
         size_t rest = pixel;
         for (int axis = o->window->axes; axis-- > 0; rest /= (size_t)o->window->out[axis])
             position[axis] = (int64_t)(rest % (size_t)o->window->out[axis]);
-        an_map(o->graph, AN_MAP_COPY, o->out + pixel * width, o->bias, NULL, width);
-        add_reaching(o, o->out + pixel * width, position, 0, rest, 0);
+        an_map(o->graph, pace, AN_MAP_COPY, o->out + pixel * width, o->bias, NULL, width);
+        add_reaching(o, pace, o->out + pixel * width, position, 0, rest, 0);
     }
 }
 

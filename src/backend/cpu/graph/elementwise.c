@@ -63,8 +63,8 @@ static an_map_input fetch(const tree *t, const feed *f, size_t start, size_t cou
     return (an_map_input){spare, false};
 }
 
-static void run_stretches(void *context, size_t stretch, size_t end, int thread) {
-    (void)thread;
+static void run_stretches(void *context, size_t stretch, size_t end, an_pace pace) {
+    (void)pace;
     const tree *t = context;
     _Alignas(64) float registers[AN_REGISTERS][STRETCH], spare[3][STRETCH];
     for (; stretch < end; stretch++) {

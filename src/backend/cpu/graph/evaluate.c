@@ -30,7 +30,7 @@ static an_code infer(an_graph *g, const an_op *op) {
 
 /* The strides of a result follow from its sizes and its operands' strides, so only a new size needs passing on. */
 static an_code prepare(an_graph *g, an_node *node) {
-    if (node->sized_at_run_time) AN_TRY(reveal_sizes(g, node->op, true));
+    if (node->sized_at_run_time) AN_TRY(an_watch_result(g->pace.watch, reveal_sizes(g, node->op, true), g->error));
     for (size_t i = 0; i < node->fused_count; i++) AN_TRY(infer(g, node->fused[i]));
     node->empty = node->op->result_count > 0;
     for (size_t i = 0; i < node->op->result_count; i++) node->empty &= an_view_count(&an_result(g, node, i)->view) == 0;
@@ -44,10 +44,9 @@ static an_code run(an_graph *g, an_node *node) {
     return node->empty ? ANNEAL_OK : node->handler->run(g, node);
 }
 
-static an_code run_nodes(an_graph *g, const an_evaluation *evaluation) {
+static an_code run_nodes(an_graph *g) {
     for (an_node *node = g->nodes; node < g->nodes + g->node_count; node++) {
-        if (evaluation->interrupted && evaluation->interrupted(evaluation->user))
-            return an_fail(g->error, ANNEAL_CANCELLED, "the evaluation was cancelled");
+        if (an_look(g->pace.watch)) return ANNEAL_CANCELLED;
         an_code code = run(g, node);
         const an_op *op = node->op;
         if (node->sized_at_run_time) (void)reveal_sizes(g, op, false);
@@ -68,7 +67,7 @@ static an_code take_state(an_graph *g, an_cell *cell, const an_state *held) {
     cell->view = an_view_of(&cell->declared);
     if (!held || !held->at) {
         AN_TRY(an_allocate(g, cell));
-        memset(cell->view.at, 0, an_view_count(&cell->view) * sizeof(float));
+        an_copy(g, cell->view, an_repeated(&(float){0}, &cell->view));
         return ANNEAL_OK;
     }
     cell->chunk = an_chunk_share(held->chunk);
@@ -90,6 +89,7 @@ static an_code take_inputs(an_graph *g, const an_tensor *inputs, an_state **stat
         cell->view = an_view_of(&inputs[i].type);
         AN_TRY(an_allocate(g, cell));
         an_widen(g, cell->view.at, cell->declared.dtype, inputs[i].data, an_view_count(&cell->view));
+        if (an_stops_after(g->pace, an_view_count(&cell->view))) return ANNEAL_CANCELLED;
     }
     return ANNEAL_OK;
 }
@@ -136,10 +136,12 @@ an_code an_graph_evaluate(an_graph *g, const an_evaluation *evaluation, an_error
     g->error = error;
     fenv_t callers = an_default_float_mode();
     release_boundary(g);
+    an_watch_start(g->pace.watch, evaluation->interrupted, evaluation->user);
     an_code code = take_inputs(g, evaluation->inputs, evaluation->state);
-    if (code == ANNEAL_OK) code = run_nodes(g, evaluation);
+    if (code == ANNEAL_OK) code = run_nodes(g);
     if (code == ANNEAL_OK) code = give_outputs(g, evaluation->outputs);
     fesetenv(&callers);
+    if (an_has_stopped(g->pace.watch)) code = an_fail(error, ANNEAL_CANCELLED, "the evaluation was cancelled");
     if (code == ANNEAL_OK && evaluation->deliver) code = evaluation->deliver(evaluation->user, error);
     if (code == ANNEAL_OK)
         commit_states(g, evaluation->state ? *evaluation->state : NULL);

@@ -17,24 +17,24 @@ static size_t position(const gatherer *c, size_t i) {
     return (size_t)(c->indices[i] < 0 ? c->indices[i] + (int64_t)c->size : c->indices[i]);
 }
 
-static void gather_rows(void *context, size_t row, size_t end, int thread) {
-    (void)thread;
+static void gather_rows(void *context, size_t row, size_t end, an_pace pace) {
     const gatherer *c = context;
     for (; row < end; row++) {
         size_t table = row / c->picks;
         const float *x = c->x + table * c->size * c->inner;
         float *out = c->out + row * c->inner;
-        if (!c->along)
-            memcpy(out, x + position(c, table / c->outer * c->picks + row % c->picks) * c->inner,
-                   c->inner * sizeof *out);
-        for (size_t i = 0; c->along && i < c->inner; i++)
-            memcpy(out + i, x + position(c, row * c->inner + i) * c->inner + i, sizeof *out);
+        if (!c->along) x += position(c, table / c->outer * c->picks + row % c->picks) * c->inner;
+        for (size_t at = 0, part; (part = an_stretch(pace, at, c->inner)); at += part) {
+            if (!c->along) memcpy(out + at, x + at, part * sizeof *out);
+            for (size_t i = at; c->along && i < at + part; i++)
+                memcpy(out + i, x + position(c, row * c->inner + i) * c->inner + i, sizeof *out);
+        }
     }
 }
 
 static an_code check_indices(const an_graph *g, const an_op *op, const gatherer *c, size_t count) {
     int64_t size = (int64_t)c->size, least = an_arg_number(op, "validate_indices", 0) ? 0 : -size;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !an_stops_at(g->pace, i); i++)
         if (c->indices[i] < least || c->indices[i] >= size)
             return an_fail(g->error, ANNEAL_INVALID, "%s: the index %" PRId32 " is outside an axis of %" PRId64,
                            an_op_name(op), c->indices[i], size);

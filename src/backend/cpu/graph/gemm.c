@@ -7,6 +7,9 @@ enum {
     WIDEN_FROM = 48,         /* rows, from which converting a panel of halves once beats converting it for each tile */
     LEAST_SHARED = 32 << 10, /* multiply-adds that are worth another thread */
     TASKS_A_THREAD = 6,
+    MOST_AT_ONCE = 4 << 20, /* weights that one call of the kernel reads, since it cannot be stopped */
+    DEEP_PIECE = 512,       /* k of a panel with more weights than that, which stay in the cache for every row */
+    TASK_WORK = 1 << 28,    /* multiply-adds, after which a helper is free to serve another caller */
 };
 
 /* ---- Packing ---- */
@@ -15,20 +18,24 @@ static size_t panel_count(const an_graph *g, const an_factor *w) {
     return an_ceil_div(w->n, g->kernels->tensor->width);
 }
 
-static void copy_panel(const an_tensor_kernels *kernels, float *to, const an_factor *w, const float *matrix,
-                       size_t panel) {
+static void copy_panel(const an_tensor_kernels *kernels, an_pace pace, float *to, const an_factor *w,
+                       const float *matrix, size_t panel) {
     size_t width = kernels->width, columns = an_min(width, w->n - panel * width);
-    if (columns < width) memset(to, 0, w->k * width * sizeof *to);
-    if (w->k)
-        kernels->copy(to, (ptrdiff_t)width, matrix + (ptrdiff_t)(panel * width) * w->n_stride, w->k_stride, w->n_stride,
-                      w->k, columns);
+    for (size_t k = 0, rows; k < w->k; k += rows, to += rows * width) {
+        rows = an_min(w->k - k, AN_WORK_A_LOOK / AN_WIDEST);
+        if (an_stops_after(pace, rows * width)) return;
+        if (columns < width) memset(to, 0, rows * width * sizeof *to);
+        kernels->copy(to, (ptrdiff_t)width,
+                      matrix + (ptrdiff_t)(panel * width) * w->n_stride + (ptrdiff_t)k * w->k_stride, w->k_stride,
+                      w->n_stride, rows, columns);
+    }
 }
 
 static bool fits_half(const an_graph *g, const float *x, size_t count) {
     enum { PART = 1024 };
     uint16_t halves[PART];
     float back[PART];
-    for (size_t at = 0; at < count; at += PART) {
+    for (size_t at = 0; at < count && !an_stops_at(g->pace, at); at += PART) {
         size_t part = an_min(PART, count - at);
         g->kernels->row->to_half(halves, x + at, part);
         g->kernels->tensor->from_half(back, halves, part);
@@ -42,8 +49,10 @@ an_code an_pack(an_graph *g, an_factor *w, size_t count, bool keep) {
     size_t panels = panel_count(g, w), each = w->k * g->kernels->tensor->width, total = count * panels * each;
     float *floats = an_scratch(g, total);
     if (!floats) return ANNEAL_NO_MEMORY;
-    for (size_t i = 0; i < count * panels; i++)
-        copy_panel(g->kernels->tensor, floats + i * each, w, w->loose + (ptrdiff_t)(i / panels) * w->next, i % panels);
+    for (size_t i = 0; i < count * panels && !an_stops_after(g->pace, 1); i++)
+        copy_panel(g->kernels->tensor, g->pace, floats + i * each, w, w->loose + (ptrdiff_t)(i / panels) * w->next,
+                   i % panels);
+    if (an_has_stopped(g->pace.watch)) return ANNEAL_CANCELLED;
     *w = (an_factor){.k = w->k,
                      .n = w->n,
                      .next = 1,
@@ -53,9 +62,9 @@ an_code an_pack(an_graph *g, an_factor *w, size_t count, bool keep) {
     void *kept = an_heap_keep(&g->heap, total * (w->half ? 2 : 4), g->error);
     if (!kept) return ANNEAL_NO_MEMORY;
     if (w->half)
-        g->kernels->row->to_half(kept, floats, total);
+        an_shrink(g, kept, AN_FP16, floats, total);
     else
-        memcpy(kept, floats, total * sizeof *floats);
+        an_copy_bytes(g->pace, kept, floats, total * sizeof *floats);
     w->panels = kept;
     return ANNEAL_OK;
 }
@@ -87,8 +96,10 @@ an_code an_pack_arg(an_graph *g, an_node *node, const char *name, int64_t packin
 typedef struct {
     const an_tensor_kernels *kernels;
     const an_gemm *gemm;
+    an_watch *watch;
     size_t rows, row_blocks, panels, panel_ranges;
-    float *spare; /* a panel for each thread, if they are to be copied or widened */
+    size_t most_together; /* panels in one call of the kernel; 0 if even one is too long */
+    float *spare;         /* a panel for each thread, if they are to be copied or widened */
 } job;
 
 typedef struct {
@@ -113,11 +124,12 @@ static void find_rows(const job *j, const an_cursor *batch, size_t block, row_bl
 }
 
 /* The tiles take turns to prefetch the next panel, which has `ahead_bytes`. */
-static void run_tiles(const job *j, const row_block *block, an_tile_product *product, size_t column,
+static void run_tiles(const job *j, an_pace pace, const row_block *block, an_tile_product *product, size_t column,
                       size_t ahead_bytes) {
     size_t tiles = an_ceil_div(block->count, AN_PRODUCT_ROWS), steps = an_max(j->gemm->w.k / 4, 1);
+    size_t tile_work = (steps + 1) * product->columns;
     product->ahead_step = an_min(an_ceil_div(ahead_bytes, an_max(tiles, 1) * steps), 64);
-    for (size_t row = 0, rows; row < block->count; row += rows) {
+    for (size_t row = 0, rows; row < block->count && !an_stops_after(pace, tile_work); row += rows) {
         rows = an_tile_rows(block->count - row);
         for (size_t i = 0; i < rows; i++) {
             product->x[i] = block->x[row + i];
@@ -125,6 +137,30 @@ static void run_tiles(const job *j, const row_block *block, an_tile_product *pro
         }
         j->kernels->product(product, rows);
         an_move_ahead(product, steps);
+    }
+}
+
+/* A panel that is too long for one call is cut along k. A row's sums so far are the next piece's bias, so each is still
+ * one chain in ascending order. */
+static void run_deep_panel(const job *j, an_pace pace, const row_block *block, const an_tile_product *whole,
+                           size_t column) {
+    size_t step_bytes = j->kernels->width * (whole->half ? 2 : 4), depth = j->gemm->w.k;
+    an_tile_product piece = *whole;
+    piece.ahead_step = 0;
+    for (size_t k = 0; k < depth; k += piece.runs * piece.length) {
+        size_t run = k / whole->length, within = k % whole->length;
+        piece.length = an_min(whole->length - within, DEEP_PIECE);
+        piece.runs = piece.length < whole->length ? 1 : an_min(DEEP_PIECE / piece.length, whole->runs - run);
+        piece.offsets = whole->offsets + run;
+        piece.w = whole->w + k * step_bytes;
+        piece.round = whole->round && k + piece.runs * piece.length == depth;
+        if (an_stops_after(pace, block->count * DEEP_PIECE * 8)) return;
+        for (size_t row = 0; row < block->count; row++) {
+            piece.x[0] = block->x[row] + within;
+            piece.out[0] = block->out[row] + column;
+            piece.bias = k ? piece.out[0] : whole->bias;
+            j->kernels->product(&piece, 1);
+        }
     }
 }
 
@@ -142,7 +178,8 @@ static void run_task(void *context, size_t task, int thread) {
     size_t panel = j->panels * range / j->panel_ranges, end = j->panels * (range + 1) / j->panel_ranges;
     /* A single tile gains nothing from the cache, and takes its panels in one call so as to have more sums in flight.
      */
-    size_t together = !j->spare && rows.count <= AN_PRODUCT_ROWS ? end - panel : 1;
+    size_t most = !j->spare && rows.count <= AN_PRODUCT_ROWS ? an_max(j->most_together, 1) : 1;
+    an_pace pace = {j->watch, thread};
     float *spare = j->spare ? j->spare + (size_t)thread * w->k * width : NULL;
     an_tile_product product = {.runs = gemm->runs,
                                .length = w->k / gemm->runs,
@@ -150,27 +187,35 @@ static void run_task(void *context, size_t task, int thread) {
                                .half = w->half && !spare,
                                .panel_bytes = panel_bytes,
                                .round = gemm->round};
-    for (; panel < end; panel += together) {
+    for (size_t together; panel < end && !an_has_stopped(j->watch); panel += together) {
+        together = an_min(most, end - panel);
         const uint8_t *packed =
             w->panels ? w->panels + ((size_t)batch.offsets[AN_GEMM_W] * j->panels + panel) * panel_bytes : NULL;
         if (spare && packed) j->kernels->from_half(spare, packed, w->k * width);
-        if (spare && !packed) copy_panel(j->kernels, spare, w, w->loose + batch.offsets[AN_GEMM_W], panel);
+        if (spare && !packed) copy_panel(j->kernels, pace, spare, w, w->loose + batch.offsets[AN_GEMM_W], panel);
         product.w = spare ? (const uint8_t *)spare : packed;
         product.ahead = packed ? packed + panel_bytes : product.w;
         product.columns = an_min(together * width, w->n - panel * width);
         product.bias = gemm->bias ? gemm->bias + index * w->n + panel * width : NULL;
-        run_tiles(j, &rows, &product, panel * width, packed && together == 1 ? panel_bytes : 0);
+        if (j->most_together)
+            run_tiles(j, pace, &rows, &product, panel * width, packed && together == 1 ? panel_bytes : 0);
+        else
+            run_deep_panel(j, pace, &rows, &product, panel * width);
     }
 }
 
 an_code an_multiply(an_graph *g, const an_gemm *gemm) {
     const an_factor *w = &gemm->w;
-    job j = {
-        .kernels = g->kernels->tensor, .gemm = gemm, .rows = an_nest_count(&gemm->rows), .panels = panel_count(g, w)};
+    job j = {.kernels = g->kernels->tensor,
+             .gemm = gemm,
+             .watch = g->pace.watch,
+             .rows = an_nest_count(&gemm->rows),
+             .panels = panel_count(g, w)};
     size_t batches = an_nest_count(&gemm->batches), threads = (size_t)an_pool_size(g->pool);
     if (!j.rows || !j.panels || !batches) return ANNEAL_OK;
+    j.most_together = MOST_AT_ONCE / an_max(w->k * j.kernels->width, 1);
     an_chunk *spare = NULL; /* given back at once, since a recurrence comes here at every step */
-    if (!w->panels || (w->half && j.rows >= WIDEN_FROM)) {
+    if (!w->panels || (w->half && j.rows >= WIDEN_FROM && j.most_together)) {
         spare = an_heap_take(&g->heap, threads * w->k * j.kernels->width * sizeof(float), g->error);
         if (!spare) return ANNEAL_NO_MEMORY;
         j.spare = spare->data;
@@ -182,12 +227,13 @@ an_code an_multiply(an_graph *g, const an_gemm *gemm) {
     size_t wanted = threads == 1 || work < LEAST_SHARED ? 1
                     : j.rows <= AN_PRODUCT_ROWS         ? threads
                                                         : threads * TASKS_A_THREAD;
+    if (wanted > 1) wanted = an_max(wanted, (size_t)(work / TASK_WORK));
     j.panel_ranges = an_min(an_ceil_div(wanted, blocks), j.panels);
     size_t tasks = blocks * j.panel_ranges;
-    if (wanted > 1 && tasks <= UINT32_MAX)
+    if (wanted > 1)
         an_pool_run(g->pool, tasks, run_task, &j);
     else
-        for (size_t task = 0; task < tasks; task++) run_task(&j, task, 0);
+        for (size_t task = 0; task < tasks && !an_has_stopped(j.watch); task++) run_task(&j, task, 0);
     an_heap_give(&g->heap, spare);
     return ANNEAL_OK;
 }

@@ -24,7 +24,8 @@ typedef struct {
     int64_t packing;
 } an_cell;
 
-/* Each of these fails with `graph->error` set. Only `run` is needed. */
+/* Each of these fails with `graph->error` set. Only `run` is needed. Every loop that a tensor's size can make long must
+ * count its work on the watch; once that has stopped, any tensor may hold anything, and the result is not looked at. */
 typedef struct {
     size_t plan_size;
     /* Once. It may an_take_constant. */
@@ -60,6 +61,7 @@ struct an_runnable {
     an_func *func;
     const an_kernels *kernels;
     an_pool *pool;
+    an_pace pace; /* the pool's watch, for the calling thread */
     an_heap heap;
     an_cell **cells; /* by id */
     an_node *nodes;
@@ -102,7 +104,8 @@ static inline void an_copy(const an_graph *graph, an_view to, an_view from) {
     an_view_copy(graph->kernels->tensor, graph->pool, &to, &from);
 }
 /* out = f(a, b) on runs of elements; `b` may be NULL. */
-void an_map(const an_graph *graph, an_map_op op, float *out, const float *a, const float *b, size_t count);
+void an_map(const an_graph *graph, an_pace pace, an_map_op op, float *out, const float *a, const float *b,
+            size_t count);
 /* Rounds a dense result to fp16, or wraps it to a short integer, if that is its type. */
 void an_narrow(const an_graph *graph, const an_cell *cell);
 

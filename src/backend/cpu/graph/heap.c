@@ -38,6 +38,7 @@ static bool has_room(const an_heap *heap, size_t size) { return size <= heap->li
 static an_chunk *allocate(an_heap *heap, size_t size, an_error *error) {
     if (!has_room(heap, size)) release_idle(heap, true);
     if (!has_room(heap, size)) {
+        if (heap->passed_limit) *heap->passed_limit = true;
         an_error_set(error, ANNEAL_NO_MEMORY,
                      "the program needs at least %" PRIu64 " bytes of memory, and the limit is %" PRIu64,
                      heap->bytes + size, heap->limit);

@@ -18,6 +18,7 @@ enum { AN_SIZE_CLASSES = 256 };
 
 typedef struct {
     uint64_t limit, bytes;
+    bool *passed_limit; /* set when the limit refuses something; may be NULL */
     an_chunk *idle[AN_SIZE_CLASSES];
     an_chunk *kept;
     size_t kept_used, kept_total; /* of the newest kept chunk; of all */

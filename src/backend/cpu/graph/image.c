@@ -18,6 +18,7 @@ an_code an_gather_channels(an_graph *g, an_view *x) {
 typedef struct {
     const an_tensor_kernels *kernels;
     const an_sweep *sweep;
+    bool long_windows;
 } sweeper;
 
 /* Narrows `taps` to the part of the window that lies inside the input on one axis. Gives the positions to divide by. */
@@ -34,19 +35,23 @@ static int64_t clip_window(const an_sweep *s, int axis, int64_t position, an_tap
     return !s->count_padding ? (int64_t)taps->count[axis] : padded < w->kernel[axis] ? padded : w->kernel[axis];
 }
 
-static void sweep_pixels(void *context, size_t pixel, size_t end, int thread) {
-    (void)thread;
+static void sweep_pixels(void *context, size_t pixel, size_t end, an_pace pace) {
     const sweeper *c = context;
     const an_sweep *s = c->sweep;
+    an_taps taps = s->taps;
     for (; pixel < end; pixel++) {
-        an_taps taps = s->taps;
+        taps.x = s->taps.x;
+        taps.w = s->taps.w;
         size_t rest = pixel;
         int64_t positions = 1;
         for (int axis = s->window->axes; axis-- > 0; rest /= (size_t)s->window->out[axis])
             positions *= clip_window(s, axis, (int64_t)(rest % (size_t)s->window->out[axis]), &taps);
         taps.x += (ptrdiff_t)rest * s->x.strides[0];
         taps.factor = s->average && positions > 0 ? 1 / (float)positions : 1;
-        c->kernels->taps(s->out.at + pixel * taps.channels, &taps);
+        if (c->long_windows)
+            c->kernels->long_taps(s->out.at + pixel * taps.channels, &taps, pace);
+        else
+            c->kernels->taps(s->out.at + pixel * taps.channels, &taps);
     }
 }
 
@@ -58,10 +63,13 @@ an_code an_sweep_windows(an_graph *g, an_sweep *s) {
         if (axis >= s->window->axes) continue;
         s->taps.x_step[axis] = s->x.strides[2 + axis] * s->window->dilation[axis];
         s->taps.w_step[axis] = (ptrdiff_t)cost;
-        cost *= (size_t)s->window->kernel[axis];
+        /* A pool has no weights, and its window may be far larger than its input. */
+        cost *= s->taps.w ? (size_t)s->window->kernel[axis]
+                          : an_min((size_t)s->window->kernel[axis], (size_t)s->window->in[axis]);
     }
     s->taps.x = s->x.at;
-    an_in_parallel(g->pool, an_view_count(&s->out) / channels, cost, sweep_pixels, &(sweeper){g->kernels->tensor, s});
+    an_in_parallel(g->pool, an_view_count(&s->out) / channels, cost, sweep_pixels,
+                   &(sweeper){g->kernels->tensor, s, cost > AN_WORK_A_LOOK});
     return ANNEAL_OK;
 }
 
@@ -100,7 +108,7 @@ static const sample *list_samples(an_graph *g, const an_op *op, int64_t in, int6
     sample *samples = (void *)an_scratch(g, (size_t)out * sizeof *samples / sizeof(float));
     bool corners = an_arg_number(op, "align_corners", 1), centres = an_arg_number(op, "half_pixel_centers", !corners);
     double spacing = !corners ? (double)in / (double)out : out > 1 ? (double)(in - 1) / (double)(out - 1) : 0;
-    for (int64_t i = 0; samples && i < out; i++) {
+    for (int64_t i = 0; samples && i < out && !an_stops_at(g->pace, (size_t)i); i++) {
         double at = fmin(fmax((double)i * spacing + (centres ? spacing / 2 - 0.5 : 0), 0), (double)(in - 1));
         int32_t first = (int32_t)(op->kind == AN_OP_UPSAMPLE_NEAREST_NEIGHBOR ? i * in / out : (int64_t)at);
         samples[i] = (sample){first, first + (first + 1 < in), (float)(at - first)};
@@ -112,20 +120,20 @@ static float between(float first, float second, float weight) {
     return weight ? first * (1 - weight) + second * weight : first;
 }
 
-static void scale_rows(void *context, size_t row, size_t end, int thread) {
-    (void)thread;
+static void scale_rows(void *context, size_t row, size_t end, an_pace pace) {
     const scaler *s = context;
     for (; row < end; row++) {
         sample y = s->down[row % s->height];
         const float *plane = s->x + row / s->height * s->in_height * s->in_width;
         const float *upper = plane + (size_t)y.first * s->in_width, *lower = plane + (size_t)y.second * s->in_width;
-        for (size_t i = 0; i < s->width; i++) {
-            sample x = s->across[i];
-            s->out[row * s->width + i] = s->nearest
-                                             ? upper[x.first]
-                                             : between(between(upper[x.first], upper[x.second], x.weight),
-                                                       between(lower[x.first], lower[x.second], x.weight), y.weight);
-        }
+        for (size_t at = 0, part; (part = an_stretch(pace, at, s->width)); at += part)
+            for (size_t i = at; i < at + part; i++) {
+                sample x = s->across[i];
+                s->out[row * s->width + i] =
+                    s->nearest ? upper[x.first]
+                               : between(between(upper[x.first], upper[x.second], x.weight),
+                                         between(lower[x.first], lower[x.second], x.weight), y.weight);
+            }
     }
 }
 

@@ -86,17 +86,17 @@ static void advance(const direction *d, float *gates, float *h, float *c) {
     float *input = gates, *forget = gates + n, *output = gates + 2 * n, *cell = gates + 3 * n;
     if (d->peephole) add_product(d, input, d->peephole, c);
     if (d->peephole) add_product(d, forget, d->peephole + n, c);
-    an_map(g, activations[GATE], input, input, NULL, 2 * n);
-    an_map(g, activations[CELL], cell, cell, NULL, n);
-    an_map(g, AN_MAP_MUL, c, c, forget, n);
+    an_map(g, g->pace, activations[GATE], input, input, NULL, 2 * n);
+    an_map(g, g->pace, activations[CELL], cell, cell, NULL, n);
+    an_map(g, g->pace, AN_MAP_MUL, c, c, forget, n);
     add_product(d, c, input, cell);
     float high = d->plan->clip, low = -high;
     if (isfinite(high))
         g->kernels->tensor->map(AN_MAP_CLIP, c, (an_map_input[]){{c, false}, {&low, true}, {&high, true}}, n, false);
     if (d->peephole) add_product(d, output, d->peephole + 2 * n, c);
-    an_map(g, activations[GATE], output, output, NULL, n);
-    an_map(g, activations[OUTPUT], h, c, NULL, n);
-    an_map(g, AN_MAP_MUL, h, h, output, n);
+    an_map(g, g->pace, activations[GATE], output, output, NULL, n);
+    an_map(g, g->pace, activations[OUTPUT], h, c, NULL, n);
+    an_map(g, g->pace, AN_MAP_MUL, h, h, output, n);
 }
 
 /* The results h and c hold the running state. The inputs' share of the gates is computed for all steps at once. */
@@ -122,8 +122,10 @@ static an_code run_direction(an_graph *g, const an_node *node, size_t way, const
     for (size_t i = 0; i < steps; i++) {
         size_t step = way || plan->reversed ? steps - 1 - i : i;
         AN_TRY(an_multiply(g, &recurrence));
-        an_map(g, AN_MAP_ADD, recurrence.out, recurrence.out, inputs.out + step * batch * 4 * n, batch * 4 * n);
+        an_map(g, g->pace, AN_MAP_ADD, recurrence.out, recurrence.out, inputs.out + step * batch * 4 * n,
+               batch * 4 * n);
         for (size_t b = 0; b < batch; b++) {
+            if (an_stops_after(g->pace, 16 * (n + AN_WIDEST))) return ANNEAL_CANCELLED;
             advance(&d, recurrence.out + b * 4 * n, h + b * width, c + b * width);
             memcpy(out + ((plan->every_step ? step : 0) * batch + b) * width, h + b * width, n * sizeof *h);
         }

@@ -56,22 +56,25 @@ static uint32_t bits_at(const float *at) {
     return bits;
 }
 
-static void multiply_integer_row(const an_gemm *gemm, const float *x, const float *w, float *out) {
-    for (ptrdiff_t n = 0; n < (ptrdiff_t)gemm->w.n; n++) {
+static void multiply_integer_row(an_pace pace, const an_gemm *gemm, const float *x, const float *w, float *out) {
+    for (ptrdiff_t n = 0; n < (ptrdiff_t)gemm->w.n && !an_stops_after(pace, gemm->w.k + 1); n++) {
         uint32_t sum = gemm->bias ? bits_at(gemm->bias + n) : 0;
-        for (ptrdiff_t k = 0; k < (ptrdiff_t)gemm->w.k; k++)
-            sum += bits_at(x + k) * bits_at(w + k * gemm->w.k_stride + n * gemm->w.n_stride);
+        for (size_t at = 0, part; (part = an_stretch(pace, at, gemm->w.k)); at += part)
+            for (ptrdiff_t k = (ptrdiff_t)at; k < (ptrdiff_t)(at + part); k++)
+                sum += bits_at(x + k) * bits_at(w + k * gemm->w.k_stride + n * gemm->w.n_stride);
         memcpy(out + n, &sum, sizeof sum);
     }
 }
 
-static void multiply_integers(const an_gemm *gemm) {
+static void multiply_integers(an_pace pace, const an_gemm *gemm) {
     an_cursor batch = {0}, row = {0};
     for (size_t i = an_nest_count(&gemm->batches); i-- > 0; an_nest_step(&gemm->batches, &batch))
-        for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row))
-            multiply_integer_row(gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X],
+        for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row)) {
+            if (an_has_stopped(pace.watch)) return;
+            multiply_integer_row(pace, gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X],
                                  gemm->w.loose + batch.offsets[AN_GEMM_W],
                                  gemm->out + batch.offsets[AN_GEMM_OUT] + row.offsets[AN_GEMM_OUT]);
+        }
 }
 
 static an_code with_contiguous_rows(an_graph *g, an_view *x, int depth) {
@@ -98,7 +101,7 @@ static an_code run(an_graph *g, an_node *node) {
     AN_TRY(an_dense_arg(g, node->op, "bias", &gemm.bias));
     add_loops(&gemm, &plan->axes, &x, y, &out->view);
     if (an_is_float(out)) return an_multiply(g, &gemm);
-    multiply_integers(&gemm);
+    multiply_integers(g->pace, &gemm);
     return ANNEAL_OK;
 }
 

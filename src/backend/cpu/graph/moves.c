@@ -121,7 +121,7 @@ static an_code run_shape(an_graph *g, an_node *node) {
 static an_code run_range(an_graph *g, an_node *node) {
     const an_cell *out = an_result(g, node, 0);
     double start = an_arg_number(node->op, "start", 0), step = an_arg_number(node->op, "step", 0);
-    for (int64_t i = 0; i < out->view.dims[0]; i++)
+    for (int64_t i = 0; i < out->view.dims[0] && !an_stops_at(g->pace, (size_t)i); i++)
         an_element_set(an_is_float(out) ? AN_FP32 : AN_INT32, out->view.at, (size_t)i, start + (double)i * step);
     an_narrow(g, out);
     return ANNEAL_OK;

@@ -59,36 +59,44 @@ static an_code run_rows(an_graph *g, an_node *node, an_range_fn work) {
 /* ---- Normalising ---- */
 
 /* In eight chains, which the compiler can put side by side in a vector. */
-static double sum_of(const float *x, size_t count, bool squares) {
-    double sums[8] = {0};
-    size_t i = 0;
-    for (; i + 8 <= count; i += 8)
+static inline void add_eights(double sums[8], const float *x, size_t count, bool squares) {
+    for (size_t i = 0; i < count; i += 8)
         for (size_t j = 0; j < 8; j++) sums[j] += (double)x[i + j] * (squares ? x[i + j] : 1);
-    for (; i < count; i++) sums[0] += (double)x[i] * (squares ? x[i] : 1);
+}
+
+static inline double sum_of(an_pace pace, const float *x, size_t count, bool squares) {
+    double sums[8] = {0};
+    size_t whole = count / 8 * 8, at = 0;
+    for (; whole - at > AN_STRETCH; at += AN_STRETCH) {
+        if (an_stops_after(pace, AN_STRETCH)) return 0;
+        add_eights(sums, x + at, AN_STRETCH, squares);
+    }
+    add_eights(sums, x + at, whole - at, squares);
+    for (size_t i = whole; i < count; i++) sums[0] += (double)x[i] * (squares ? x[i] : 1);
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
 
-static void normalise(void *context, size_t row, size_t end, int thread) {
-    (void)thread;
+static void normalise(void *context, size_t row, size_t end, an_pace pace) {
     const rows *r = context;
     const an_tensor_kernels *kernels = r->graph->kernels->tensor;
     for (; row < end; row++) {
         const float *x = r->x + row * r->length;
         float *out = r->out + row * r->length, scale = 1, shift = 0;
-        if (r->kind == AN_OP_SOFTMAX) kernels->softmax(out, x, r->length, r->round);
+        if (r->kind == AN_OP_SOFTMAX) kernels->softmax(out, x, r->length, r->round, pace);
         if (r->kind == AN_OP_LAYER_NORM)
-            kernels->layer_norm(out, x, r->gamma, r->beta, r->epsilon, r->length, r->round);
+            kernels->layer_norm(out, x, r->gamma, r->beta, r->epsilon, r->length, r->round, pace);
         if (r->kind == AN_OP_SOFTMAX || r->kind == AN_OP_LAYER_NORM) continue;
         if (r->kind == AN_OP_INSTANCE_NORM) {
-            kernels->layer_norm(out, x, NULL, NULL, r->epsilon, r->length, false);
+            kernels->layer_norm(out, x, NULL, NULL, r->epsilon, r->length, false, pace);
             x = out;
             if (r->gamma) scale = r->gamma[row % r->channels];
             if (r->beta) shift = r->beta[row % r->channels];
         } else {
-            scale = (float)(1 / sqrt(sum_of(x, r->length, true) + r->epsilon));
+            scale = (float)(1 / sqrt(sum_of(pace, x, r->length, true) + r->epsilon));
         }
-        kernels->map(AN_MAP_MUL_ADD, out, (an_map_input[]){{x, false}, {&scale, true}, {&shift, true}}, r->length,
-                     r->round);
+        for (size_t at = 0, part; (part = an_stretch(pace, at, r->length)); at += part)
+            kernels->map(AN_MAP_MUL_ADD, out + at, (an_map_input[]){{x + at, false}, {&scale, true}, {&shift, true}},
+                         part, r->round);
     }
 }
 
@@ -106,50 +114,50 @@ static double element(const rows *r, const float *x, size_t i) {
 }
 
 /* The first position of the largest element times `sign`. NaN beats everything. */
-static size_t find_extreme(const rows *r, const float *x, double sign) {
+static size_t find_extreme(const rows *r, an_pace pace, const float *x, double sign) {
     size_t best = 0;
     double most = -INFINITY;
-    for (size_t i = 0; i < r->length && !isnan(most); i++) {
-        double number = sign * element(r, x, i);
-        if (number <= most) continue;
-        best = i;
-        most = number;
-    }
+    for (size_t at = 0, part; (part = an_stretch(pace, at, r->length)); at += part)
+        for (size_t i = at; i < at + part && !isnan(most); i++) {
+            double number = sign * element(r, x, i);
+            if (number <= most) continue;
+            best = i;
+            most = number;
+        }
     return best;
 }
 
-static double total(const rows *r, const float *x, bool squares) {
-    if (r->floats) return sum_of(x, r->length, squares);
+static double total(const rows *r, an_pace pace, const float *x, bool squares) {
+    if (r->floats) return sum_of(pace, x, r->length, squares);
     double sum = 0;
-    for (size_t i = 0; i < r->length; i++) sum += element(r, x, i) * (squares ? element(r, x, i) : 1);
+    for (size_t i = 0; i < r->length && !an_stops_at(pace, i); i++)
+        sum += element(r, x, i) * (squares ? element(r, x, i) : 1);
     return sum;
 }
 
-static double reduce_row(const rows *r, const float *x) {
+static double reduce_row(const rows *r, an_pace pace, const float *x) {
     switch (r->kind) {
-    case AN_OP_REDUCE_SUM: return total(r, x, false);
-    case AN_OP_REDUCE_MEAN: return total(r, x, false) / (double)r->length;
-    case AN_OP_REDUCE_L2_NORM: return sqrt(total(r, x, true));
-    case AN_OP_REDUCE_MAX: return r->length ? element(r, x, find_extreme(r, x, 1)) : -INFINITY;
-    case AN_OP_REDUCE_MIN: return r->length ? element(r, x, find_extreme(r, x, -1)) : INFINITY;
-    default: return (double)find_extreme(r, x, r->kind == AN_OP_REDUCE_ARGMAX ? 1 : -1);
+    case AN_OP_REDUCE_SUM: return total(r, pace, x, false);
+    case AN_OP_REDUCE_MEAN: return total(r, pace, x, false) / (double)r->length;
+    case AN_OP_REDUCE_L2_NORM: return sqrt(total(r, pace, x, true));
+    case AN_OP_REDUCE_MAX: return r->length ? element(r, x, find_extreme(r, pace, x, 1)) : -INFINITY;
+    case AN_OP_REDUCE_MIN: return r->length ? element(r, x, find_extreme(r, pace, x, -1)) : INFINITY;
+    default: return (double)find_extreme(r, pace, x, r->kind == AN_OP_REDUCE_ARGMAX ? 1 : -1);
     }
 }
 
-static void reduce(void *context, size_t row, size_t end, int thread) {
-    (void)thread;
+static void reduce(void *context, size_t row, size_t end, an_pace pace) {
     const rows *r = context;
     bool floats = r->floats && r->kind != AN_OP_REDUCE_ARGMAX && r->kind != AN_OP_REDUCE_ARGMIN;
     for (; row < end; row++)
-        an_element_set(floats ? AN_FP32 : AN_INT32, r->out, row, reduce_row(r, r->x + row * r->length));
+        an_element_set(floats ? AN_FP32 : AN_INT32, r->out, row, reduce_row(r, pace, r->x + row * r->length));
 }
 
-static void accumulate(void *context, size_t row, size_t end, int thread) {
-    (void)thread;
+static void accumulate(void *context, size_t row, size_t end, an_pace pace) {
     const rows *r = context;
     for (; row < end; row++) {
         double sum = 0;
-        for (size_t step = 0; step < r->length; step++) {
+        for (size_t step = 0; step < r->length && !an_stops_at(pace, step); step++) {
             size_t i = row * r->length + (r->backwards ? r->length - 1 - step : step);
             double next = sum + element(r, r->x, i);
             an_element_set(r->floats ? AN_FP32 : AN_INT32, r->out, i, r->exclusive ? sum : next);
@@ -187,21 +195,30 @@ static void sift_down(uint64_t *heap, size_t count, size_t at) {
     heap[at] = key;
 }
 
+/* A walk down a large heap misses the cache at every level, so it counts for many elements. */
+static bool stops_sifting(an_pace pace, size_t number) {
+    enum { SIFTS = 256, WORK = 64 };
+    return number % SIFTS == SIFTS - 1 && an_stops_after(pace, (size_t)SIFTS * WORK);
+}
+
 /* A heap holds the best so far, with the worst of them on top. */
-static void rank(void *context, size_t row, size_t end, int thread) {
+static void rank(void *context, size_t row, size_t end, an_pace pace) {
     const rows *r = context;
-    uint64_t *heap = r->keys + (size_t)thread * r->kept;
+    uint64_t *heap = r->keys + (size_t)pace.thread * r->kept;
     for (; row < end; row++) {
         const float *x = r->x + row * r->length;
-        for (size_t i = 0; i < r->kept; i++) heap[i] = sort_key(r, x, i);
-        for (size_t i = r->kept / 2; i-- > 0;) sift_down(heap, r->kept, i);
-        for (size_t i = r->kept; i < r->length; i++) {
-            uint64_t key = sort_key(r, x, i);
-            if (key > heap[0]) continue;
-            heap[0] = key;
-            sift_down(heap, r->kept, 0);
-        }
-        for (size_t left = r->kept; left-- > 0;) {
+        for (size_t i = 0; i < r->kept && !an_stops_at(pace, i); i++) heap[i] = sort_key(r, x, i);
+        for (size_t i = r->kept / 2; i-- > 0 && !stops_sifting(pace, i);) sift_down(heap, r->kept, i);
+        if (an_has_stopped(pace.watch)) return;
+        for (size_t at = 0, sifts = 0, part; (part = an_stretch(pace, at, r->length - r->kept)); at += part)
+            for (size_t i = r->kept + at, last = i + part; i < last; i++) {
+                uint64_t key = sort_key(r, x, i);
+                if (key > heap[0]) continue;
+                heap[0] = key;
+                sift_down(heap, r->kept, 0);
+                if (stops_sifting(pace, ++sifts)) return;
+            }
+        for (size_t left = r->kept; left-- > 0 && !stops_sifting(pace, left);) {
             uint32_t position = (uint32_t)heap[0];
             memcpy(r->out + row * r->kept + left, x + position, sizeof *x);
             if (r->indices) memcpy(r->indices + row * r->kept + left, &position, sizeof position);

@@ -43,15 +43,19 @@ static void destroy(an_graph *graph) {
 static an_code build(an_graph *graph, const an_func *func, const an_runner_options *options, an_error *error) {
     graph->error = error;
     graph->heap.limit = options->memory_limit ? options->memory_limit : an_machine_memory();
+    graph->heap.passed_limit = options->passed_limit;
     graph->program = an_program_new();
     if (!graph->program) return an_no_memory(error);
     AN_TRY(an_cpu_kernels(&graph->kernels, error));
     AN_TRY(an_pool_new(options->threads ? options->threads : an_machine_threads(), &graph->pool, error));
+    graph->pace.watch = an_pool_watch(graph->pool);
+    an_watch_start(graph->pace.watch, an_look_at, options->watch);
+    graph->program->bounds.watch = graph->pace.watch;
     graph->reshaped = true;
     fenv_t callers = an_default_float_mode();
     an_code code = an_graph_compile(graph, func);
     fesetenv(&callers);
-    return code;
+    return an_watch_result(graph->pace.watch, code, error);
 }
 
 static an_code compile(const an_func *func, const an_runner_options *options, an_graph **out, an_error *error) {

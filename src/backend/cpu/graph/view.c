@@ -108,25 +108,32 @@ void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const
 typedef struct {
     an_range_fn work;
     void *context;
-    size_t count, parts;
+    an_watch *watch;
+    size_t count, parts, part_cost;
 } division;
 
 static void run_part(void *context, size_t part, int thread) {
     const division *d = context;
     size_t each = d->count / d->parts, rest = d->count % d->parts;
-    d->work(d->context, part * each + an_min(part, rest), (part + 1) * each + an_min(part + 1, rest), thread);
+    an_pace pace = {d->watch, thread};
+    d->work(d->context, part * each + an_min(part, rest), (part + 1) * each + an_min(part + 1, rest), pace);
+    (void)an_stops_after(pace, d->part_cost);
 }
 
 void an_in_parallel(an_pool *pool, size_t count, size_t cost, an_range_fn work, void *context) {
     /* Less than this is done before another thread has fetched it. */
     enum { LEAST_PART = 8192, PARTS_A_THREAD = 8 };
-    size_t threads = (size_t)an_pool_size(pool), worth = count / an_ceil_div(LEAST_PART, an_max(cost, 1));
+    cost = an_min(an_max(cost, 1), AN_WORK_A_LOOK);
+    size_t threads = (size_t)an_pool_size(pool), worth = count / an_ceil_div(LEAST_PART, cost);
     size_t parts = threads == 1 ? 1 : an_min(worth, threads * PARTS_A_THREAD);
     if (parts > threads) parts -= parts % threads;
+    size_t short_parts = an_ceil_div(count * cost, AN_WORK_A_LOOK);
+    if (short_parts > an_max(parts, 1)) parts = an_min(an_round_up(short_parts, threads), count);
+    an_pace pace = {an_pool_watch(pool), 0};
     if (parts > 1)
-        an_pool_run(pool, parts, run_part, &(division){work, context, count, parts});
-    else if (count)
-        work(context, 0, count, 0);
+        an_pool_run(pool, parts, run_part, &(division){work, context, pace.watch, count, parts, count * cost / parts});
+    else if (count && !an_stops_after(pace, count * cost))
+        work(context, 0, count, pace);
 }
 
 /* ---- Copying ---- */
@@ -142,17 +149,21 @@ typedef struct {
     int64_t row_strides[AN_NEST_TENSORS], column_strides[AN_NEST_TENSORS];
 } copier;
 
-static void copy_bands(void *context, size_t band, size_t end, int thread) {
-    (void)thread;
+static void copy_bands(void *context, size_t band, size_t end, an_pace pace) {
     const copier *c = context;
     an_cursor plane = an_nest_seek(&c->planes, band / c->bands);
     for (size_t first = band % c->bands, taken; band < end;
          band += taken, first = 0, an_nest_step(&c->planes, &plane)) {
         taken = an_min(c->bands - first, end - band);
         ptrdiff_t row = (ptrdiff_t)first * BAND;
-        c->kernels->copy(c->to + plane.offsets[TO] + row * c->row_strides[TO], c->row_strides[TO],
-                         c->from + plane.offsets[FROM] + row * c->row_strides[FROM], c->row_strides[FROM],
-                         c->column_strides[FROM], an_min(taken * BAND, c->rows - (size_t)row), c->columns);
+        float *to = c->to + plane.offsets[TO] + row * c->row_strides[TO];
+        const float *from = c->from + plane.offsets[FROM] + row * c->row_strides[FROM];
+        size_t rows = an_min(taken * BAND, c->rows - (size_t)row);
+        for (size_t at = 0; at < c->columns; at += AN_STRETCH) {
+            if (at && an_stops_after(pace, rows * AN_STRETCH)) return;
+            c->kernels->copy(to + at, c->row_strides[TO], from + (ptrdiff_t)at * c->column_strides[FROM],
+                             c->row_strides[FROM], c->column_strides[FROM], rows, an_min(c->columns - at, AN_STRETCH));
+        }
     }
 }
 

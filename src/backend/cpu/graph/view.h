@@ -60,6 +60,7 @@ void an_nest_gather(const an_tensor_kernels *kernels, const an_nest *nest, const
 void an_view_copy(const an_tensor_kernels *kernels, an_pool *pool, const an_view *to, const an_view *from);
 
 /* Runs `work` over the ranges that `count` items fall into: several, on the pool, if they are worth it. `cost` is that
- * of an item, in elements moved. */
-typedef void (*an_range_fn)(void *context, size_t from, size_t to, int thread);
+ * of an item, in elements moved. The pool's watch can stop it between two ranges, which are short unless a single item
+ * is long: `work` must pace itself within such an item. */
+typedef void (*an_range_fn)(void *context, size_t from, size_t to, an_pace pace);
 void an_in_parallel(an_pool *pool, size_t count, size_t cost, an_range_fn work, void *context);

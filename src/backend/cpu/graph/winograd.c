@@ -38,8 +38,10 @@ an_code an_winograd_arrange(an_graph *g, const an_node *node, const an_view *wei
     *count = an_ceil_div(outputs, GROUP) * PLANES;
     float *matrices = an_scratch(g, *count * each);
     if (!matrices) return ANNEAL_NO_MEMORY;
-    memset(matrices, 0, *count * each * sizeof *matrices);
-    for (size_t i = 0; i < outputs * inputs; i++) {
+    an_view all = an_view_of(&AN_TENSOR(AN_FP32, (int64_t)*count, (int64_t)each));
+    all.at = matrices;
+    an_copy(g, all, an_repeated(&(float){0}, &all));
+    for (size_t i = 0; i < outputs * inputs && !an_stops_after(g->pace, PLANES); i++) {
         size_t n = i / inputs, k = i % inputs;
         double kernel[9], tall[12], planes[PLANES];
         for (size_t j = 0; j < 9; j++) kernel[j] = weights->at[9 * i + j];
@@ -60,6 +62,7 @@ an_code an_winograd_arrange(an_graph *g, const an_node *node, const an_view *wei
 /* A task is a block of tiles and a range of groups. */
 typedef struct {
     const an_tensor_kernels *kernels;
+    an_watch *watch;
     const an_window *window;
     an_view x, out;
     const an_factor *w;
@@ -83,7 +86,8 @@ static void find_pixels(const job *j, const an_view *image, size_t tile, int64_t
                             : outside;
 }
 
-static void multiply_planes(const job *j, size_t group, const float *spread, float *products, size_t tiles) {
+static void multiply_planes(const job *j, an_pace pace, size_t group, const float *spread, float *products,
+                            size_t tiles) {
     static const ptrdiff_t no_offset = 0;
     size_t k = j->w->k, width = j->kernels->width, panel_bytes = k * width * (j->w->half ? 2 : 4), steps = k / 4;
     const uint8_t *panel = j->w->panels + group * PLANES * (GROUP / width) * panel_bytes;
@@ -91,6 +95,7 @@ static void multiply_planes(const job *j, size_t group, const float *spread, flo
     product.ahead_step = an_min(an_ceil_div(panel_bytes, an_max(an_ceil_div(tiles, AN_PRODUCT_ROWS) * steps, 1)), 64);
     for (size_t plane = 0; plane < PLANES; plane++)
         for (size_t column = 0; column < GROUP; column += width, panel += panel_bytes) {
+            if (an_stops_after(pace, tiles * k * 4)) return;
             product.w = panel;
             product.ahead = panel + panel_bytes;
             for (size_t tile = 0, rows; tile < tiles; tile += rows) {
@@ -112,13 +117,15 @@ static void run_task(void *context, size_t task, int thread) {
     float *spread = j->spare + (size_t)thread * PLANES * (j->spread_plane + j->product_plane),
           *products = spread + PLANES * j->spread_plane;
     const float *pixels[PLANES];
-    for (size_t i = 0; i < tiles; i++) {
+    an_pace pace = {j->watch, thread};
+    for (size_t i = 0; i < tiles && !an_stops_after(pace, PLANES * j->w->k); i++) {
         find_pixels(j, &j->x, first + i, 4, j->window->before, j->zeros, pixels);
         j->kernels->spread(spread + i * j->w->k, j->spread_plane, pixels, j->w->k);
     }
     for (size_t group = j->groups * range / j->group_ranges; group < j->groups * (range + 1) / j->group_ranges;
          group++) {
-        multiply_planes(j, group, spread, products, tiles);
+        multiply_planes(j, pace, group, spread, products, tiles);
+        if (an_has_stopped(j->watch)) return;
         an_view part = an_view_part(j->out, 1, (int64_t)(group * GROUP),
                                     (int64_t)an_min(GROUP, (size_t)j->out.dims[1] - group * GROUP));
         for (size_t i = 0; i < tiles; i++) {
@@ -137,6 +144,7 @@ an_code an_winograd(an_graph *g, const an_window *window, an_view x, const an_fa
                     const an_cell *out) {
     AN_TRY(an_gather_channels(g, &x));
     job j = {.kernels = g->kernels->tensor,
+             .watch = g->pace.watch,
              .window = window,
              .x = x,
              .out = out->view,

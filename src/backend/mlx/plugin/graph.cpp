@@ -115,7 +115,7 @@ void Graph::load(an_value *value) {
     }
     array x(mx::allocator::malloc(bytes), shape_of(type), dtype_of(type.dtype));
     an_error error;
-    if (bytes) must(an_value_expand(value, x.data<char>(), &error), error);
+    if (bytes) must(an_value_expand(value, an_bounds{}, x.data<char>(), &error), error);
     values[value->id] = x;
     constant_bytes += bytes;
 }
