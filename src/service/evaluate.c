@@ -4,6 +4,7 @@
 
 #include "backend/remote/remote.h"
 #include "base/clock.h"
+#include "base/watch.h"
 #include "service/fleet/front.h"
 
 /* The tensors as the library takes them, to be freed. NULL if memory ran out. */
@@ -69,7 +70,7 @@ void an_note_evaluation(an_call *call, const an_kernel *kernel, double seconds) 
     if (kernel->catalog == AN_MODELS) memcpy(call->span.model, kernel->name, sizeof kernel->name);
 }
 
-static an_code take_output(const evaluation *e, size_t i) {
+static an_code take_output(evaluation *e, size_t i) {
     an_call *call = e->call;
     const an_tensor *from = &e->kernel->shared->program->outputs[i];
     an_type type = from->type;
@@ -78,8 +79,9 @@ static an_code take_output(const evaluation *e, size_t i) {
     AN_TRY(an_hold_bytes(call, bytes));
     void *data;
     AN_TRY(an_items_add_new(e->outputs, e->kernel->outputs.at[i].name, &type, &data, AN_ERROR(call)));
-    if (bytes) memcpy(data, from->data, bytes);
-    return ANNEAL_OK;
+    an_watch watch = {.interrupted = should_stop, .user = e};
+    an_copy_bytes((an_pace){&watch, 0}, data, from->data, bytes);
+    return an_has_stopped(&watch) ? AN_ERROR(call)->code : ANNEAL_OK;
 }
 
 /* The state changes only if this succeeds. */
