@@ -156,9 +156,8 @@ def test_1000_submissions_end_once_each_whatever_fails(work, serve, tmp_path):
                 assert lists_of(session.get(f"{fronts[i % 2].url}/submissions/{name}").json()) == {"y": [2 * i, -2 * i]}
         # One whose acceptance was cut off on its way back also ran, once.
         ended = redis.client.lrange("anneal:1:finished", 0, -1)
-        assert (
-            len(set(accepted.values())) == 1000 <= len(ended) == len(set(ended)) == fronts[0].figure("queue.admitted")
-        )
+        evaluations = fronts[0].figure("queue.admitted") - 2  # the kernel and the model were compiled
+        assert len(set(accepted.values())) == 1000 <= len(ended) == len(set(ended)) == evaluations
         assert int(redis.client.hget(f"anneal:1:kernels:{kernel.rpartition('/')[2]}", "completed")) == len(ended)
         assert fronts[0].run(model, [1, 2]) == {"y": [2, 4]} and redis.keys("in") == []
     finally:

@@ -38,7 +38,7 @@ static an_code compile(an_fleet_job *job, const an_random_name *source, const ch
     an_error_set(&wanted, ANNEAL_OK, "the backend %.200s", list);
     an_packet_begin(
         &input, an_job_head(job->call, "compile", json_pack("{s:s, s:s}", "source", source->text, "backend", list)));
-    AN_TRY(an_job_send(job, json_pack("{s:o, s:i, s:s}", "queues", queues, "slots", 0, "source", source->text), &input,
+    AN_TRY(an_job_send(job, json_pack("{s:o, s:i, s:s}", "queues", queues, "slots", 1, "source", source->text), &input,
                        wanted.message));
     return an_job_next(job);
 }

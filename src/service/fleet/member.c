@@ -7,7 +7,7 @@
 #include "service/fleet/member.h"
 #include "service/fleet/messages.h"
 
-enum { BEAT_MS = 100 }; /* also how soon a cancelled job is noticed */
+enum { BEAT_MS = 40 }; /* also how soon a cancelled job is noticed */
 
 static void add_view(const an_model_view *view, void *list) {
     *(json_t **)list = an_json_push(*(json_t **)list, an_model_view_json(view));
