@@ -2,14 +2,11 @@
 
 #include <curl/curl.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/ending.h"
 #include "cli/served.h"
 #include "service/chat/models.h"
 #include "service/metrics.h"
@@ -46,35 +43,6 @@ const an_option an_telemetry_options[] = {
     {0},
 };
 
-/* ---- Signals ---- */
-
-/* Never closed, since a handler may run at any time. */
-static int signals[2];
-
-static void on_signal(int number) {
-    (void)number;
-    int saved = errno;
-    while (write(signals[1], "", 1) < 0 && errno == EINTR) continue;
-    errno = saved;
-}
-
-static an_code watch_signals(an_error *error) {
-    if (pipe(signals) != 0 || fcntl(signals[0], F_SETFD, FD_CLOEXEC) != 0 ||
-        fcntl(signals[1], F_SETFD, FD_CLOEXEC) != 0)
-        return an_fail_errno(error, errno, "cannot watch for signals");
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigemptyset(&action.sa_mask);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-    return ANNEAL_OK;
-}
-
-static bool signalled_within(int milliseconds) {
-    return poll(&(struct pollfd){.fd = signals[0], .events = POLLIN}, 1, milliseconds) > 0 &&
-           read(signals[0], &(char){0}, 1) == 1;
-}
-
 /* ---- Running ---- */
 
 an_code an_announce(const an_daemon *daemon, json_t *where, an_error *error) {
@@ -86,15 +54,17 @@ an_code an_announce(const an_daemon *daemon, json_t *where, an_error *error) {
 }
 
 void an_run_until_signal(const an_daemon *daemon, an_service *service, an_duty duty) {
-    for (double next = an_now() + METRICS_EVERY_S; !signalled_within(1000);) {
+    for (double next = an_now() + METRICS_EVERY_S; !an_drain_begins_within(1);) {
         an_service_tidy(service);
         if (an_now() >= next) an_record_service_metrics(service), next = an_now() + METRICS_EVERY_S;
     }
     duty.drain(duty.self);
-    double until = an_now() + daemon->drain_timeout, speak_at = an_now() + 0.3;
-    while (!duty.is_drained(duty.self) && an_now() < until && !signalled_within(10))
+    double speak_at = an_now() + 0.3;
+    while (!duty.is_drained(duty.self) && !an_drain_ends_within(0.01))
         if (an_now() > speak_at)
-            an_say("finishing the work that was accepted; a second signal ends it now"), speak_at = INFINITY;
+            an_say("finishing the work that was accepted, for at most %d s; a second signal ends it now",
+                   daemon->drain_timeout),
+                speak_at = INFINITY;
     if (!duty.is_drained(duty.self) && isinf(speak_at)) an_say("ending the work that is left");
 }
 
@@ -116,9 +86,12 @@ int an_daemon_main(const an_syntax *syntax, char **arguments, an_daemon *daemon,
     if (an_read_served(syntax, arguments, &daemon->service, &served, &status)) {
         an_error error;
         json_object_seed(0); /* these two, before there are threads */
-        an_code code = curl_global_init(CURL_GLOBAL_DEFAULT) ? an_no_memory(&error) : watch_signals(&error);
+        an_code code = curl_global_init(CURL_GLOBAL_DEFAULT) ? an_no_memory(&error)
+                                                             : an_ending_watch(daemon->drain_timeout, &error);
         if (code == ANNEAL_OK) code = an_telemetry_new(&daemon->telemetry, &daemon->service.telemetry, &error);
+        if (code == ANNEAL_OK) an_ending_flushes(daemon->service.telemetry);
         if (code == ANNEAL_OK) code = run_service(daemon, run, context, &error);
+        an_ending_flushes(NULL);
         an_telemetry_free(daemon->service.telemetry);
         status = code == ANNEAL_INVALID ? an_usage_error(syntax->command, "%s", error.message)
                                         : an_exit_status(code, &error);

@@ -8,11 +8,16 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 enum { CANCEL = 'c', STOP = 's' };
+/* A reply that has not stopped by then waits for a device that hangs, and another Ctrl-C ends the program. */
+enum { PATIENCE_MS = 1000 };
 
 /* The pipe is never closed, since a handler on another thread may still be about to write to it. */
 static int wake[2] = {-1, -1};
 static atomic_bool seen;
+static atomic_llong seen_ms;
 static pthread_t watcher;
 static struct sigaction before;
 
@@ -21,9 +26,14 @@ static void send_order(char order) {
 }
 
 static void on_signal(int number) {
-    (void)number;
     int saved = errno;
-    atomic_store(&seen, true);
+    long long now_ms = (long long)(an_now() * 1000);
+    if (!atomic_exchange(&seen, true)) {
+        atomic_store(&seen_ms, now_ms);
+    } else if (now_ms - atomic_load(&seen_ms) >= PATIENCE_MS) {
+        (void)signal(number, SIG_DFL);
+        (void)raise(number);
+    }
     send_order(CANCEL);
     errno = saved;
 }
