@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
+#include "text/schema/format_cache.h"
 #include "text/token_tree.h"
 
 /* Fixed once loaded, except that unloading stops the engine and closes the device. */
@@ -23,6 +24,7 @@ typedef struct {
     double load_s;
     an_chat_abilities abilities;
     _Atomic(an_token_tree *) tree; /* made for the first constraint */
+    an_format_cache formats;
 } an_loaded;
 
 /* Something that one thread at a time does to a model, and that may take long. */
@@ -33,6 +35,7 @@ typedef struct {
 
 struct anneal_model {
     atomic_uint cancels;
+    an_tenant *tenant;    /* set before a load, by a caller whose models share one memory limit; or NULL */
     pthread_mutex_t lock; /* over all below */
     pthread_cond_t role_left;
     an_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */

@@ -1,11 +1,8 @@
 /* keywords.c: reading single keywords. One that is in neither table is an annotation, as the specification says. */
-#include <ctype.h>
-#include <stdlib.h>
-
 #include "base/json.h"
 #include "text/schema/compiler.h"
 
-enum { LONGEST_REFERENCE = 1024, WHOLE = 1 << AN_JSON_KINDS };
+enum { WHOLE = 1 << AN_JSON_KINDS };
 
 /* A keyword of our own, which says which boolean. */
 static const char TRUTH[] = "\x01";
@@ -124,41 +121,6 @@ void an_read_counts(an_terms terms, const char *least, const char *most, an_shap
     }
 }
 
-/* ---- References ---- */
-
-/* Reads one step of a JSON Pointer that is written as a URI's fragment. */
-static const char *read_step(const char *at, char *name) {
-    for (; *at && *at != '/'; at++) {
-        bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        if (escaped)
-            *name++ = (char)strtol((char[]){at[1], at[2], 0}, NULL, 16), at += 2;
-        else if (*at == '~' && (at[1] == '0' || at[1] == '1'))
-            *name++ = *++at == '0' ? '~' : '/';
-        else
-            *name++ = *at;
-    }
-    *name = '\0';
-    return at;
-}
-
-const json_t *an_follow_reference(an_schemas *c, const json_t *reference) {
-    const char *text = json_string_value(reference);
-    if (text[0] != '#' || (text[1] && text[1] != '/') || strlen(text) >= LONGEST_REFERENCE) {
-        if (c->lenient) return json_true();
-        an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"$ref\" \"%.200s\" is not a pointer such as #/$defs/name", text);
-        return NULL;
-    }
-    const json_t *target = c->root;
-    for (const char *at = text + 1; *at && target;) {
-        char name[LONGEST_REFERENCE];
-        at = read_step(at + 1, name);
-        bool indexes = json_is_array(target) && name[0] && !name[strspn(name, "0123456789")];
-        target = indexes ? json_array_get(target, strtoul(name, NULL, 10)) : json_object_get(target, name);
-    }
-    if (!target) an_schema_fail(c, ANNEAL_INVALID, "the \"$ref\" \"%.200s\" points at nothing", text);
-    return target;
-}
-
 /* ---- Constants ---- */
 
 static json_t *only(const json_t *value) { return json_pack("{s:O}", "const", value); }
@@ -194,9 +156,11 @@ static json_t *value_schema(const json_t *value) {
 }
 
 const json_t *an_schema_of_value(an_schemas *c, const json_t *value) {
-    if (!an_schema_spend(c, 100 * (1 + json_array_size(value) + json_object_size(value)))) return NULL;
+    const json_t *known = json_object_getn(c->made, (const char *)&value, sizeof value);
+    if (known) return known;
+    if (!an_schema_spend(c, 150 * (1 + json_array_size(value) + json_object_size(value)))) return NULL;
     json_t *schema = value_schema(value);
-    if (json_array_append_new(c->made, schema) == 0) return schema;
+    if (json_object_setn_new_nocheck(c->made, (const char *)&value, sizeof value, schema) == 0) return schema;
     an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
     return NULL;
 }

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "text/schema/automaton.h"
+#include "text/schema/format_cache.h"
 
 #define AN_UNBOUNDED UINT32_MAX
 
@@ -29,6 +29,8 @@ typedef struct {
     const uint32_t *points;
     uint32_t length;
     bool required;
+    /* In the schema's order: its place, the required properties after it, and all those after it that are possible. */
+    uint32_t place, required_later, later;
     const an_rule *value;
 } an_word;
 
@@ -50,7 +52,7 @@ typedef struct {
     uint32_t least, most; /* characters, items or properties */
 
     const an_word *words; /* NULL for a string that is not one of a list */
-    uint32_t word_count, required_count;
+    uint32_t word_count, required_count, possible_count;
     const an_automaton *automaton; /* or NULL */
     const uint32_t *needs;         /* [length][state], below `least`: the fewest characters still to come */
 
@@ -64,26 +66,31 @@ typedef struct {
 } an_shape;
 
 struct an_rule {
-    an_shape *shapes;
+    an_shape *shapes; /* once compiled, only the possible ones */
     size_t count;
     bool possible;
 };
 
-/* The owner of any number of rules. */
+/* The owner of any number of rules. Matching never changes them, so any number of threads may match at once. */
 typedef struct an_schemas an_schemas;
 
 enum {
     AN_SCHEMA_OF_OBJECT = 1, /* only objects count */
     AN_SCHEMA_LENIENT = 2,   /* keywords that cannot be enforced are passed over */
-    AN_SCHEMA_CLOSED = 4,    /* "properties" with no "additionalProperties" allows no others */
+    AN_SCHEMA_CLOSED = 4,    /* an object that lists properties gets no others, unless the schema allows them */
 };
 
-/* NULL if memory ran out. */
-an_schemas *an_schemas_new(void);
+/* NULL if memory ran out. The meter is told of the memory that compiling takes past the first megabyte. `formats` may
+ * be NULL, and must outlive the rules. */
+an_schemas *an_schemas_new(an_meter meter, an_format_cache *formats);
 void an_schemas_free(an_schemas *schemas);
 /* A failure names the keyword, and leaves `schemas` fit only to be freed. A schema that no value meets fails too. */
 an_code an_schema_compile(an_schemas *schemas, const json_t *schema, unsigned flags, const an_rule **out,
                           an_error *error);
+/* The memory that it holds. */
+size_t an_schemas_bytes(const an_schemas *schemas);
+/* The shapes that a text's first byte does not tell from another of their rule. A matcher follows no more at once. */
+size_t an_schemas_branches(const an_schemas *schemas);
 
 static inline bool an_takes_others(const an_shape *object) { return !object->closed && object->others->possible; }
 
