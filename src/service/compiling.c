@@ -50,9 +50,9 @@ static void count_executing(an_service *service, bool executing) {
 }
 
 static an_code take_turns(turn *t, uint64_t memory, an_compile_fn *work, void *context) {
-    for (double moment = MOMENT_S;; moment = INFINITY) {
+    for (bool first = true;; first = false) {
         AN_TRY(an_await_turn(&t->ticket));
-        t->moves_at = an_now() + moment;
+        t->moves_at = first ? an_now() + MOMENT_S : INFINITY;
         an_watch watch = {.interrupted = should_stop, .user = t};
         count_executing(t->call->service, true);
         an_code code = work(t->call, (an_bounds){&watch, memory}, context);
