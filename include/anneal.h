@@ -93,7 +93,7 @@ typedef enum {
     ANNEAL_WEIGHTS_INT4 = 2,
 } anneal_weights;
 
-/* Called on the loading thread with a fraction that rises to 1. Return false to cancel the load. */
+/* Called on the loading thread with a fraction that rises to 1, and may repeat. Return false to cancel the load. */
 typedef bool (*anneal_progress_fn)(double fraction, void *user);
 
 typedef struct {
@@ -145,9 +145,8 @@ ANNEAL_API void anneal_unload(anneal_model *model);
 /* Forgets the conversation and the prefix cache. The weights stay.
  * Any thread. The model keeps owning its weights. */
 ANNEAL_API void anneal_reset(anneal_model *model);
-/* Cancels the load or the requests under way, within one step. Later calls are not affected. It never waits, and is
- * safe in a signal handler.
- * Any thread. Each cancelled call still gives its own caller a result or a failure. */
+/* Cancels the load or the requests under way, on the CPU within 100 ms. Later calls are not affected. It never waits,
+ * and is safe in a signal handler. Any thread. Each cancelled call still gives its own caller a result or a failure. */
 ANNEAL_API void anneal_cancel(anneal_model *model);
 
 typedef struct {
@@ -497,9 +496,8 @@ ANNEAL_API void anneal_outputs_free(anneal_outputs *outputs);
 /* Zeroes the state.
  * Any thread; it waits for an evaluation under way. Earlier outputs stay yours. */
 ANNEAL_API void anneal_program_reset(anneal_program *program);
-/* Ends the evaluations under way, between two operations. Later calls are not affected. It never waits, and is safe in
- * a signal handler.
- * Any thread. The program stays usable, and yours. */
+/* Ends the evaluations under way, on the CPU within 100 ms. Later calls are not affected. It never waits, and is safe
+ * in a signal handler. Any thread. The program stays usable, and yours. */
 ANNEAL_API void anneal_program_cancel(anneal_program *program);
 
 #ifdef __cplusplus

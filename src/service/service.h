@@ -49,7 +49,7 @@ const an_service_settings *an_service_settings_of(const an_service *service);
 
 /* Refuses new work from now on. */
 void an_service_drain(an_service *service);
-/* Also ends the work under way, between two operations. */
+/* Also ends the work under way. */
 void an_service_stop(an_service *service);
 /* Frees what has expired. Call it now and then, so that an idle service gives its memory back. */
 void an_service_tidy(an_service *service);

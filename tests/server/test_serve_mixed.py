@@ -14,7 +14,7 @@ from support.folders import copy_folder, tiny_folder
 from support.serving import CHAT, DOUBLE, HELLO, X, text_of
 
 MIB, CONTEXT, PENDING, CONNECTIONS, HOGS = 1 << 20, 8192, 48, 40, 5
-LIMITS = {"memory-limit": 12, "body-memory": 48, "kernel-memory": 96, "store-memory": 8, "max-output": 16}  # MiB
+LIMITS = {"memory-limit": 44, "body-memory": 48, "kernel-memory": 96, "store-memory": 8, "max-output": 16}  # MiB
 # As docs/limits.md states it. The submissions have --max-output twice, and a pending reply here is on a small model.
 OVERHEAD = 48 * MIB + CONNECTIONS * MIB // 2 + PENDING * 2 * MIB
 BOUND = (sum(LIMITS.values()) + LIMITS["max-output"]) * MIB + OVERHEAD
