@@ -189,8 +189,8 @@ typedef struct {
 } anneal_logit_bias;
 
 /* Set exactly one of `messages`, `chat_json`, `prompt` and `tokens`. Sampling settings left at their defaults (NAN or
- * -1) take the value in the model's generation_config.json, and otherwise the value that does nothing. On a greedy
- * model, setting `top_k`, `top_p`, `min_p` or `seed` makes the default temperature 1. */
+ * -1) take the value in the model's generation_config.json, and otherwise the value that does nothing. Setting `top_k`,
+ * `top_p` or `min_p` implies `do_sample`. */
 typedef struct {
     size_t struct_size;
 
@@ -223,6 +223,7 @@ typedef struct {
     bool closed_schema; /* an object that lists its properties gets no others, unless it has additionalProperties */
     /* A JSON Schema that the answer will meet, unless it ends by length. {"type": "object"} asks for any object. */
     const char *json_schema;
+    bool do_sample; /* on a greedy model, makes the default temperature 1 */
     /* Requests share the prefix cache only if their salts are equal. At most 255 bytes; NULL is the same as "". */
     const char *cache_salt;
 } anneal_request;

@@ -23,7 +23,7 @@ static float or_default(float value, float fallback) { return isnan(value) ? fal
 
 /* These settings mean nothing to a greedy model, so a request that gives one is asking it to sample. */
 static float usual_temperature(const anneal_request *request, const an_sampling_defaults *defaults) {
-    bool samples = request->top_k >= 0 || !isnan(request->top_p) || !isnan(request->min_p) || request->seed >= 0;
+    bool samples = request->do_sample || request->top_k >= 0 || !isnan(request->top_p) || !isnan(request->min_p);
     return samples && defaults->temperature == 0 ? 1 : defaults->temperature;
 }
 

@@ -87,7 +87,8 @@ static const an_option sampling_options[] = {
      FIELD(request.frequency_penalty), -2, 2},
     {"logit-bias", "ID=BIAS", "add BIAS to a token's logit, or -inf to forbid it; may be repeated", read_bias,
      FIELD(biases), -INFINITY, 1e6},
-    {"seed", "N", "samples, and the same seed gives the same reply", an_read_int64, FIELD(request.seed), 0, INFINITY},
+    {"seed", "N", "the same seed gives the same reply (default: a fresh one)", an_read_int64, FIELD(request.seed), 0,
+     INFINITY},
     {0},
 };
 

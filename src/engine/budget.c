@@ -86,6 +86,12 @@ bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_by
     return fits;
 }
 
+void an_budget_vacate(an_tenant *tenant) {
+    pthread_mutex_lock(&tenant->budget->lock);
+    tenant->text_bytes = tenant->model_bytes = tenant->page_bytes = 0;
+    pthread_mutex_unlock(&tenant->budget->lock);
+}
+
 bool an_budget_has_room(an_budget *budget, uint64_t bytes) {
     pthread_mutex_lock(&budget->lock);
     bool fits = fixed_bytes(budget) + bytes <= budget->limit;

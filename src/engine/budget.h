@@ -53,6 +53,8 @@ void an_budget_leave(an_tenant *tenant);
 /* Sets the tenant's fixed part, if that leaves `spare` bytes for pages, and room for the largest claim. Pages may stand
  * in its way until an_budget_press has worked. */
 bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_bytes, uint64_t spare);
+/* For a tenant whose model has been freed. */
+void an_budget_vacate(an_tenant *tenant);
 /* Whether the fixed parts leave so many bytes for pages. */
 bool an_budget_has_room(an_budget *budget, uint64_t bytes);
 /* Whether the tenant has a claim that cannot be granted until another tenant has gone. */

@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -7,8 +8,9 @@
 #include "base/float_mode.h"
 #include "engine/schedule.h"
 
-/* Nothing wakes a reader that waits for another model's memory. */
-static const double NAP_SECONDS = 0.002;
+/* For this long no reader has asked for a token, so its streams can wait while another model has their memory. */
+static const double STALLED_SECONDS = 0.5;
+enum { NAP_MS = 2 };
 
 struct an_engine {
     pthread_mutex_t lock;
@@ -17,6 +19,7 @@ struct an_engine {
     an_sequence *arrivals, **newest;    /* waiting to join the batch, and the link at their end */
     an_sequence *deferred[AN_MAX_ROWS]; /* whose lookahead was left to a reader */
     size_t deferred_count;
+    double stepped_at; /* when a reader last tried a step */
     uint64_t forgets_asked, forgets_done;
     atomic_size_t pages;
     an_batch batch;
@@ -26,7 +29,7 @@ struct an_engine {
 
 /* ---- Driving ---- */
 
-typedef enum { CHORES, GIVE_WAY, STEP } errand;
+typedef enum { CHORES, GIVE_WAY, STAND_ASIDE, STEP } errand;
 
 /* With the lock held. */
 static void publish(an_engine *engine, an_sequence *done) {
@@ -53,11 +56,11 @@ static bool drive(an_engine *engine, errand task) {
     uint64_t forgets = engine->forgets_asked;
     pthread_mutex_unlock(&engine->lock);
 
-    an_sequence *done = NULL, *running[AN_MAX_ROWS];
+    an_sequence *done = NULL;
     bool stepped = false;
     an_batch_sweep(batch, &done);
     if (forgets != engine->forgets_done) an_cache_clear(&batch->cache);
-    if (task == GIVE_WAY) (void)an_schedule_admit(batch, running);
+    if (task == GIVE_WAY || task == STAND_ASIDE) an_schedule_give_way(batch, task == STAND_ASIDE);
     if (task == STEP) {
         fenv_t callers = an_default_float_mode(); /* this thread samples for every request */
         stepped = an_batch_step(batch);
@@ -68,10 +71,18 @@ static bool drive(an_engine *engine, errand task) {
 
     pthread_mutex_lock(&engine->lock);
     publish(engine, done);
+    if (task == STEP) engine->stepped_at = an_now();
     engine->forgets_done = forgets;
     engine->driving = false;
     pthread_cond_broadcast(&engine->driven);
     return stepped || done;
+}
+
+/* With the lock held. Not a wait for `driven`, with which two idle readers would keep waking each other. */
+static void nap(an_engine *engine) {
+    pthread_mutex_unlock(&engine->lock);
+    (void)poll(NULL, 0, NAP_MS);
+    pthread_mutex_lock(&engine->lock);
 }
 
 /* With the lock held. It naps if nothing came of driving, so that waiting for another thread's work is no spin. */
@@ -79,14 +90,15 @@ static void do_chores(an_engine *engine) {
     if (engine->driving)
         pthread_cond_wait(&engine->driven, &engine->lock);
     else if (!drive(engine, CHORES) && engine->deferred_count)
-        an_wait(&engine->driven, &engine->lock, NAP_SECONDS);
+        nap(engine);
 }
 
 /* An engine that is being driven sees to it at its next step. */
 static void give_way(void *user) {
     an_engine *engine = user;
     pthread_mutex_lock(&engine->lock);
-    if (!engine->driving && !atomic_load(&engine->batch.stopping)) (void)drive(engine, GIVE_WAY);
+    errand task = an_now() - engine->stepped_at > STALLED_SECONDS ? STAND_ASIDE : GIVE_WAY;
+    if (!engine->driving && !atomic_load(&engine->batch.stopping)) (void)drive(engine, task);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -122,10 +134,10 @@ static bool look_ahead(an_engine *engine, const an_sequence *awaited, bool anyon
  * another model. */
 static void clear_the_way(an_engine *engine, const an_sequence *awaited) {
     if (look_ahead(engine, awaited, false) || look_ahead(engine, awaited, true)) return;
-    an_wait(&engine->driven, &engine->lock, NAP_SECONDS);
     pthread_mutex_unlock(&engine->lock);
     (void)an_budget_press(engine->batch.tenant->budget);
     pthread_mutex_lock(&engine->lock);
+    nap(engine);
 }
 
 /* ---- Interface ---- */

@@ -16,19 +16,20 @@ static size_t claimed(const an_sequence *sequence) {
     return an_max(sequence->prompt_count + sequence->room, sequence->tokens.count);
 }
 
-static void renew_claims(an_batch *batch) {
+static void renew_claims(an_batch *batch, size_t rows) {
     size_t count = 0;
     for (an_sequence *sequence = batch->sequences; sequence; sequence = sequence->next) {
         bool possible = an_batch_check_memory(batch, claimed(sequence), &sequence->error) == ANNEAL_OK;
-        bool has_row = possible && count++ < (size_t)batch->device->options.max_rows;
+        bool has_row = possible && count++ < rows;
         an_budget_claim(batch->tenant, &sequence->claim, has_row ? an_batch_bytes_for(batch, claimed(sequence)) : 0);
     }
 }
 
-/* A sequence that was running and is not granted gives up its pages. It loses only time, since computing them again
- * gives the same bits. */
-size_t an_schedule_admit(an_batch *batch, an_sequence **running) {
-    renew_claims(batch);
+/* Lists the oldest sequences, up to `rows`, whose claims are granted; none while other models have yet to make room.
+ * One that was running and is not granted gives up its pages. It loses only time, since computing them again gives the
+ * same bits. */
+static size_t admit(an_batch *batch, size_t rows, an_sequence **running) {
+    renew_claims(batch, rows);
     uint64_t share = an_budget_share(batch->tenant), granted = 0;
     size_t count = 0;
     for (an_sequence *sequence = batch->sequences; sequence; sequence = sequence->next) {
@@ -44,6 +45,11 @@ size_t an_schedule_admit(an_batch *batch, an_sequence **running) {
     }
     an_cache_limit(&batch->cache, share / an_batch_bytes_for(batch, 1));
     return granted <= share ? count : 0;
+}
+
+void an_schedule_give_way(an_batch *batch, bool stalled) {
+    an_sequence *running[AN_MAX_ROWS];
+    (void)admit(batch, stalled ? 0 : (size_t)batch->device->options.max_rows, running);
 }
 
 /* ---- Sequences that are decoding ---- */
@@ -169,7 +175,7 @@ void an_schedule_step(an_batch *batch) {
     an_sequence *running[AN_MAX_ROWS];
     prompt_list prompts;
     prompts.count = 0;
-    size_t count = an_schedule_admit(batch, running), decoding = 0;
+    size_t count = admit(batch, (size_t)batch->device->options.max_rows, running), decoding = 0;
     for (size_t i = 0; i < count; i++) {
         if (is_decoding(running[i]))
             running[decoding++] = running[i];

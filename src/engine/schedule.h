@@ -5,8 +5,8 @@
 
 #include "engine/batch.h"
 
-/* Renews the sequences' claims, and gives up the pages past this model's share of the memory. `running` gets the oldest
- * sequences whose claims were granted, at most AN_MAX_ROWS, or none while other models have yet to make room. */
-size_t an_schedule_admit(an_batch *batch, an_sequence **running);
+/* Gives up the pages past this model's share of the memory. With `stalled`, its sequences claim none until their next
+ * step. */
+void an_schedule_give_way(an_batch *batch, bool stalled);
 /* Fills in the batch's step, which may have no entry. */
 void an_schedule_step(an_batch *batch);

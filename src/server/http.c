@@ -93,7 +93,7 @@ static void drop_request(an_exchange *x) {
 static void end_stream(an_exchange *x) {
     x->more = NULL;
     if (x->close) x->close(x);
-    (void)an_count_reserved(&x->call, -(int64_t)x->reserved);
+    x->reserved = 0; /* it stays charged until the reply takes its place */
 }
 
 static void end_span(an_exchange *x) {
@@ -129,6 +129,7 @@ static ssize_t read_stream(void *exchange, uint64_t position, char *to, size_t r
             if (x->more(x)) continue;
             end_stream(x);
             end_span(x);
+            an_settle_charge(x, x->reply.length);
         }
         limit_silence(x, x->call.deadline);
     }

@@ -56,8 +56,7 @@ static bool should_stop(void *user) {
     return noted(e, an_call_check(e->call)) != ANNEAL_OK;
 }
 
-/* Makes sure of room for so many more bytes of outputs. */
-static an_code reserve_outputs(an_call *call, uint64_t bytes) {
+an_code an_reserve_outputs(an_call *call, uint64_t bytes) {
     uint64_t limit = call->service->settings.max_output, wanted = call->held_bytes + bytes;
     if (wanted > limit)
         return an_refuse(call, AN_TOO_LARGE, "the outputs take more than %" PRIu64 " bytes, which is the limit", limit);
@@ -71,12 +70,12 @@ static an_code reserve_outputs(an_call *call, uint64_t bytes) {
 static an_code expect_outputs(an_call *call, const an_kernel *kernel) {
     uint64_t bytes = 0;
     for (const an_item *output = kernel->outputs.at; output < kernel->outputs.at + kernel->outputs.count; output++)
-        if (an_type_is_fixed(&output->type)) bytes += an_type_bytes(&output->type);
-    return reserve_outputs(call, bytes);
+        bytes += an_known_bytes(&output->type);
+    return an_reserve_outputs(call, bytes);
 }
 
 an_code an_hold_bytes(an_call *call, uint64_t bytes) {
-    AN_TRY(reserve_outputs(call, bytes));
+    AN_TRY(an_reserve_outputs(call, bytes));
     call->held_bytes += bytes;
     return ANNEAL_OK;
 }

@@ -10,6 +10,7 @@ typedef struct {
     an_item item;
     size_t uses;
     bool made; /* by a step, so that its bytes count against the call's limit */
+    size_t uses_foreseen;
 } tensor_link;
 
 typedef struct {
@@ -162,8 +163,39 @@ static an_code run_step(plan *p, size_t index) {
     return ANNEAL_OK;
 }
 
+/* The most that the steps' outputs hold at one time, as far as their sizes are known. */
+static uint64_t most_held(const plan *p) {
+    uint64_t held = 0, most = 0;
+    for (size_t i = 0; i < p->pipeline->step_count; i++) {
+        const an_pipeline_step *step = &p->pipeline->steps[i];
+        const stage *s = &p->stages[i];
+        uint64_t unused = 0;
+        for (tensor_link *l = s->outputs; l < s->outputs + s->kernel->outputs.count; l++) {
+            held += an_known_bytes(&l->item.type);
+            if (!l->uses) unused += an_known_bytes(&l->item.type);
+        }
+        most = an_max(most, held);
+        held -= unused;
+        for (size_t w = 0; w < step->wire_count; w++) {
+            tensor_link *l = an_table_get(&p->links, step->wires[w].from);
+            if (l->made && ++l->uses_foreseen == l->uses) held -= an_known_bytes(&l->item.type);
+        }
+    }
+    return most;
+}
+
+/* Before the first step, so that none runs in vain. An input that is among the results counts as an output. */
+static an_code reserve(plan *p) {
+    for (size_t i = 0; i < result_count(p); i++) {
+        const tensor_link *l = an_table_get(&p->links, result_name(p, i));
+        if (!l->made) AN_TRY(an_in_field(p->call, an_hold_bytes(p->call, l->item.bytes->length), "outputs"));
+    }
+    return an_reserve_outputs(p->call, most_held(p));
+}
+
 static an_code run(plan *p, an_items *outputs) {
     an_call *call = p->call;
+    AN_TRY(reserve(p));
     for (size_t i = 0; i < p->pipeline->step_count; i++) {
         an_code code = run_step(p, i);
         if (code != ANNEAL_OK && i) an_error_prefix(AN_ERROR(call), "the steps before it have run");
@@ -172,11 +204,8 @@ static an_code run(plan *p, an_items *outputs) {
     for (size_t i = 0; i < result_count(p); i++) {
         const tensor_link *l = an_table_get(&p->links, result_name(p, i));
         AN_TRY(an_items_add(outputs, l->item.name, &l->item, AN_ERROR(call)));
-        if (!l->made) call->held_bytes += l->item.bytes->length;
     }
-    if (call->held_bytes <= call->service->settings.max_output) return ANNEAL_OK;
-    return an_in_field(call, an_refuse(call, AN_TOO_LARGE, "with the inputs among them, they pass the limit on bytes"),
-                       "outputs");
+    return ANNEAL_OK;
 }
 
 an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs) {

@@ -94,6 +94,10 @@ an_code an_read_as(an_call *call, const an_item *described, an_type *type);
 
 /* The tensors may have no bytes, and sizes that are not known. */
 an_code an_check_kernel_inputs(an_call *call, const an_kernel *kernel, const an_item *inputs, size_t count);
+/* 0 if a size is not. */
+static inline uint64_t an_known_bytes(const an_type *type) { return an_type_is_fixed(type) ? an_type_bytes(type) : 0; }
+/* Makes sure of room for so many more bytes of outputs than the call holds. */
+an_code an_reserve_outputs(an_call *call, uint64_t bytes);
 /* Counts outputs against the call's limit. */
 an_code an_hold_bytes(an_call *call, uint64_t bytes);
 void an_note_evaluation(an_call *call, const an_kernel *kernel, double seconds);

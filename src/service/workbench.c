@@ -44,7 +44,10 @@ static an_code port(an_call *call, an_bounds bounds, void *context) {
         if (code != ANNEAL_OK && code != ANNEAL_NO_MEMORY) call->failure.reason = AN_REFUSED;
     }
     if (code == ANNEAL_OK) code = an_mil_print(program, &text, AN_ERROR(call));
-    if (code == ANNEAL_OK && !an_has_stopped(bounds.watch)) *o->out = an_port_json(program, &text, &notes);
+    if (code == ANNEAL_OK && !an_has_stopped(bounds.watch)) {
+        code = an_call_reserve(call, 2 * (text.length + notes.length)); /* as a value, and in the reply */
+        if (code == ANNEAL_OK) *o->out = an_port_json(program, &text, &notes);
+    }
     an_buffer_free(&notes);
     an_buffer_free(&text);
     an_parsed_free(&parsed);

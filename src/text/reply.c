@@ -246,39 +246,33 @@ an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error
     return check_buffers(reply, error);
 }
 
-/* Passes on all that the earlier stages hold. */
-static void settle(an_reply *reply) {
-    if (reply->partial_length) replace_character(reply);
-    if (reply->phase == MAY_OPEN) give_up_opening(reply);
-    if (reply->call.sure) return;
-    if (reply->call.part == AN_CALL_WHOLE)
-        confirm_call(reply);
-    else
-        give_up_call(reply);
-    if (reply->phase == REASONING)
-        release_reasoning(reply);
-    else
-        release_newlines(reply);
-}
-
-/* Stop strings are for the answer. But a token that is one by itself is no text, and ends a think block too. */
+/* Stop strings are for the answer. But a token that is one by itself is no text, and ends the reply wherever it stands.
+ * Otherwise it must leave tags and calls as they are, since the grammar does not see it. */
 an_code an_reply_add_token(an_reply *reply, const an_tokenizer *tokenizer, int32_t token, an_error *error) {
     size_t length = 0;
     const char *bytes = an_tokenizer_bytes(tokenizer, token, &length);
     if (!an_token_is_silent(tokenizer, token)) return an_reply_add(reply, bytes, length, error);
     an_stopper *stopper = &reply->stopper;
     if (stopper->stopped || !an_stops_name(stopper->stops, bytes, length)) return ANNEAL_OK;
-    if (reply->phase == REASONING || reply->call.part == AN_CALL_WHOLE) {
+    if (reply->partial_length) replace_character(reply);
+    bool is_settled = reply->phase != MAY_OPEN && reply->phase != REASONING && reply->call.part == AN_CALL_NONE;
+    if (is_settled)
+        release_newlines(reply);
+    else
         reply->ended_by = an_stops_find(stopper->stops, bytes, length);
-    } else {
-        settle(reply);
-        an_stopper_add_special(stopper, bytes, length, &reply->text);
-    }
+    if (!reply->ended_by && reply->phase != REASONING) an_stopper_add_special(stopper, bytes, length, &reply->text);
     return check_buffers(reply, error);
 }
 
 an_code an_reply_finish(an_reply *reply, an_error *error) {
-    settle(reply);
+    if (reply->partial_length) replace_character(reply);
+    if (reply->phase == MAY_OPEN) give_up_opening(reply);
+    if (!reply->call.sure && reply->call.part == AN_CALL_WHOLE) confirm_call(reply);
+    if (!reply->call.sure) give_up_call(reply);
+    if (reply->phase == REASONING)
+        release_reasoning(reply);
+    else
+        release_newlines(reply);
     an_stopper_release(&reply->stopper, &reply->text);
     return check_buffers(reply, error);
 }

@@ -70,6 +70,7 @@ static anneal_request read_request(const json_t *call, an_arena *arena) {
     request.prompt = text(call, "prompt");
     request.cache_salt = text(call, "cache_salt");
     request.json_schema = text(call, "json_schema");
+    request.do_sample = flag(call, "do_sample");
     request.think = flag(call, "think");
     request.max_tokens = (int32_t)integer(call, "max_tokens", 0);
     request.ignore_eos = flag(call, "ignore_eos");

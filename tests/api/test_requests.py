@@ -142,7 +142,7 @@ def test_reasoning_is_kept_apart_in_chat_but_not_in_raw_text(api, tiny):
 def test_settings_default_to_the_generation_config(api, tiny, tmp_path):
     settings = {"temperature": 1.5, "top_k": 9, "top_p": 0.9, "repetition_penalty": 1.4}
     request = {"prompt": "hello", "max_tokens": 40, "seed": 3}
-    explicit, greedy = api.alone(tiny, [request | settings, request | {"temperature": 0}])
+    explicit, greedy = api.alone(tiny, [request | settings, request])
     folder = copy_folder(tiny, tmp_path / "sampling")
     with editing_json(folder / "generation_config.json") as config:
         config.update(settings, do_sample=True)
@@ -150,14 +150,14 @@ def test_settings_default_to_the_generation_config(api, tiny, tmp_path):
     assert explicit != greedy
 
 
-@pytest.mark.parametrize("setting", [{"top_p": 0.9}, {"top_k": 20}, {"min_p": 0.01}, {}])
+@pytest.mark.parametrize("setting", [{"top_p": 0.9}, {"top_k": 20}, {"min_p": 0.01}, {"do_sample": True}])
 def test_a_sampling_setting_makes_a_greedy_model_sample(api, tiny, setting):
     api("load", folder=tiny)
     request = {"prompt": "hello", "max_tokens": 30, "ignore_eos": True}
-    sampled = api("generate", **request, **setting or {"seed": 3})
+    sampled = api("generate", **request, **setting)
     assert sampled["tokens"] == api("generate", **request, **setting, temperature=1, seed=sampled["seed"])["tokens"]
     greedy = api("generate", **request, temperature=0)["tokens"]
-    assert api("generate", **request)["tokens"] == greedy != sampled["tokens"]
+    assert api("generate", **request, seed=3)["tokens"] == greedy != sampled["tokens"]
 
 
 def test_the_last_message_is_continued_if_that_is_asked_for(api, tiny):

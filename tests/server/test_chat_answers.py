@@ -15,6 +15,7 @@ TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 SCRIPTS = {
     "next-turn": {"script": ["\n\n", "OK", "\n", "<|im_start|>", "human", " more"]},
     "turn-in-thought": {"script": ["\n", "<think>", "Hm.", "<|im_start|>", "human"]},
+    "stray-marker": {"script": ["\n", "<|im_start|>", "<think>", "Hm.", "</think>", "OK"]},
     "special-tags": {"script": ["\n", "<think>", "Hm.", "</think>", "\n\n", *CALL], "special": TAGS},
     "open-thought": {"script": ["\n", "<think>", "Hm.\n\n", *CALL]},
     "bare": {"script": ["\n\n", '{"name": "weather", ', '"arguments": {"city": "Paris"}}']},
@@ -76,6 +77,12 @@ def completed(served, prompt, **more):
 )
 def test_a_stop_string_may_name_a_special_token(served, stop, text):
     assert texts_of(served, HELLO["messages"], model="next-turn", stop=stop) == [text] * 3
+
+
+def test_a_stop_string_that_does_not_match_changes_nothing(served):
+    request = HELLO | {"model": "stray-marker", "enable_thinking": True, "stop": ["<|im_start|>user"]}
+    message = served.post(CHAT, request)["choices"][0]["message"]
+    assert (message["reasoning"], message["content"]) == ("Hm.", "OK")
 
 
 def test_a_special_token_that_is_a_stop_string_ends_a_think_block_too(served):
@@ -147,6 +154,7 @@ def test_several_choices_of_a_greedy_model_differ(served):
     assert len({*choices(n=3), *choices(n=3)}) == 6
     assert len({choices(top_p=0.9)[0] for _ in range(3)}) == 3
     assert choices(n=3, seed=7) == choices(n=3, seed=7, temperature=1)
+    assert choices(seed=7) == choices(n=3, seed=7)[:1] != choices()
     assert choices(n=3, temperature=0) == choices() * 3
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.folders import copy_folder, tiny_folder
 from support.hogs import head_of, large_output, large_schema, many_patterns, many_stops, unread, with_schema
-from support.serving import CHAT, HELLO, X, eventually, status_on
+from support.serving import CHAT, DOUBLE, HELLO, TOTAL, X, eventually, status_on, tensor
 
 pytestmark = pytest.mark.threads
 BRIEF = HELLO | {"max_tokens": 2, "temperature": 0}
@@ -93,6 +93,32 @@ def test_room_for_outputs_is_reserved_before_the_evaluation(serve):
     assert status_on(server.begin(f"{model}/run", X)) == 200
 
 
+def test_a_pipeline_reserves_all_before_its_first_step(crowded):
+    counter, large = crowded.kernel(TOTAL), crowded.kernel(large_output(1))
+    steps = [
+        {"kernel_id": kernel.rpartition("/")[2], "inputs": {"x": "x"}, "name": name}
+        for name, kernel in [("count", counter), ("large", large)]
+    ]
+    crowded.post("/pipeline", {"inputs": [tensor([1, 2], "x")], "steps": steps}, status=429)
+    assert crowded.run(counter, [0, 0]) == {"y": [0, 0]}
+
+
+def test_a_stored_input_that_a_pipeline_gives_back_is_counted(serve):
+    server = serve("--body-memory=16M")
+    inputs = [
+        tensor([1, 2], "x"),
+        {"name": "big", "ref": server.post("/tensors?dtype=uint8", data=bytes(8 << 20))["id"]},
+    ]
+    body = {"inputs": inputs, "steps": [{"mil": DOUBLE, "inputs": {"x": "x"}}], "outputs": ["big"]}
+    with unread(server, "/pipeline", body) as first:
+        assert first.recv(12) == b"HTTP/1.1 200"
+        server.post("/pipeline", body, status=429)
+
+
+def test_a_request_that_is_alone_cannot_take_any_amount_by_its_choices(serve, tiny):
+    assert "fewer of them" in serve(tiny).post(CHAT, with_schema(many_patterns(2000), n=48), status=413)["message"]
+
+
 # ---- One limit for all models ----
 
 
@@ -114,8 +140,8 @@ def two_models(serve, tiny, tmp_path):
     whole, model = needed(32 * PAGE_TOKENS - 1)
     page = (whole - model) // 32
 
-    def start(pages):
-        server = serve(f"--model-dir={tmp_path}", "--threads=1", f"--memory-limit={2 * model + pages * page}")
+    def start(pages, *more):
+        server = serve(f"--model-dir={tmp_path}", "--threads=1", f"--memory-limit={2 * model + pages * page}", *more)
         server.limit = 2 * model + pages * page
         return server
 
@@ -152,6 +178,15 @@ def test_an_idle_models_cache_gives_way_before_the_model_does(two_models):
         server.post("/v1/completions", completion(model, seed, prompt=5 * PAGE_TOKENS, max_tokens=1))
         assert server.figure("memory.model_bytes") <= server.limit
     assert server.figure("chat.loads") == 2
+
+
+def test_a_stream_that_nobody_reads_does_not_keep_another_model_waiting(two_models):
+    server = two_models[0](33, "--idle-timeout=600")
+    torrent = HELLO | {"model": "a", "max_tokens": 4000, "temperature": 0, "stream": True, "logprobs": True}
+    with unread(server, CHAT, torrent | {"top_logprobs": 20}) as stalled:
+        assert stalled.recv(12) == b"HTTP/1.1 200"
+        server.post("/v1/completions", completion("b", 0, max_tokens=300))
+        assert server.figure("queue.pending") == 1
 
 
 def test_a_reply_with_no_budget_that_outgrows_the_room_has_the_other_model_unloaded(two_models):

@@ -8,6 +8,7 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -255,3 +256,12 @@ def test_bad_frames(work):
     assert "past the limit of" in link.ask({"op": "compile"}, bytes(100_000))[0]["message"] and link.hear() is None
     links = [Link(worker) for _ in range(9)]
     assert "as many connections" in links[-1].greeting["message"]
+
+
+def test_a_greeting_that_trickles_is_dropped(work):
+    host, port = work(LISTEN).announced["address"].split(":")
+    with socket.create_connection((host, int(port)), timeout=60) as stranger, pytest.raises(ConnectionError):
+        stranger.sendall(b"ANL\x01" + (1000).to_bytes(4, "little"))
+        for _ in range(300):
+            stranger.sendall(b" ")
+            time.sleep(0.1)

@@ -85,13 +85,18 @@ an_code an_link_connect(an_link *link, const an_address *address, an_error *erro
 
 /* ---- Frames ---- */
 
+enum { SLOWEST_BYTES_PER_SECOND = 8192 };
+
+/* A peer that sends a byte now and then must not keep its connection for ever. */
 static an_code transfer(const an_link *link, bool sending, char *bytes, size_t length, an_error *error) {
 #ifdef __APPLE__
     enum { QUIETLY = 0 };
 #else
     enum { QUIETLY = MSG_NOSIGNAL };
 #endif
+    double until = an_now() + link->timeout_s + (double)length / SLOWEST_BYTES_PER_SECOND;
     while (length) {
+        if (an_now() > until) return an_fail(error, ANNEAL_IO, "the other end is too slow");
         ssize_t moved = sending ? send(link->socket, bytes, length, QUIETLY) : recv(link->socket, bytes, length, 0);
         if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
             return an_fail(error, ANNEAL_IO, "the connection was lost");

@@ -1,6 +1,5 @@
 #include "server/chat/chat.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -178,19 +177,6 @@ static an_code begin_stream(an_chat *chat) {
     return ANNEAL_OK;
 }
 
-/* All that the choices may come to hold is reserved before their first step, so that none is refused half way. */
-static an_code reserve_logprobs(an_chat *chat) {
-    an_call *call = &chat->x->call;
-    uint64_t each = (uint64_t)(chat->request.logprobs + 1) * AN_LOGPROB_BYTES;
-    uint64_t bytes = chat->order.count * (uint64_t)chat->view.most_tokens * each;
-    uint64_t limit = an_service_settings_of(call->service)->max_output;
-    if (bytes <= limit) return an_call_reserve(call, bytes);
-    return an_refuse(call, AN_TOO_LARGE,
-                     "the log-probabilities of up to %d tokens a choice could take %" PRIu64
-                     " bytes, and the limit is %" PRIu64 ": ask for fewer tokens, choices or alternatives",
-                     chat->view.most_tokens, bytes, limit);
-}
-
 an_code an_chat_answer(an_chat *chat) {
     if (!chat->choices) AN_TRY(an_chat_make_choices(chat, 1));
     chat->order.streams = chat->stream;
@@ -198,6 +184,5 @@ an_code an_chat_answer(an_chat *chat) {
     AN_TRY(an_generation_start(&chat->x->call, &chat->order, &chat->generation));
     chat->view = an_generation_describe(chat->generation);
     chat->model = chat->view.model;
-    AN_TRY(reserve_logprobs(chat));
     return chat->stream ? begin_stream(chat) : answer_whole(chat);
 }

@@ -5,9 +5,6 @@
 #include "base/json.h"
 #include "service/chat/generation.h"
 
-/* What a request is charged for each: the engine's copy, the result's, and this one. */
-enum { AN_LOGPROB_BYTES = 40 };
-
 /* Start from {0}. */
 typedef struct {
     an_buffer records;

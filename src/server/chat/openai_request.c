@@ -64,9 +64,7 @@ static an_code read_common(an_chat *chat, int64_t *n) {
     AN_TRY(read_format(chat, an_json_given(x->json, "response_format")));
     AN_TRY(an_get_whole(x, x->json, "n", 1, MOST_CHOICES, n));
     chat->per_prompt = (size_t)*n;
-    /* Several choices ask for sampling, which a seed turns on even in a greedy model. Part of the id is a fresh one. */
-    if (*n > 1 && chat->request.seed < 0)
-        chat->request.seed = strtoll(chat->id.text + sizeof chat->id.text - 13, NULL, 16);
+    chat->request.do_sample |= *n > 1;
     return ANNEAL_OK;
 }
 

@@ -90,6 +90,7 @@ an_code an_read_sampling(an_chat *chat, const json_t *object) {
     if (an_json_given(object, "top_k")) r->top_k = top_k < 0 ? 0 : (int32_t)top_k; /* both mean off */
     AN_TRY(an_get_whole(x, object, "seed", INT64_MIN, INT64_MAX, &r->seed));
     if (r->seed != -1) r->seed &= INT64_MAX;
+    r->do_sample = r->seed != -1; /* these protocols sample by default, so a client expects its seed to matter */
     return ANNEAL_OK;
 }
 

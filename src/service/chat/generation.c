@@ -1,5 +1,6 @@
 /* generation.c: an order's choices are streams of the engine, read in turn on the caller's thread. They hold slots as
  * evaluations do, but stand in no lane, since the engine runs them together. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "api/stream.h"
@@ -72,10 +73,30 @@ static an_code reserve_in_all(an_generation *g, uint64_t bytes) {
     return ANNEAL_OK;
 }
 
+/* What grows with the number of choices is held to the limit on outputs, or a request that is alone could take any
+ * amount. */
+static an_code check_product(an_call *call, uint64_t bytes, const char *what, const char *cure) {
+    uint64_t limit = call->service->settings.max_output;
+    if (bytes <= limit) return ANNEAL_OK;
+    return an_refuse(call, AN_TOO_LARGE, "%s could take %" PRIu64 " bytes, and the limit is %" PRIu64 ": ask for %s",
+                     what, bytes, limit, cure);
+}
+
+/* For as many as the budgets allow, so that no reply is refused half way. They last until the answer has been sent. */
+static an_code reserve_logprobs(an_generation *g, const an_order *order) {
+    enum { LOGPROB_BYTES = 40 }; /* the engine's copy, the result's, and the caller's with its spelling */
+    if (!g->call->count_bytes) return ANNEAL_OK; /* on a worker, whose front counts them */
+    uint64_t count = order->count * (uint64_t)g->view.most_tokens * (uint64_t)(order->choices->logprobs + 1);
+    AN_TRY(check_product(g->call, count * LOGPROB_BYTES, "the log-probabilities",
+                         "fewer tokens, choices or alternatives"));
+    return an_call_reserve(g->call, count * LOGPROB_BYTES);
+}
+
 /* Gives the most bytes of pages that one of them needs. */
 static an_code prepare_streams(an_generation *g, const an_order *order, uint64_t *page_bytes) {
     an_call *call = g->call;
     an_sibling sibling = {0};
+    uint64_t repeated = 0;
     for (size_t i = 0; i < order->count; i++) {
         const anneal_request *choice = &order->choices[i];
         uint64_t before = g->reserved;
@@ -83,6 +104,8 @@ static an_code prepare_streams(an_generation *g, const an_order *order, uint64_t
         AN_TRY(blame(call, an_stream_prepare(g->resident->model, choice, sibling, (an_meter){reserve, g},
                                              &g->watched.streams[i], AN_ERROR(call))));
         const anneal_stream *stream = g->watched.streams[i];
+        if (i) repeated += stream->own_bytes;
+        AN_TRY(check_product(call, repeated, "the choices", "fewer of them"));
         AN_TRY(reserve_in_all(g, before + stream->own_bytes));
         *page_bytes = an_max(*page_bytes, stream->page_bytes);
         g->view.most_tokens = (int32_t)an_max((size_t)g->view.most_tokens, stream->sequence->budget);
@@ -123,6 +146,7 @@ static an_code find_room(an_generation *g, const an_order *order) {
 static an_code open_streams(an_generation *g, const an_order *order) {
     an_call *call = g->call;
     AN_TRY(find_room(g, order));
+    AN_TRY(reserve_logprobs(g, order));
     for (size_t i = 0; i < order->count; i++) AN_TRY(an_stream_submit(g->watched.streams[i], AN_ERROR(call)));
     g->view.prompt_tokens = anneal_stream_prompt_tokens(g->watched.streams[0]);
     return an_watch_over(&call->service->chat.watchman, &g->watched, AN_ERROR(call));
@@ -147,6 +171,7 @@ an_code an_generation_start(an_call *call, const an_order *order, an_generation 
     if (!g) return an_no_memory(AN_ERROR(call));
     g->call = call;
     AN_TRY(call->service->fleet ? an_relay_start(call, order, &g->view, &g->relay) : start_here(g, order));
+    if (g->relay) AN_TRY(reserve_logprobs(g, order));
     (void)snprintf(call->span.model, sizeof call->span.model, "%s", g->view.model);
     const char *input = order->choices->chat_json ? order->choices->chat_json : order->choices->prompt;
     if (an_telemetry_wants_content(call->service->settings.telemetry))

@@ -82,11 +82,13 @@ static an_code await_change(an_call *call) {
 }
 
 /* One step towards room for `r`. Even a busy model is retired if nothing else helps, or it could keep this one out for
- * ever. */
+ * ever, but never for the sake of a tokenizer. */
 static an_code displace_another(an_call *call, const an_resident *r) {
     an_service *service = call->service;
     an_resident *victim = first_to_go(service, r);
     if (!victim || (victim->place.view.users && has_retired(service, r))) return await_change(call);
+    if (r->text_only && !victim->text_only && victim->place.view.users)
+        return an_refuse(call, AN_BUSY, "the models that are in use leave no room for another's tokenizer");
     retire(service, victim);
     return ANNEAL_OK;
 }
@@ -178,7 +180,7 @@ static an_code load_within(an_call *call, an_resident *r, uint64_t text, uint64_
     pthread_mutex_unlock(&service->lock);
     anneal_model_free(*out);
     *out = NULL;
-    an_budget_report(&r->tenant, 0, 0);
+    an_budget_vacate(&r->tenant);
     pthread_mutex_lock(&service->lock);
     *weights = held;
     return code;

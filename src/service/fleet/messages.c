@@ -20,6 +20,7 @@ static const an_field REQUEST[] = {
     F(WHOLE, seed),
     F(WHOLE, max_reasoning_tokens),
     F(FLAG, closed_schema),
+    F(FLAG, do_sample),
     {0},
 };
 _Static_assert(sizeof(anneal_request) == offsetof(anneal_request, cache_salt) + sizeof(char *),
