@@ -190,10 +190,10 @@ def test_a_stream_that_nobody_reads_does_not_keep_another_model_waiting(two_mode
 
 
 def test_a_reply_with_no_budget_that_outgrows_the_room_has_the_other_model_unloaded(two_models):
-    server = two_models[0](pages=4)
+    server = two_models[0](4, "--context=1024")
     server.post("/v1/models/load", {"model": "b"})
     reply = server.post("/v1/completions", completion("a", 0, max_tokens=-1))
-    assert reply["usage"]["total_tokens"] == 4096
+    assert reply["usage"]["total_tokens"] == 1024
     assert [model["id"] for model in server.get("/v1/resources")["language_models"]] == ["a"]
 
 

@@ -14,7 +14,6 @@ from support.reciters import reciter
 from support.redis_server import Redis
 from support.serving import CHAT, HELLO, events_of, eventually
 
-pytestmark = pytest.mark.threads
 SEEDED = HELLO | {"temperature": 1, "seed": 7, "ignore_eos": True}
 WITH_LOGPROBS = SEEDED | {"logprobs": True, "top_logprobs": 20}
 
@@ -64,6 +63,7 @@ def words_logged(folder):
     return words
 
 
+@pytest.mark.threads
 def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
     folder = tmp_path / "lasting"
     redis = Redis(folder, "--appendonly", "yes", "--appendfsync", "always", "--rdbcompression", "no")
@@ -105,6 +105,7 @@ def test_nothing_of_a_chat_reaches_the_disk(work, serve, tiny, tmp_path):
         redis.kill()
 
 
+@pytest.mark.threads
 def test_only_its_own_caller_and_salt_lead_to_the_worker_that_holds_a_prompt(redis, work, serve, tiny):
     worker, front = work(redis.option, tiny), serve(redis.option)
     body = {"messages": [{"role": "user", "content": "The door code is 4711. " * 10}], "max_tokens": 1}
@@ -188,6 +189,7 @@ def subscriptions_being_cut(redis):
         cutting.result()
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("stream", [False, True])
 def test_lost_subscriptions_lose_nothing(redis, work, serve, roomy, stream):
     work(redis.option, *roomy)
@@ -256,6 +258,7 @@ def test_a_reply_that_is_taken_over_half_way_is_whole(redis, work, serve, roomy,
     assert eventually(lambda: "takeover" in workers[0].said()) and front.figure("queue.pending") == 0
 
 
+@pytest.mark.threads
 def test_a_job_whose_front_has_died_frees_its_worker_before_its_lease_ends(redis, work, serve, tiny):
     worker, front = work(redis.option, tiny), serve(redis.option)
     with worker.paused(), front.begin(CHAT, HELLO):

@@ -39,14 +39,19 @@ void an_parse_wanted(an_parser *p, const char *wanted) {
                       (int)an_min(an_max(word_length(p->at), 1), 40), p->at);
 }
 
-/* For a token that is about to take `bytes` of the arena. */
-static bool goes_on(an_parser *p, size_t bytes) {
-    if (!an_parse_ok(p)) return false;
+/* Not inlined, so that its error stays out of every token's frame. */
+__attribute__((noinline)) static bool is_within_bounds(an_parser *p, size_t bytes) {
     an_error fault;
     if (an_bounds_check(p->program->bounds, TOKEN_WORK, p->program->arena.bytes + bytes, &fault) == ANNEAL_OK)
         return true;
     an_parse_fail(p, an_parse_place(p), fault.code, "%s", fault.message);
     return false;
+}
+
+/* For a token that is about to take `bytes` of the arena. */
+static bool goes_on(an_parser *p, size_t bytes) {
+    const an_bounds *bounds = &p->program->bounds;
+    return an_parse_ok(p) && ((!bounds->watch && !bounds->memory) || is_within_bounds(p, bytes));
 }
 
 void *an_parse_keep(an_parser *p, const void *bytes, size_t size) {
