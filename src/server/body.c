@@ -14,19 +14,21 @@ static size_t counted(size_t bytes) { return bytes > ALWAYS_FITS ? bytes : 0; }
  * never counted, or two that came together could refuse each other. */
 an_code an_charge(an_exchange *x, size_t bytes) {
     size_t before = counted(x->charged), more = counted(x->charged + bytes) - before;
-    size_t total = atomic_load(&x->server->body_bytes);
-    do {
-        if (more && total > before && total + more > x->server->settings.body_memory)
+    size_t total = more ? atomic_load(&x->server->body_bytes) : 0;
+    while (more) {
+        if (total > before && total + more > x->server->settings.body_memory)
             return an_refuse(&x->call, AN_BUSY,
                              "requests and replies in flight take up the server's %" PRIu64 " bytes for them",
                              x->server->settings.body_memory);
-    } while (!atomic_compare_exchange_weak(&x->server->body_bytes, &total, total + more));
+        if (atomic_compare_exchange_weak(&x->server->body_bytes, &total, total + more)) break;
+    }
     x->charged += bytes;
     return ANNEAL_OK;
 }
 
 void an_settle_charge(an_exchange *x, size_t bytes) {
-    atomic_fetch_add(&x->server->body_bytes, counted(bytes) - counted(x->charged));
+    size_t change = counted(bytes) - counted(x->charged);
+    if (change) atomic_fetch_add(&x->server->body_bytes, change);
     x->charged = bytes;
 }
 

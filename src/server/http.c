@@ -150,7 +150,7 @@ static struct MHD_Response *make_response(an_exchange *x) {
 }
 
 static enum MHD_Result send_reply(an_exchange *x, an_code code) {
-    limit_silence(x, x->call.deadline);
+    if (isfinite(x->call.deadline)) limit_silence(x, x->call.deadline);
     if (code != ANNEAL_OK || !x->more) end_stream(x);
     if (code != ANNEAL_OK) an_write_failure(x);
     if (!x->more) end_span(x);
@@ -248,7 +248,7 @@ static void on_end(void *server, struct MHD_Connection *connection, void **conte
     an_call_end(&x->call);
     an_buffer_free(&x->reply);
     drop_request(x);
-    limit_silence(x, INFINITY);
+    if (isfinite(x->call.deadline)) limit_silence(x, INFINITY);
     an_visitor_rest(x->visitor);
     json_decref(x->query);
     free(x->lifted);
