@@ -150,6 +150,17 @@ def frames():
     yield b"ANL\1" + struct.pack("<I", len(greeting)) + greeting
 
 
+def replies():
+    bare = '{"name": "ff", "arguments": {"a": ["}", {}]}}'
+    tagged = f"<tool_call>\n{bare}\n</tool_call>"
+    yield from (
+        f"\x02<think>a\n{tagged}</think>\n\nb {tagged}\n{tagged}",
+        f"\x06<think>{tagged}",
+        f"\x00{bare}\n{bare}",
+    )
+    yield from ('\x01{\n  "type": "function",\n  "name": "f",\n  "parameters": {}\n}', f"\x10{bare}", f"\x20a{tagged}")
+
+
 def fleet_messages():
     def packet(head, *values):
         data = json.dumps(head).encode() + b"\0"
@@ -187,6 +198,7 @@ def write(folder):
         "schema": map(
             json.dumps, [*schemas, {"type": "string", "pattern": r"^(a|[^b-d]\d){2,5}\w*$"}, {"format": "date-time"}]
         ),
+        "reply": replies(),
         "mil": programs(folder / "scratch"),
         "weights": [(folder / "weighted/weights/weight.bin").read_bytes()],
         "package": [

@@ -15,6 +15,7 @@ target_fn *target_named(const char *name) {
                    {"text", fuzz_text},
                    {"jinja", fuzz_jinja},
                    {"schema", fuzz_schema},
+                   {"reply", fuzz_reply},
                    {"mil", fuzz_mil},
                    {"weights", fuzz_weights},
                    {"package", fuzz_package},
