@@ -157,6 +157,12 @@ an_code an_http_new(an_http **out, an_error *error) {
     return code;
 }
 
+void an_http_limit_wait(an_http *http, long seconds) {
+    if (seconds > an_hub_timeout()) return;
+    curl_easy_setopt(http->curl, CURLOPT_CONNECTTIMEOUT, seconds);
+    curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, seconds);
+}
+
 void an_http_free(an_http *http) {
     if (!http) return;
     curl_easy_cleanup(http->curl);

@@ -8,6 +8,8 @@ typedef struct an_http an_http;
 
 /* Reads the endpoint, token and certificates from the environment. */
 an_code an_http_new(an_http **out, an_error *error);
+/* Gives up on a silent server after so many seconds, unless the usual time is shorter. */
+void an_http_limit_wait(an_http *http, long seconds);
 void an_http_free(an_http *http);
 const char *an_http_endpoint(const an_http *http);
 bool an_http_has_token(const an_http *http);

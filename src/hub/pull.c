@@ -134,7 +134,12 @@ static an_code fetch_unless_asked(an_hub_session *session, const char *name, an_
     return an_hub_repo_has_asked(&session->repo, name) ? ANNEAL_OK : fetch(session, name, &(bool){0}, error);
 }
 
+/* The config comes first, since an endpoint that lacks the whole commit would say that each file is absent. */
 static an_code fetch_the_rest(an_hub_session *session, an_error *error) {
+    enum { BRIEF_S = 3 };
+    an_hub_file config;
+    if (session->never_retries) an_http_limit_wait(session->http, BRIEF_S);
+    AN_TRY(an_hub_describe(session, AN_HUB_CONFIG, &config, error));
     AN_TRY(fetch_unless_asked(session, AN_ADAPTER_CONFIG, error));
     for (const an_hub_optional_file *file = an_hub_optional_files; file->name; file++)
         AN_TRY(fetch_unless_asked(session, file->name, error));

@@ -89,11 +89,13 @@ static void find_reason(an_hub_session *session, const char *name, const an_http
     if (code != ANNEAL_OK && reply.status == refusal->status) *error = fuller;
 }
 
-/* Python's client then knows it too, and need not ask when offline. */
-static an_code record_absence(const an_hub_repo *repo, const char *name, an_error *error) {
+/* Python's client then knows it too, and need not ask when offline. A cache that cannot be written costs only the
+ * question, next time. */
+static void record_absence(const an_hub_repo *repo, const char *name) {
     an_path marker;
-    AN_TRY(an_path_format(&marker, error, "%s/.no_exist/%s/%s", repo->folder.text, repo->commit, name));
-    return an_path_write(&marker, "", error);
+    an_error ignored;
+    if (an_path_format(&marker, &ignored, "%s/.no_exist/%s/%s", repo->folder.text, repo->commit, name) == ANNEAL_OK)
+        (void)an_path_write(&marker, "", &ignored);
 }
 
 an_code an_hub_describe(an_hub_session *session, const char *name, an_hub_file *out, an_error *error) {
@@ -104,9 +106,10 @@ an_code an_hub_describe(an_hub_session *session, const char *name, an_hub_file *
     while (code != ANNEAL_OK && an_hub_wait_to_retry(session, &reply, error, &retries));
     if (code != ANNEAL_OK) {
         find_reason(session, name, &reply, error);
-        if (session->repo.commit[0] && code == ANNEAL_NOT_FOUND) AN_TRY(record_absence(&session->repo, name, error));
+        if (session->knows_commit && code == ANNEAL_NOT_FOUND) record_absence(&session->repo, name);
         return code;
     }
+    session->knows_commit = true;
     if (!session->repo.commit[0] && !reply.commit[0])
         return an_fail(error, ANNEAL_INVALID, "%s does not answer like a Hugging Face hub: it named no commit",
                        an_http_endpoint(session->http));

@@ -12,6 +12,7 @@ typedef struct {
     an_http *http;
     const an_hub_options *options;
     bool never_retries; /* the caller can do without the answer */
+    bool knows_commit;  /* the endpoint has described a file of it, so its plain 404 means that another is absent */
 } an_hub_session;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -91,6 +92,30 @@ def test_a_snapshot_with_the_usual_files_runs_without_the_hub(user, hub, offline
     outcome = user("run", NAME, *ANSWER, HF_HUB_OFFLINE=int(offline))
     assert outcome.out == "aa\n" and "going on without special_tokens_map.json, chat_template.jinja" in outcome.err
     assert len(hub.requests) == (0 if offline else 1)
+
+
+def test_an_endpoint_that_lacks_the_commit_settles_nothing(user, hub, files):
+    snapshot = python_fetches_all_but(user, hub, "generation_config.json")
+    hub.intercept = lambda request, reply: Reply(404)
+    assert "lacks generation_config.json" in user("run", NAME, *ANSWER).err
+    hub.intercept = lambda request, reply: None
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+    assert (snapshot / "generation_config.json").read_bytes() == files["generation_config.json"]
+
+
+def test_a_cache_that_cannot_record_an_absence_still_serves(user, hub, files):
+    del files["generation_config.json"]
+    python_fetches_all_but(user, hub)
+    (user.repo / ".no_exist").write_text("")  # no folder can be made there, even by root
+    assert user("run", NAME, *ANSWER).out == "aa\n"
+
+
+def test_a_silent_hub_does_not_hold_up_a_snapshot_with_the_usual_files(user, hub):
+    python_fetches_all_but(user, hub)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        outcome = user("run", NAME, *ANSWER, HF_ENDPOINT=endpoint, HF_HUB_DOWNLOAD_TIMEOUT=3600)
+    assert outcome.out == "aa\n" and "going on without" in outcome.err
 
 
 def test_a_file_that_the_model_lacks_is_not_missed_offline(user, hub, files):

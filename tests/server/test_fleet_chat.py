@@ -237,7 +237,9 @@ def test_a_user_without_channels_is_told_so(redis, work, serve, tiny):
     redis.client.execute_command("ACL SETUSER front on >word ~anneal:* +@all resetchannels")
     front = serve(f"--redis=redis://front:word@127.0.0.1:{redis.port}")
     assert "NOPERM" in front.post(CHAT, HELLO, status=503)["message"]
+    assert "NOPERM" in front.get("/health", status=503)["message"]
     redis.client.execute_command("ACL SETUSER front &anneal:*")
+    front.get("/health")
     assert front.post(CHAT, HELLO | {"max_tokens": 2})["choices"]
 
 

@@ -5,7 +5,10 @@
 #include "service/fleet/front.h"
 
 an_code an_check_fleet(an_call *call) {
-    return call->service->fleet ? an_redis_run(call->service->fleet, call, NULL, "probe") : ANNEAL_OK;
+    an_redis *redis = call->service->fleet;
+    if (!redis) return ANNEAL_OK;
+    AN_TRY(an_redis_run(redis, call, NULL, "probe"));
+    return an_redis_do(redis, call, NULL, "PUBLISH " AN_KEYS "probe 0"); /* chats need the right to channels too */
 }
 
 /* Oldest first. One that cannot be read is of no use to anyone. */
