@@ -57,22 +57,25 @@ static void dismiss_as_slow(an_visitor *v) {
 
 static bool is_awaited(const an_visitor *v) { return v->stage == RESTING || v->stage == RECEIVING; }
 
-/* A slow body goes before a connection that is only kept alive, which its client may be about to use. */
-static an_visitor *furthest_behind(const an_door *door, const an_visitor *spared, double since) {
+/* Of those at this stage or a later one that keep the server waiting, and have done so `since` then. */
+static an_visitor *furthest_behind(const an_door *door, const an_visitor *spared, stage least, double since) {
     an_visitor *worst = NULL;
     for (an_visitor *v = door->visitors; v; v = v->next) {
-        if (v == spared || !is_awaited(v) || v->behind_since > since) continue;
-        if (!worst || v->stage > worst->stage || (v->stage == worst->stage && v->behind_since < worst->behind_since))
-            worst = v;
+        if (v == spared || !is_awaited(v) || v->stage < least || v->behind_since > since) continue;
+        if (!worst || v->behind_since < worst->behind_since) worst = v;
     }
     return worst;
 }
 
-/* When the spare connections run low, even a prompt one goes, or the library would turn everybody away. */
+/* A slow body goes before a connection that is only kept alive, which its client may be about to use. When the spare
+ * connections run low, even a prompt one goes, or the library would turn everybody away. */
 static bool make_room(an_door *door, const an_visitor *spared) {
     while (door->count > door->limit) {
-        an_visitor *v = furthest_behind(door, spared, an_now() - PROMPT_SECONDS);
-        if (!v && door->count > door->limit + AN_SPARE_CONNECTIONS / 2) v = furthest_behind(door, spared, INFINITY);
+        double since = an_now() - PROMPT_SECONDS;
+        an_visitor *v = furthest_behind(door, spared, RECEIVING, since);
+        if (!v) v = furthest_behind(door, spared, RESTING, since);
+        if (!v && door->count > door->limit + AN_SPARE_CONNECTIONS / 2)
+            v = furthest_behind(door, spared, RESTING, INFINITY);
         if (!v) return false;
         dismiss_as_slow(v);
     }
@@ -166,19 +169,23 @@ static bool move_on(an_visitor *v, stage next) {
     return true;
 }
 
-/* Requests that have begun are all that can keep this one out, since a connection at rest holds nothing. */
-static size_t count_begun(const an_door *door) {
+static size_t count_at(const an_door *door, stage wanted) {
     size_t count = 0;
-    for (const an_visitor *v = door->visitors; v; v = v->next) count += v->stage == RECEIVING || v->stage == SERVED;
+    for (const an_visitor *v = door->visitors; v; v = v->next) count += v->stage == wanted;
     return count;
 }
 
-bool an_visitor_begin(an_visitor *v, double deadline) {
+/* A connection at rest keeps nobody out. Nor do uploads keep out a small request, since they may yet prove slow. */
+static bool is_crowded_out(const an_door *door, bool is_small) {
+    return count_at(door, SERVED) + (is_small ? 1 : count_at(door, RECEIVING)) > door->limit;
+}
+
+bool an_visitor_begin(an_visitor *v, bool is_small, double deadline) {
     an_door *door = v->door;
     pthread_mutex_lock(&door->lock);
     (void)move_on(v, RECEIVING);
     v->deadline = deadline;
-    bool has_room = make_room(door, v) || count_begun(door) <= door->limit;
+    bool has_room = make_room(door, v) || !is_crowded_out(door, is_small);
     pthread_mutex_unlock(&door->lock);
     return has_room;
 }

@@ -22,7 +22,7 @@ an_visitor *an_visitor_arrive(an_door *door, int socket);
 void an_visitor_depart(an_visitor *visitor);
 
 /* A request's head has come. False if the connections are past the limit, and none of the others can give way. */
-bool an_visitor_begin(an_visitor *visitor, double deadline);
+bool an_visitor_begin(an_visitor *visitor, bool is_small, double deadline);
 void an_visitor_receive(an_visitor *visitor, size_t bytes);
 /* The server has the next word. False if the connection has been closed. */
 bool an_visitor_serve(an_visitor *visitor);

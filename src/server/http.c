@@ -12,6 +12,9 @@
 /* A stranger's body is read and dropped only up to this size. */
 enum { SMALL_BODY = 1 << 20, STREAM_BLOCK = 4096, CLIENT_LEFT = 499, MS_BETWEEN_LOOKS = 25 };
 
+/* One of this size comes in a moment. */
+enum { QUICK_BODY = 256 << 10 };
+
 const char *an_header(const an_exchange *x, const char *name) {
     return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
 }
@@ -179,7 +182,7 @@ static enum MHD_Result begin(an_exchange *x, const char *method, const char *pat
     const char *declared = an_header(x, "Content-Length");
     uint64_t length = declared ? strtoull(declared, NULL, 10) : 0;
     an_code code = read_head(x, method, path, length);
-    bool has_room = an_visitor_begin(x->visitor, x->call.deadline);
+    bool has_room = an_visitor_begin(x->visitor, length <= QUICK_BODY, x->call.deadline);
     if (code == ANNEAL_OK && !has_room && !(x->route->traits & AN_PUBLIC))
         code = an_refuse(&x->call, AN_BUSY, "all of the server's %d connections are in use",
                          x->server->settings.max_connections);

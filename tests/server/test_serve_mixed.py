@@ -126,8 +126,11 @@ def mix(serve, folder, rounds):
     )
     kernels = {"slow": server.kernel(SLOW_POOL) + "/eval", "large": server.kernel(hogs.large_output(12)) + "/eval"}
     small, done = server.kernel(DOUBLE), threading.Event()
-    with hogs.trickling(server, 200, hogs.head_of("/tensors?dtype=uint8", 10**6)), ThreadPoolExecutor(HOGS + 1) as pool:
-        time.sleep(0.5)  # until then the uploads are no slower than anyone
+    with (
+        hogs.trickling(server, 200, hogs.head_of("/tensors?dtype=uint8", 10**6)) as uploads,
+        ThreadPoolExecutor(HOGS + 1) as pool,
+    ):
+        hogs.await_displaced(uploads, kept=CONNECTIONS)
         served = pool.submit(behave, server.another(), small, done)
         try:
             list(pool.map(lambda seed: misbehave(server, seed, kernels, rounds), range(HOGS)))

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support.folders import tiny_folder
-from support.hogs import head_of, large_output, last_words, trickling, unread
+from support.hogs import await_displaced, head_of, large_output, last_words, trickling, unread
 from support.serving import CHAT, DOUBLE, HELLO, X, eventually, status_on
 
 pytestmark = pytest.mark.threads
@@ -59,8 +59,8 @@ def test_an_upload_that_keeps_up_may_outlast_the_idle_timeout(serve):
 def test_slow_clients_give_way_at_the_limit_on_connections(serve, first):
     server = serve("--max-connections=20", "--idle-timeout=600")
     kernel = server.kernel(DOUBLE)
-    with trickling(server, 200, first):
-        time.sleep(0.5)  # until then they are no slower than anyone
+    with trickling(server, 200, first) as connections:
+        await_displaced(connections, kept=20)
         assert server.another().get("/health")
         assert server.another().run(kernel, [1, 2]) == {"y": [2, 4]}
 

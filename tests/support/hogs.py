@@ -2,12 +2,13 @@
 
 import json
 import random
+import select
 import socket
 import string
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 
-from support.serving import HELLO, PAIR, text_of
+from support.serving import HELLO, PAIR, eventually, text_of
 
 
 def many_stops(megabytes):
@@ -75,6 +76,14 @@ def trickling(server, count, first):
         finally:
             done.set()
             thread.join()
+
+
+def await_displaced(connections, kept):
+    """Until the server has closed all but so many. While they are still pouring in, it may turn anybody away."""
+    watcher = select.poll()
+    for connection in connections:
+        watcher.register(connection, select.POLLIN)
+    eventually(lambda: len(watcher.poll(0)) >= len(connections) - kept)
 
 
 def last_words(connection):
