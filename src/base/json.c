@@ -30,20 +30,22 @@ static size_t next_byte(void *to, size_t room, void *user) {
     return 1;
 }
 
-/* At least the length of the longest string, number or word. */
-static size_t longest_token(const char *text, size_t length) {
-    size_t longest = 0, start = 0;
+an_json_extent an_json_measure(const char *text, size_t length) {
+    an_json_extent extent = {0};
+    size_t start = 0;
     bool in_string = false;
     for (size_t at = 0; at < length; at++) {
         if (text[at] == '\\')
             at++;
         else if (text[at] == '"')
             in_string = !in_string;
-        else if (text[at] == ',' && !in_string)
-            start = at;
-        longest = an_max(longest, at + 1 - start);
+        else if (!in_string && text[at] == ',')
+            start = at, extent.commas++;
+        else if (!in_string && (text[at] == '[' || text[at] == '{'))
+            extent.containers++;
+        extent.longest_token = an_max(extent.longest_token, at + 1 - start);
     }
-    return longest;
+    return extent;
 }
 
 static an_code parse(feed input, size_t flags, json_t **out, json_error_t *fault) {
@@ -59,7 +61,7 @@ static an_code parse(feed input, size_t flags, json_t **out, json_error_t *fault
 an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault) {
     *out = NULL;
     size_t size = 16; /* the buffer's sizes are powers of two */
-    for (size_t longest = longest_token(text, length); size < longest;) size *= 2;
+    for (size_t longest = an_json_measure(text, length).longest_token; size < longest;) size *= 2;
     json_t *pair;
     if (parse((feed){text, length, size + 8, 0, false}, flags, &pair, fault) == ANNEAL_NO_MEMORY)
         return ANNEAL_NO_MEMORY;

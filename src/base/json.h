@@ -6,6 +6,14 @@
 
 #include "base/memory.h"
 
+/* What one pass over a text tells before it is parsed. */
+typedef struct {
+    size_t longest_token;      /* at least the length of the longest string, number or word */
+    size_t commas, containers; /* outside strings */
+} an_json_extent;
+
+an_json_extent an_json_measure(const char *text, size_t length);
+
 /* As json_loadb. Gives ANNEAL_NO_MEMORY, or ANNEAL_INVALID with the place and the reason in `fault`. */
 an_code an_json_parse(const char *text, size_t length, size_t flags, json_t **out, json_error_t *fault);
 /* The same for text that people wrote: it may begin with a byte order mark, and if an integer is past 64 bits, all are

@@ -14,19 +14,9 @@ static an_code compile(an_request_grammar *g, const json_t *schema, unsigned fla
 static an_code check_size(const char *text, size_t length, an_error *error) {
     if (length > AN_LONGEST_SCHEMA)
         return an_fail(error, ANNEAL_LIMIT, "it is longer than %d bytes", AN_LONGEST_SCHEMA);
-    size_t commas = 0, containers = 0;
-    bool in_string = false;
-    for (size_t at = 0; at < length; at++) {
-        if (text[at] == '\\')
-            at++;
-        else if (text[at] == '"')
-            in_string = !in_string;
-        else if (!in_string && text[at] == ',')
-            commas++;
-        else if (!in_string && (text[at] == '[' || text[at] == '{'))
-            containers++;
-    }
-    if (commas + containers < AN_MOST_SCHEMA_VALUES && containers <= AN_MOST_SCHEMA_CONTAINERS) return ANNEAL_OK;
+    an_json_extent extent = an_json_measure(text, length);
+    if (extent.commas + extent.containers < AN_MOST_SCHEMA_VALUES && extent.containers <= AN_MOST_SCHEMA_CONTAINERS)
+        return ANNEAL_OK;
     return an_fail(error, ANNEAL_LIMIT, "it has more than %d values, or %d arrays and objects", AN_MOST_SCHEMA_VALUES,
                    AN_MOST_SCHEMA_CONTAINERS);
 }
