@@ -6,7 +6,7 @@
 typedef struct {
     anneal_model *model;
     anneal_request request;
-    an_watch watch;
+    an_cancel_watch watch;
     anneal_piece_fn on_piece;
     void *user;
 } call;
@@ -15,7 +15,7 @@ static an_code answer(const call *asked, json_t *conversation, anneal_result **o
     anneal_stream *stream = NULL;
     AN_TRY(an_stream_start(asked->model, &asked->request, conversation, asked->watch, &stream, error));
     for (const anneal_piece *piece; !stream->cut && (piece = anneal_stream_next(stream));)
-        stream->cut = asked->on_piece && (!asked->on_piece(piece, asked->user) || an_watch_fired(asked->watch));
+        stream->cut = asked->on_piece && (!asked->on_piece(piece, asked->user) || an_cancel_fired(asked->watch));
     return anneal_stream_close(stream, out, error);
 }
 

@@ -11,7 +11,7 @@ enum { DEFAULT_CONTEXT = 32768, DEFAULT_CHUNK = 512, DEFAULT_CACHE_BYTES = 1 << 
 
 typedef struct {
     const anneal_load_options *options;
-    an_watch watch;
+    an_cancel_watch watch;
     double fraction; /* the last reported */
     bool declined;   /* by the caller's callback */
 } load_progress;
@@ -21,7 +21,7 @@ static bool report(load_progress *progress, double fraction) {
     progress->fraction = fmax(progress->fraction, fraction); /* a fallback starts again */
     if (options->progress && !progress->declined)
         progress->declined = !options->progress(progress->fraction, options->progress_user);
-    return !progress->declined && !an_watch_fired(progress->watch);
+    return !progress->declined && !an_cancel_fired(progress->watch);
 }
 
 /* 1 is kept for the moment when nothing can fail any more. */
@@ -77,7 +77,7 @@ static an_code load(anneal_model *model, an_loaded *loaded, const char *path, lo
                     an_error *error) {
     double began = an_now();
     AN_TRY(prepare(loaded, path, progress->options, error));
-    if (an_watch_fired(progress->watch)) return cancelled(error);
+    if (an_cancel_fired(progress->watch)) return cancelled(error);
     an_model_replace(model, NULL);
     if (!report(progress, 0)) return cancelled(error);
     if (!progress->options->text_only) AN_TRY(start_engine(loaded, model->tenant, progress, error));

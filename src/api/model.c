@@ -25,7 +25,9 @@ void anneal_model_free(anneal_model *model) {
     free(model);
 }
 
-an_watch an_model_watch(anneal_model *model) { return (an_watch){&model->cancels, atomic_load(&model->cancels)}; }
+an_cancel_watch an_model_watch(anneal_model *model) {
+    return (an_cancel_watch){&model->cancels, atomic_load(&model->cancels)};
+}
 
 void anneal_cancel(anneal_model *model) {
     if (model) atomic_fetch_add(&model->cancels, 1);

@@ -45,7 +45,7 @@ struct anneal_model {
 };
 
 /* Fires at the next anneal_cancel or anneal_unload. */
-an_watch an_model_watch(anneal_model *model);
+an_cancel_watch an_model_watch(anneal_model *model);
 /* A reference to what is loaded, to be given back with an_loaded_release. */
 an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
 void an_loaded_release(an_loaded *loaded);

@@ -46,7 +46,7 @@ typedef struct {
     json_t *conversation;
     an_sibling sibling;
     an_meter meter;
-    an_watch watch;
+    an_cancel_watch watch;
 } opening;
 
 static an_code make_sequence(anneal_stream *stream, const opening *o, const an_tokens *prompt, an_error *error) {
@@ -140,7 +140,7 @@ an_code an_stream_submit(anneal_stream *stream, an_error *error) {
     return ANNEAL_OK;
 }
 
-an_code an_stream_start(anneal_model *model, const anneal_request *request, json_t *conversation, an_watch watch,
+an_code an_stream_start(anneal_model *model, const anneal_request *request, json_t *conversation, an_cancel_watch watch,
                         anneal_stream **out, an_error *error) {
     return open_stream(model, &(opening){request, conversation, .watch = watch}, true, out, error);
 }

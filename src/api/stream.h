@@ -28,5 +28,5 @@ an_code an_stream_prepare(anneal_model *model, const anneal_request *request, an
 an_code an_stream_submit(anneal_stream *stream, an_error *error);
 
 /* Both steps, for a request that has been read. `conversation` is as for an_encode. */
-an_code an_stream_start(anneal_model *model, const anneal_request *request, json_t *conversation, an_watch watch,
+an_code an_stream_start(anneal_model *model, const anneal_request *request, json_t *conversation, an_cancel_watch watch,
                         anneal_stream **out, an_error *error);

@@ -63,7 +63,7 @@ void an_sequence_free(an_sequence *sequence) {
 }
 
 bool an_sequence_is_cancelled(const an_sequence *sequence) {
-    return atomic_load(&sequence->cancelled) || an_watch_fired(sequence->watch);
+    return atomic_load(&sequence->cancelled) || an_cancel_fired(sequence->watch);
 }
 
 size_t an_sequence_bytes(const an_sequence *sequence) {

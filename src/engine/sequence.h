@@ -14,9 +14,9 @@
 typedef struct {
     const atomic_uint *counter;
     unsigned began;
-} an_watch;
+} an_cancel_watch;
 
-static inline bool an_watch_fired(an_watch watch) { return atomic_load(watch.counter) != watch.began; }
+static inline bool an_cancel_fired(an_cancel_watch watch) { return atomic_load(watch.counter) != watch.began; }
 
 /* A request that has been checked and encoded. */
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
     const an_token_tree *tree;
     size_t most_thinking;
     const char *salt; /* at most AN_LONGEST_SALT bytes */
-    an_watch watch;
+    an_cancel_watch watch;
 } an_job;
 
 /* A piece never moves or changes, so it is read with no lock while later ones are added. */
@@ -49,7 +49,7 @@ typedef struct an_sequence {
     const an_folder *folder;
     size_t prompt_count, budget, room;
     bool ignore_eos, no_draft;
-    an_watch watch;
+    an_cancel_watch watch;
     double opened_at;
 
     atomic_bool cancelled;
