@@ -7,7 +7,7 @@
 
 #include "api/model.h"
 #include "base/clock.h"
-#include "text/grammar_request.h"
+#include "text/constraint/grammar_request.h"
 
 typedef struct {
     double ready_s, token_s;

@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
-#include "text/schema/format_cache.h"
-#include "text/token_tree.h"
+#include "text/constraint/schema/format_cache.h"
+#include "text/constraint/token_tree.h"
 
 /* Fixed once loaded, except that unloading stops the engine and closes the device. */
 typedef struct {

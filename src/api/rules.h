@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/prompt.h"
-#include "text/grammar_request.h"
+#include "text/constraint/grammar_request.h"
 
 typedef struct {
     atomic_size_t references;

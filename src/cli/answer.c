@@ -4,7 +4,7 @@
 
 #include "cli/console.h"
 #include "cli/interrupt.h"
-#include "service/reports.h"
+#include "service/programs/reports.h"
 
 /* ---- As it comes: the answer on standard output, the reasoning on standard error ---- */
 

@@ -8,8 +8,8 @@
 #include "cli/console.h"
 #include "cli/ending.h"
 #include "cli/served.h"
-#include "service/chat/models.h"
-#include "service/metrics.h"
+#include "service/core/metrics.h"
+#include "service/models/models.h"
 
 static const double METRICS_EVERY_S = 15;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "service/service.h"
+#include "service/core/service.h"
 
 typedef struct {
     an_service_settings service;

@@ -13,7 +13,7 @@
 #include "cli/editor.h"
 #include "cli/interrupt.h"
 #include "cli/loading.h"
-#include "text/grammar_request.h"
+#include "text/constraint/grammar_request.h"
 
 enum { PATIENCE_MS = 2000 };
 

@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/loading.h"
-#include "service/chat/models.h"
+#include "service/models/models.h"
 
 #define AT(field) .offset = offsetof(an_service_settings, field)
 

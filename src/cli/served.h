@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "service/service.h"
+#include "service/core/service.h"
 
 /* Their fields are an an_service_settings. */
 extern const an_option an_served_model_options[];

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "engine/draft.h"
-#include "text/constraint.h"
+#include "text/constraint/constraint.h"
 
 struct an_sequence;
 

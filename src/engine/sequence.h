@@ -7,8 +7,8 @@
 #include "engine/cache.h"
 #include "engine/lookahead.h"
 #include "engine/sampler.h"
-#include "text/constraint.h"
-#include "text/reply.h"
+#include "text/chat/reply.h"
+#include "text/constraint/constraint.h"
 
 /* Work that is cancelled once a counter has moved on from the value it had when the work began. */
 typedef struct {

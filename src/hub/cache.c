@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "hub/environment.h"
-#include "model/adapter.h"
+#include "model/source/adapter.h"
 
 enum { REF_LIMIT = 64, LISTING_LIMIT = 64 << 20 };
 

@@ -7,8 +7,8 @@
 
 #include "hub/download.h"
 #include "hub/environment.h"
-#include "model/adapter.h"
 #include "model/folder.h"
+#include "model/source/adapter.h"
 
 /* With `found`, it is no failure if the repository lacks the file. */
 static an_code fetch(an_hub_session *session, const char *name, bool *found, an_error *error) {

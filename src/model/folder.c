@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "model/adapter.h"
 #include "model/decoder.h"
 #include "model/markers.h"
 #include "model/sampling.h"
+#include "model/source/adapter.h"
 
 struct an_checkpoint {
     json_t *json; /* config.json, which `config` borrows from */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "text/chat.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* generation_config.json's settings, or the values that do nothing. A model that does not sample has temperature 0. */
 typedef struct {

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "hub/digest.h"
-#include "service/listen.h"
-#include "service/table.h"
+#include "service/core/listen.h"
+#include "service/core/table.h"
 
 typedef struct {
     const char *kind, *name; /* the kind is NULL if nothing tells this caller from others */

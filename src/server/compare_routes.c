@@ -1,6 +1,6 @@
 #include "server/routes.h"
 #include "server/tensors.h"
-#include "service/compare.h"
+#include "service/programs/compare.h"
 
 #define COMMON_FIELDS "mil weights function backends inputs tolerance"
 enum { MOST_ITERATIONS = 10000 };

@@ -6,8 +6,8 @@
 
 #include "base/json.h"
 #include "server/door.h"
-#include "service/call.h"
-#include "service/tensors.h"
+#include "service/core/call.h"
+#include "service/tensors/tensors.h"
 
 typedef struct {
     char host[256]; /* an IPv6 address keeps its brackets */

@@ -1,8 +1,8 @@
 /* kernel_routes.c: kernels, models and submissions. */
 #include "server/routes.h"
 #include "server/tensors.h"
-#include "service/reports.h"
-#include "service/submissions.h"
+#include "service/programs/reports.h"
+#include "service/programs/submissions.h"
 
 static an_catalog catalog_of(const an_exchange *x) {
     return strncmp(x->route->path, "/models", 7) == 0 ? AN_MODELS : AN_KERNELS;

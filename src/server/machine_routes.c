@@ -2,8 +2,8 @@
 #include "base/machine.h"
 #include "base/process.h"
 #include "server/chat/chat.h"
+#include "service/core/metrics.h"
 #include "service/fleet/fleet.h"
-#include "service/metrics.h"
 
 typedef struct {
     const char *name;

@@ -1,6 +1,6 @@
 #include "server/routes.h"
 #include "server/tensors.h"
-#include "service/pipeline.h"
+#include "service/programs/pipeline.h"
 
 static an_code read_wire(an_exchange *x, const json_t *item, size_t index, void *wires) {
     return an_as_text(x, item, &((an_wire *)wires)[index].from);

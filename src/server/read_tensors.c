@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "server/tensors.h"
-#include "service/store.h"
+#include "service/tensors/store.h"
 
 static const int64_t LONGEST = (int64_t)1 << 53;
 

@@ -2,7 +2,7 @@
 #include <stdarg.h>
 
 #include "server/exchange.h"
-#include "service/reports.h"
+#include "service/programs/reports.h"
 
 static const struct {
     unsigned status;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/exchange.h"
-#include "service/kernels.h"
+#include "service/programs/kernels.h"
 
 enum {
     AN_PUBLIC = 1,    /* needs no key */

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "server/routes.h"
-#include "service/listen.h"
+#include "service/core/listen.h"
 
 static const double FAREWELL_SECONDS = 2; /* for work that was ended to send its 503 */
 

@@ -1,7 +1,7 @@
 /* server.h: a service over HTTP. A route decodes a request, calls the service and encodes the answer. */
 #pragma once
 
-#include "service/service.h"
+#include "service/core/service.h"
 
 typedef struct an_server an_server;
 

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "server/routes.h"
 #include "server/tensors.h"
-#include "service/reports.h"
-#include "service/store.h"
+#include "service/programs/reports.h"
+#include "service/tensors/store.h"
 
 #define OCTETS "application/octet-stream"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/fields.h"
-#include "service/kernels.h"
+#include "service/programs/kernels.h"
 
 #define AN_TENSOR_FIELDS "name dtype shape data values ref byte_length"
 #define AN_SOURCE_FIELDS "weights backend function output_descriptors"

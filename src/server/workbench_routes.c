@@ -1,7 +1,7 @@
 /* workbench_routes.c: anneal mil lint and anneal mil port, for a program that is sent as text. */
 #include "server/routes.h"
 #include "server/tensors.h"
-#include "service/workbench.h"
+#include "service/programs/workbench.h"
 
 static an_code lint(an_exchange *x, const an_source *source, json_t **report) {
     const char *chip = NULL;

@@ -4,8 +4,8 @@
 
 #include "base/base64.h"
 #include "server/tensors.h"
-#include "service/reports.h"
-#include "service/store.h"
+#include "service/programs/reports.h"
+#include "service/tensors/store.h"
 
 /* Floats get the digits that read back as the same element. JSON has no numbers that are not finite. */
 void an_write_values(an_exchange *x, const an_item *item) {

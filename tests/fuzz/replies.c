@@ -2,8 +2,8 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "fuzz/targets.h"
-#include "text/grammar_request.h"
-#include "text/reply.h"
+#include "text/chat/reply.h"
+#include "text/constraint/grammar_request.h"
 
 enum { LLAMA = 1, THINKS = 2, REQUIRED = 4, ONE_CALL = 8, WITH_SCHEMA = 16, CONTINUES = 32 };
 

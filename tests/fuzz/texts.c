@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "fuzz/targets.h"
-#include "text/chat.h"
-#include "text/constraint.h"
-#include "text/grammar_request.h"
+#include "text/chat/chat.h"
+#include "text/constraint/constraint.h"
+#include "text/constraint/grammar_request.h"
 
 static an_tokenizer *load(const char *file) {
     an_problems problems = {0};

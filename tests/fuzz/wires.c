@@ -8,7 +8,7 @@
 
 #include "fuzz/targets.h"
 #include "server/server.h"
-#include "service/state.h"
+#include "service/core/state.h"
 #include "service/worker/session.h"
 
 #define BETWEEN_PACKETS '\xfe'

@@ -50,7 +50,7 @@ def reachable(path, seen):
 
 def test_a_route_cannot_reach_a_backend_but_through_the_service():
     for path in (ROOT / "src/server").rglob("*.[ch]"):
-        inner = {name for name in reachable(path, set()) if name.startswith(("backend/", "api/", "service/state"))}
+        inner = {name for name in reachable(path, set()) if name.startswith(("backend/", "api/", "service/core/state"))}
         assert not inner and not re.search(r"\banneal_program_\w+\(", path.read_text()), path
     for function, owner in [("an_compilation_run", "leases.c"), ("an_program_run", "evaluate.c")]:
         assert [path.name for path in (ROOT / "src/service").rglob("*.c") if function in path.read_text()] == [owner]

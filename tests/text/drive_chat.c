@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "text/chat.h"
+#include "text/chat/chat.h"
 
 static void *render(void *job) {
     const json_t *source = json_object_get(job, "template");

@@ -8,10 +8,10 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "text/constraint.h"
-#include "text/grammar_request.h"
-#include "text/reply.h"
-#include "text/silent.h"
+#include "text/chat/reply.h"
+#include "text/constraint/constraint.h"
+#include "text/constraint/grammar_request.h"
+#include "text/tokenizer/silent.h"
 
 static an_constraint_options options;
 static int32_t end_token;

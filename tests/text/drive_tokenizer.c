@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 static void print(json_t *value) {
     if (json_dumpf(value, stdout, JSON_COMPACT | JSON_ENCODE_ANY) != 0) abort();

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "text/chat_request.h"
+#include "text/chat/request.h"
 #include "text/jinja/syntax.h"
 #include "text/jinja/text.h"
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "text/reply.h"
+#include "text/chat/reply.h"
 
 #define BAD "\xEF\xBF\xBD"
 

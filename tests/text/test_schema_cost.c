@@ -1,5 +1,5 @@
 /* What compiling and matching a schema may cost, in bytes and in steps. */
-#include "text/grammar_request.h"
+#include "text/constraint/grammar_request.h"
 #include "unit.h"
 
 typedef struct {

@@ -6,7 +6,7 @@
 #include "backend/ane/ane.h"
 #include "backend/ane/projections.h"
 #include "backend/ane/runner.h"
-#include "backend/cpu/offload.h"
+#include "backend/cpu/step/offload.h"
 
 enum { MOST_CHANNELS = 65536, WANTED_PROGRAMS = 8, FEWEST_PROMPT_ROWS = 16 };
 enum { MOST_FUNCTIONS = 16 }; /* one report has a program with 17 weights refused */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/cpu/exec.h"
+#include "backend/cpu/step/exec.h"
 #include "base/clock.h"
 #include "base/cpu_features.h"
 #include "base/float_mode.h"

@@ -6,7 +6,7 @@
 #include "cli/options.h"
 #include "mil/lint.h"
 #include "mil/mil.h"
-#include "service/reports.h"
+#include "service/programs/reports.h"
 
 #define AN_ABOUT_PROGRAM "PROGRAM is a .mil file, an .mlmodelc folder or an .mlpackage folder."
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "server/caller.h"
-#include "service/reports.h"
+#include "service/programs/reports.h"
 
 enum { FILLED_AT_ONCE = 64 << 10 };
 

@@ -5,8 +5,8 @@
 #include "server/chat/logprobs.h"
 #include "server/fields.h"
 #include "server/routes.h"
-#include "service/chat/generation.h"
-#include "service/table.h"
+#include "service/core/table.h"
+#include "service/models/generation.h"
 
 typedef struct an_chat an_chat;
 

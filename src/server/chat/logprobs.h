@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "service/chat/generation.h"
+#include "service/models/generation.h"
 
 /* Start from {0}. */
 typedef struct {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "service/call.h"
+#include "service/core/call.h"
 
 /* ---- A front ---- */
 

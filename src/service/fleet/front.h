@@ -1,12 +1,12 @@
 /* front.h: what the rest of the service calls in place of its own work, when it is a front. */
 #pragma once
 
-#include "service/chat/generation.h"
+#include "service/core/redis.h"
+#include "service/core/state.h"
 #include "service/fleet/pipe.h"
-#include "service/parcels.h"
-#include "service/redis.h"
-#include "service/state.h"
-#include "service/submissions.h"
+#include "service/models/generation.h"
+#include "service/programs/submissions.h"
+#include "service/tensors/wire.h"
 
 #define an_not_on_a_front(call, what)                                                                                  \
     an_refuse(call, AN_REFUSED, "a fleet's front cannot %s: that is each worker's own business", what)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backend/remote/packet.h"
-#include "service/chat/generation.h"
-#include "service/codec.h"
+#include "service/models/generation.h"
+#include "service/tensors/codec.h"
 
 extern const an_field an_generation_view_fields[];
 

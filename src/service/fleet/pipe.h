@@ -5,8 +5,8 @@
  * again when it is asked. One thread uses a pipe, and nothing moves unless it calls one of these. */
 #pragma once
 
-#include "service/redis.h"
-#include "service/table.h"
+#include "service/core/redis.h"
+#include "service/core/table.h"
 
 /* Start from {redis, name, peer, turn}. */
 typedef struct {

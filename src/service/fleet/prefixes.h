@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 #include "base/json.h"
-#include "service/chat/generation.h"
-#include "service/redis.h"
+#include "service/core/redis.h"
+#include "service/models/generation.h"
 
 /* Names for the beginnings of the order's prompt, longest first. An order that goes on from another shares one, if its
  * model and its salt are the same. NULL if memory ran out. */

@@ -1,8 +1,8 @@
 /* records.c: a kernel as JSON. The kernel that is read back has a program with ports and no backend. */
 #include <stdlib.h>
 
-#include "service/codec.h"
 #include "service/fleet/front.h"
+#include "service/tensors/codec.h"
 
 static const an_field FALLBACK[] = {
     AN_FIELD(anneal_fallback, TEXT, from), AN_FIELD(anneal_fallback, TEXT, reason), {0}};

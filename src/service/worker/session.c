@@ -4,8 +4,8 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "service/parcels.h"
-#include "service/state.h"
+#include "service/core/state.h"
+#include "service/tensors/wire.h"
 
 static const double GREETING_S = 5, PATIENCE_S = 30, BEAT_S = 0.25;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/remote/link.h"
-#include "service/service.h"
+#include "service/core/service.h"
 
 /* Greets the client, and answers it until the link closes. All that it leased is then freed. */
 void an_serve_link(an_service *service, an_link *link, size_t longest_frame);

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "service/listen.h"
-#include "service/state.h"
+#include "service/core/listen.h"
+#include "service/core/state.h"
 #include "service/worker/session.h"
 
 enum { POLL_MS = 50, SHORTEST_SECRET = 16 };

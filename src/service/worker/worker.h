@@ -1,7 +1,7 @@
 /* worker.h: a service's backends, offered over TCP to the remote backend of other machines. */
 #pragma once
 
-#include "service/service.h"
+#include "service/core/service.h"
 
 typedef struct an_worker an_worker;
 

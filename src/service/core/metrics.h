@@ -1,0 +1,12 @@
+/* metrics.h: the service's figures, for telemetry. */
+#pragma once
+
+#include "base/memory.h"
+#include "service/core/service.h"
+
+/* In Prometheus's text format. A front gives the fleet's queue, or says that it cannot. */
+void an_write_service_metrics(an_service *service, an_buffer *out);
+/* To the sinks. */
+void an_record_service_metrics(an_service *service);
+/* Records them, and then is an_telemetry_flush. */
+bool an_service_flush(an_service *service, bool finish);

@@ -1,0 +1,11 @@
+/* workbench.h: lint and port, for a program that is sent as text. Neither compiles it. */
+#pragma once
+
+#include "base/json.h"
+#include "mil/lint.h"
+#include "mil/port.h"
+#include "service/programs/kernels.h"
+
+/* Each gives the report that its command prints with --json. A fault of the program is part of lint's report. */
+an_code an_lint_source(an_call *call, const an_source *source, an_target target, json_t **out);
+an_code an_port_source(an_call *call, const an_source *source, const an_port_options *options, json_t **out);
