@@ -14,11 +14,17 @@ from support.double import FULL, Double
 from support.folders import tiny_folder
 
 
-def from_hub(name: str) -> Path:
-    """The model's folder in the Hugging Face cache. The network is used only if a file is missing."""
+SETTINGS = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
+
+
+def from_hub(name: str, *more: str) -> Path:
+    """The model's folder in the Hugging Face cache, with its settings and these files.
+
+    The network is used only if a file is missing.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    files = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+    files = [*SETTINGS, *more]
     paths = [try_to_load_from_cache(name, file) for file in files]
     if not all(isinstance(path, str) for path in paths):
         paths = [hf_hub_download(name, file) for file in files]
@@ -98,14 +104,33 @@ def shared() -> Path:
 
 @pytest.fixture(scope="session")
 def smollm() -> Path:
-    return from_hub("HuggingFaceTB/SmolLM2-135M-Instruct")
+    return from_hub("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
 
 
 @pytest.fixture(scope="session")
 def real_model() -> Path:
     """A model that can answer simple questions."""
     chosen = os.environ.get("ANNEAL_TEST_MODEL")
-    return Path(chosen).resolve() if chosen else from_hub("HuggingFaceTB/SmolLM2-360M-Instruct")
+    return Path(chosen).resolve() if chosen else from_hub("HuggingFaceTB/SmolLM2-360M-Instruct", "model.safetensors")
+
+
+@pytest.fixture(scope="session")
+def granite() -> Path:
+    """A model with trained tool calls."""
+    return from_hub("ibm-granite/granite-4.0-350m", "chat_template.jinja", "model.safetensors")
+
+
+@pytest.fixture(scope="session")
+def smollm3_text() -> Path:
+    """SmolLM3's settings, tokenizer and template. The weights may be missing."""
+    return from_hub("HuggingFaceTB/SmolLM3-3B", "chat_template.jinja")
+
+
+@pytest.fixture(scope="session")
+def smollm3() -> Path:
+    """A model with trained thinking. Its 6 GB are too much for CI, so a test that uses it must be marked `slow`."""
+    shards = [f"model-0000{number}-of-00002.safetensors" for number in (1, 2)]
+    return from_hub("HuggingFaceTB/SmolLM3-3B", "chat_template.jinja", "model.safetensors.index.json", *shards)
 
 
 @pytest.fixture(scope="session")
