@@ -13,7 +13,6 @@ from support.cache import ROOT, cached
 from support.double import FULL, Double
 from support.folders import tiny_folder
 
-
 SETTINGS = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
 
 

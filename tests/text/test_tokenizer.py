@@ -144,7 +144,7 @@ def library(file):
 # Ids
 
 
-@pytest.fixture(params=["qwen3", "smollm"])
+@pytest.fixture(params=["qwen3", "smollm", "granite", "smollm3_text"])
 def real(request):
     return request.getfixturevalue(request.param) / "tokenizer.json"
 
@@ -380,7 +380,7 @@ def template(*single):
         ("pre_tokenizer/pretokenizers/0", {"type": "Digits"}, UNSUPPORTED, "individual_digits is missing"),
         ("pre_tokenizer/pretokenizers/0/pattern/Regex", "[a-z]+", UNSUPPORTED, "[a-z]+"),
         ("pre_tokenizer/pretokenizers/0/pattern/Regex", "[a-z]" * 200, UNSUPPORTED, "..., which"),
-        ("pre_tokenizer/pretokenizers/0/behavior", "Removed", UNSUPPORTED, '"Removed"'),
+        ("pre_tokenizer/pretokenizers/0/behavior", "Removed", UNSUPPORTED, "invert is false"),
         ("pre_tokenizer/pretokenizers/0/invert", True, UNSUPPORTED, "invert is true"),
         ("pre_tokenizer/pretokenizers/1/add_prefix_space", True, UNSUPPORTED, "add_prefix_space is true"),
         ("pre_tokenizer/pretokenizers/1/use_regex", True, UNSUPPORTED, "use_regex is true"),

@@ -96,9 +96,11 @@ static void read_split(an_tokenizer_file *file, const json_t *stage) {
     file->tokenizer->pattern = an_pattern_find(text_of(pattern, "Regex"));
     if (!file->tokenizer->pattern)
         refuse(file, "pre_tokenizer Split: ", "pattern", pattern, "that of Qwen2, Qwen3.5, Llama 3 or GPT-2");
-    if (strcmp(text_of(stage, "behavior"), "Isolated") != 0)
+    /* These patterns leave nothing between their matches, so removing what lies between them changes nothing. */
+    bool keeps_matches = strcmp(text_of(stage, "behavior"), "Removed") == 0;
+    if (!keeps_matches && strcmp(text_of(stage, "behavior"), "Isolated") != 0)
         refuse(file, "pre_tokenizer Split: ", "behavior", json_object_get(stage, "behavior"), "Isolated");
-    require_flag(file, "pre_tokenizer Split: ", stage, "invert", false, false);
+    require_flag(file, "pre_tokenizer Split: ", stage, "invert", false, keeps_matches);
 }
 
 /* The last pre-tokenizer read. They may come only in this order. */
