@@ -34,14 +34,16 @@ static an_code load(scorer *s, const char *folder, const an_compile_options *opt
     AN_TRY(an_gate_compile(s->program->funcs, s->backend, options, &s->exec, error));
     an_exec_info info = s->backend->describe(s->exec);
     s->vocabulary = info.vocabulary;
-    for (; s->page_count * info.page_tokens < s->length; s->page_count++)
-        AN_TRY(s->backend->page_new(s->exec, &s->pages[s->page_count], error));
+    for (; s->page_count * info.state.page_tokens < s->length; s->page_count++)
+        AN_TRY(s->backend->page_new(s->exec, AN_STATE_PAGED, &s->pages[s->page_count], error));
     return ANNEAL_OK;
 }
 
 static an_code score_chunk(scorer *s, const int32_t *tokens, an_error *error) {
     for (int32_t start = 0; start < s->length - 1; start += STEP_TOKENS) {
-        an_span span = {s->pages, start, (int32_t)an_min(STEP_TOKENS, (size_t)(s->length - 1 - start))};
+        an_span span = {.pages = s->pages,
+                        .position = start,
+                        .count = (int32_t)an_min(STEP_TOKENS, (size_t)(s->length - 1 - start))};
         an_logits logits[STEP_TOKENS];
         an_step step = {.tokens = tokens + start, .spans = &span, .span_count = 1, .logits = logits};
         for (int32_t row = 0; row < span.count; row++)
@@ -83,7 +85,7 @@ static an_code score(scorer *s, char **arguments, an_error *error) {
 }
 
 static void release(scorer *s) {
-    for (int32_t i = 0; i < s->page_count; i++) s->backend->page_free(s->exec, s->pages[i]);
+    for (int32_t i = 0; i < s->page_count; i++) s->backend->page_free(s->exec, AN_STATE_PAGED, s->pages[i]);
     if (s->exec) s->backend->destroy(s->exec);
     an_program_free(s->program);
     an_folder_free(s->folder);

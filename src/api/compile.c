@@ -64,7 +64,8 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
         choice->name,
         choice->backend,
         NULL,
-        {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name, c->bounds.watch, NULL}};
+        {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name, c->bounds.watch, NULL},
+        false};
     an_func *copy;
     an_compiled compiled = {0};
     an_diagnostics_free(&c->linting);

@@ -156,8 +156,10 @@ static void describe(const an_loaded *loaded, description *out) {
     out->info.quantized = loaded->folder->quantized || device->options.weights != ANNEAL_WEIGHTS_EXACT;
     out->info.threads = now->info.threads;
     out->info.weight_bytes = now->info.weight_bytes;
-    out->info.cache_bytes_per_token = now->info.page_bytes / (uint64_t)now->info.page_tokens;
-    out->info.held_bytes = now->info.bytes + an_engine_pages(loaded->engine) * now->info.page_bytes;
+    out->info.cache_bytes_per_token =
+        now->info.state.page_bytes[AN_STATE_PAGED] / (uint64_t)now->info.state.page_tokens;
+    out->info.held_bytes =
+        now->info.bytes + an_engine_pages(loaded->engine) * now->info.state.page_bytes[AN_STATE_PAGED];
     out->info.step_bytes = now->info.step_bytes;
     out->info.token_ops = now->info.token_ops;
     out->info.position_ops = now->info.position_ops;

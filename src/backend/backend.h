@@ -1,21 +1,14 @@
-/* backend.h: what the engine asks of anything that computes.
+/* backend.h: the one table through which anything computes.
  *
- * A language model is a function with these inputs and one output, fp32 logits [R, V]:
- *   tokens    int32 [T]   the step's tokens, from any number of sequences
- *   positions int32 [T]   each one's place in its sequence
- *   rows      int32 [R]   which of the T need logits
- *   and one fp16 state [S, 2, Hk, D] for each attention operation.
- * The states are cut into pages. The backend holds a page's memory, in any layout; the engine decides who owns it.
- *
+ * A backend runs steps of a language model (ir/language.h), evaluations of any function (backend/runner.h), or both.
  * One thread at a time may use an an_exec and its pages. */
 #pragma once
 
 #include "backend/runner.h"
+#include "backend/state.h"
 
 /* A compiled function. It keeps no reference to the program or its files. */
 typedef struct an_exec an_exec;
-/* Keys and values of every layer for `page_tokens` consecutive positions. */
-typedef struct an_page an_page;
 
 typedef struct {
     anneal_weights weights;
@@ -32,9 +25,8 @@ typedef struct {
     const char *kernels; /* a static string */
     int32_t threads;
     int32_t vocabulary; /* V */
-    int32_t page_tokens;
-    int32_t free_tokens; /* a step of up to this many tokens costs little more than a step of one */
-    uint64_t page_bytes;
+    an_state_layout state;
+    int32_t free_tokens;   /* a step of up to this many tokens costs little more than a step of one */
     uint64_t weight_bytes; /* the constants as held */
     uint64_t bytes;        /* all that it holds, without pages */
     uint64_t step_bytes;   /* weights read by a one-token greedy step */
@@ -45,15 +37,6 @@ typedef struct {
     uint64_t calls; /* so far */
     char placement[256];
 } an_exec_info;
-
-/* Consecutive tokens of one sequence. Earlier positions are already in its pages, and these are written there, so a
- * sequence is rewound simply by starting its next span earlier. Spans of one step never write a page that another uses.
- */
-typedef struct {
-    an_page *const *pages; /* pages[i] holds positions from i * page_tokens; enough for the span's last token */
-    int32_t position;
-    int32_t count;
-} an_span;
 
 /* The logits after one token. With `keep` set, the backend may leave out ids that provably do not matter; those that it
  * gives have the same bits either way. */
@@ -79,7 +62,7 @@ typedef struct {
     an_logits *logits;
     size_t logits_count; /* may be 0 */
     /* Polled on the calling thread, by the CPU within operations too; may be NULL. True ends the step with
-     * ANNEAL_CANCELLED, and leaves the spans' own positions undefined. */
+     * ANNEAL_CANCELLED. */
     bool (*interrupted)(void *user);
     void *user;
 } an_step;
@@ -89,16 +72,24 @@ typedef struct {
     const an_runner *runner; /* for any function; the rest is for language models */
     /* `op` belongs to a verified function. */
     bool (*supports)(const an_op *op, an_error *why_not);
+    /* What `describe` would say after `compile`, found without reading the weights or touching a device. Its `bytes`
+     * may be a little more than will be held. */
+    an_code (*measure)(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error);
     an_code (*compile)(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error);
     void (*destroy)(an_exec *exec); /* accepts NULL; free the pages first */
     an_exec_info (*describe)(const an_exec *exec);
 
     /* Allocates nothing. The logits may be infinite or NaN if the model overflows: the caller checks. */
     an_code (*step)(an_exec *exec, const an_step *step, an_error *error);
-    an_code (*page_new)(an_exec *exec, an_page **out, an_error *error);
-    /* Copies the first `count` positions. */
-    void (*page_copy)(an_exec *exec, an_page *to, const an_page *from, int32_t count);
-    void (*page_free)(an_exec *exec, an_page *page);
+    /* Keeps the first `accepted` of the tentative tokens of the last step's span number `span`. It is called before the
+     * next step, for each span that had any and whose recurrent page is still wanted. NULL if the backend takes no
+     * recurrent state. */
+    void (*commit)(an_exec *exec, size_t span, int32_t accepted);
+    /* For a kind that the function declares. A new page may hold anything. */
+    an_code (*page_new)(an_exec *exec, an_state_kind kind, an_page **out, an_error *error);
+    /* Copies the first `count` positions, or the whole of a recurrent page. */
+    void (*page_copy)(an_exec *exec, an_state_kind kind, an_page *to, const an_page *from, int32_t count);
+    void (*page_free)(an_exec *exec, an_state_kind kind, an_page *page);
 } an_backend;
 
 /* The backend of that name. One that anneal knows but cannot run here is ANNEAL_UNAVAILABLE, with the reason; an

@@ -72,6 +72,7 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
     an_code code = an_diagnostics_result(&refusals, func->program, false, error);
     an_diagnostics_free(&refusals);
     AN_TRY(an_watch_result(func->program->bounds.watch, code, error));
+    if (request->measure_only) return backend->measure(func, request->language, &out->info, error);
     if (request->language) return backend->compile(func, request->language, &out->exec, error);
     return backend->runner->compile(func, &request->runner, &out->runnable, error);
 }
@@ -84,5 +85,16 @@ an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compi
                            &list, &compiled, error);
     an_diagnostics_free(&list);
     *out = compiled.exec;
+    return code;
+}
+
+an_code an_gate_measure(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec_info *out,
+                        an_error *error) {
+    an_diagnostics list = {0};
+    an_compiled compiled;
+    an_gate_request request = {.name = backend->name, .backend = backend, .language = options, .measure_only = true};
+    an_code code = an_gate(func, &request, &list, &compiled, error);
+    an_diagnostics_free(&list);
+    *out = compiled.info;
     return code;
 }

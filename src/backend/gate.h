@@ -9,11 +9,13 @@ typedef struct {
     const an_backend *backend;          /* NULL if it cannot run here: the function is then only linted */
     const an_compile_options *language; /* for a language model, and otherwise NULL */
     an_runner_options runner;           /* for any other function */
+    bool measure_only;                  /* for a language model: fills `info`, and compiles nothing */
 } an_gate_request;
 
 /* One of them, as the request asked. */
 typedef struct {
     an_exec *exec;
+    an_exec_info info;
     an_runnable *runnable;
 } an_compiled;
 
@@ -24,6 +26,10 @@ an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *l
 
 /* The same for a language model, whose warnings nobody could act on. */
 an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
+                        an_error *error);
+
+/* The same, but it only says what the backend would hold. */
+an_code an_gate_measure(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec_info *out,
                         an_error *error);
 
 /* fold.c: replaces operations on constants with their results, as the CPU computes them, within a budget. */

@@ -7,7 +7,8 @@
 
 static void start_cache(an_batch *batch) {
     const an_device *device = batch->device;
-    batch->cache = (an_cache){.device = device, .idle_limit = batch->cache_bytes / an_max(device->info.page_bytes, 1)};
+    batch->cache = (an_cache){
+        .device = device, .idle_limit = batch->cache_bytes / an_max(device->info.state.page_bytes[AN_STATE_PAGED], 1)};
 }
 
 an_code an_batch_init(an_batch *batch, an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_error *error) {
@@ -31,7 +32,7 @@ void an_batch_free(an_batch *batch) {
 
 uint64_t an_batch_bytes_for(const an_batch *batch, size_t tokens) {
     const an_exec_info *info = &an_device_now(batch->device)->info;
-    return an_ceil_div(tokens, (size_t)info->page_tokens) * an_max(info->page_bytes, 1);
+    return an_ceil_div(tokens, (size_t)info->state.page_tokens) * an_max(info->state.page_bytes[AN_STATE_PAGED], 1);
 }
 
 an_code an_batch_check_memory(const an_batch *batch, size_t tokens, an_error *error) {

@@ -17,12 +17,12 @@ struct an_node {
     int32_t tokens[];
 };
 
-static size_t page_tokens(const an_cache *cache) { return (size_t)cache->device->info.page_tokens; }
+static size_t page_tokens(const an_cache *cache) { return (size_t)cache->device->info.state.page_tokens; }
 static bool is_idle_tip(const an_node *node) { return node->users == 0 && node->children == 0; }
 static bool is_full(const an_cache *cache) { return cache->count >= cache->page_limit; }
 
 static void destroy(const an_cache *cache, an_node *node) {
-    cache->device->backend->page_free(cache->device->exec, node->page);
+    cache->device->backend->page_free(cache->device->exec, AN_STATE_PAGED, node->page);
     free(node);
 }
 
@@ -58,7 +58,7 @@ static an_code empty_node(an_cache *cache, an_node **out, an_error *error) {
     }
     an_node *node = malloc(sizeof *node + page_tokens(cache) * sizeof(int32_t));
     if (!node) return an_no_memory(error);
-    an_code code = cache->device->backend->page_new(cache->device->exec, &node->page, error);
+    an_code code = cache->device->backend->page_new(cache->device->exec, AN_STATE_PAGED, &node->page, error);
     if (code == ANNEAL_OK)
         *out = node;
     else
@@ -121,7 +121,8 @@ static an_code own_tip(an_cache *cache, an_path *path, an_error *error) {
     an_code code = add_page(cache, path, error);
     let_go(cache, shared);
     if (code != ANNEAL_OK) return code;
-    cache->device->backend->page_copy(cache->device->exec, path->tip->page, shared->page, (int32_t)length);
+    cache->device->backend->page_copy(cache->device->exec, AN_STATE_PAGED, path->tip->page, shared->page,
+                                      (int32_t)length);
     memcpy(path->tip->tokens, shared->tokens, length * sizeof(int32_t));
     path->tip->length = length;
     path->length += length;

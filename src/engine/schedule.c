@@ -5,7 +5,7 @@ enum {
     WORTH_WAITING = 64 /* tokens that another prompt is about to put into the cache */
 };
 
-static size_t page_tokens(const an_batch *batch) { return (size_t)batch->device->info.page_tokens; }
+static size_t page_tokens(const an_batch *batch) { return (size_t)batch->device->info.state.page_tokens; }
 static size_t pending(const an_sequence *sequence) { return sequence->tokens.count - sequence->path.length; }
 static bool is_decoding(const an_sequence *sequence) { return sequence->made > 0 && pending(sequence) == 1; }
 
@@ -58,7 +58,8 @@ void an_schedule_give_way(an_batch *batch, bool stalled) {
 static an_code add_span(an_batch *batch, an_sequence *sequence, size_t count, size_t rows) {
     an_path *path = &sequence->path;
     AN_TRY(an_cache_extend(&batch->cache, path, path->length + count, &sequence->error));
-    batch->spans[batch->entry_count] = (an_span){path->pages, (int32_t)path->length, (int32_t)count};
+    batch->spans[batch->entry_count] =
+        (an_span){.pages = path->pages, .position = (int32_t)path->length, .count = (int32_t)count};
     batch->entries[batch->entry_count++] = (an_entry){sequence, batch->token_count, batch->row_count, rows};
     batch->token_count += count;
     for (size_t i = 0; i < rows; i++)

@@ -243,7 +243,7 @@ static const an_op_info OPS[AN_OP_COUNT] = {
 
     [AN_OP_ATTENTION] = {"attention",
                          PARAMS(R("query", FLOATS, 0), R("key", FLOATS, 0), R("value", FLOATS, 0),
-                                R("cache", BIT(FP16), AN_STATE), FP32("scale")),
+                                R("cache", BIT(FP16), AN_STATE), R("positions", BIT(INT32), 0), FP32("scale")),
                          an_rule_attention, AN_COMPOSITE | AN_WRITES_STATE},
     [AN_OP_RMS_NORM] = {"rms_norm", PARAMS(X(FLOATS), R("gamma", FLOATS, 0), FP32("epsilon")), an_rule_rms_norm,
                         AN_COMPOSITE},

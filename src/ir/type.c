@@ -32,15 +32,26 @@ an_dtype an_dtype_of_codes(int64_t count) {
 double an_dtype_least(an_dtype dtype) { return an_dtype_is_signed(dtype) ? -ldexp(1, (int)DTYPES[dtype].bits - 1) : 0; }
 double an_dtype_most(an_dtype dtype) { return an_dtype_least(dtype) + ldexp(1, (int)DTYPES[dtype].bits) - 1; }
 
+const char *an_state_kind_name(an_state_kind kind) {
+    static const char *const NAMES[] = {
+        [AN_STATE_RECURRENT] = "recurrent", [AN_STATE_PAGED] = "paged", [AN_STATE_WINDOW] = "window"};
+    return NAMES[kind];
+}
+
+static bool persist_alike(const an_type *a, const an_type *b) {
+    if (a->state != b->state) return false;
+    return !a->state || (a->state_kind == b->state_kind && a->window == b->window);
+}
+
 bool an_type_equal(const an_type *a, const an_type *b) {
-    if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
+    if (a->dtype != b->dtype || a->rank != b->rank || !persist_alike(a, b)) return false;
     for (int i = 0; i < a->rank; i++)
         if (a->dims[i] != b->dims[i]) return false;
     return true;
 }
 
 bool an_type_compatible(const an_type *a, const an_type *b) {
-    if (a->dtype != b->dtype || a->rank != b->rank || a->state != b->state) return false;
+    if (a->dtype != b->dtype || a->rank != b->rank || !persist_alike(a, b)) return false;
     for (int i = 0; i < a->rank; i++)
         if (a->dims[i] != b->dims[i] && a->dims[i] != AN_UNKNOWN && b->dims[i] != AN_UNKNOWN) return false;
     return true;
@@ -79,7 +90,12 @@ an_type_text an_type_format(const an_type *type) {
         else
             at += snprintf(at, (size_t)(end - at), "%s%s%" PRId64, comma, dim < 0 ? "s" : "", dim < 0 ? -1 - dim : dim);
     }
-    (void)snprintf(at, (size_t)(end - at), "%s%s", type->rank ? "]>" : "", type->state ? ">" : "");
+    if (type->rank) at += snprintf(at, (size_t)(end - at), "]>");
+    if (!type->state) return out;
+    if (type->state_kind != AN_STATE_RECURRENT)
+        at += snprintf(at, (size_t)(end - at), ", %s", an_state_kind_name(type->state_kind));
+    if (type->state_kind == AN_STATE_WINDOW) at += snprintf(at, (size_t)(end - at), "(%" PRId32 ")", type->window);
+    (void)snprintf(at, (size_t)(end - at), ">");
     return out;
 }
 

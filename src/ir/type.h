@@ -52,11 +52,25 @@ enum { AN_MAX_RANK = 8 };
 /* MIL's "?": a size that is unrelated to any other, even to another AN_UNKNOWN. */
 #define AN_UNKNOWN (-((int64_t)1 << 62))
 
+static inline bool an_dim_is_symbol(int64_t dim) { return dim < 0 && dim != AN_UNKNOWN; }
+
+/* What a state keeps, which decides how a sequence can be cut back and shared. */
+typedef enum {
+    AN_STATE_RECURRENT, /* one value, replaced as a whole; MIL's own states are of this kind */
+    AN_STATE_PAGED,     /* a row for each position, on axis 0 */
+    AN_STATE_WINDOW,    /* the same, of which only the latest `window` are read */
+} an_state_kind;
+enum { AN_STATE_KIND_COUNT = AN_STATE_WINDOW + 1 };
+
+const char *an_state_kind_name(an_state_kind kind);
+
 typedef struct {
     an_dtype dtype;
     int rank;
     int64_t dims[AN_MAX_RANK];
-    bool state; /* it persists between calls */
+    bool state;         /* it persists between calls */
+    uint8_t state_kind; /* an an_state_kind, if it is a state */
+    int32_t window;     /* of an AN_STATE_WINDOW */
 } an_type;
 
 /* AN_TENSOR(AN_FP32, rows, columns) */
@@ -78,6 +92,6 @@ size_t an_type_bytes(const an_type *type);
 
 /* As MIL spells it, with ? for AN_UNKNOWN and s0, s1, ... for symbols. */
 typedef struct {
-    char text[32 + 22 * AN_MAX_RANK];
+    char text[64 + 22 * AN_MAX_RANK];
 } an_type_text;
 an_type_text an_type_format(const an_type *type);

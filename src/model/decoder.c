@@ -8,11 +8,14 @@
 
 #include <stdio.h>
 
+#include "ir/language.h"
+
 typedef struct {
     an_weights *weights;
     an_builder *b;
     const an_config *config;
-    an_value *positions, *frequencies, *rope_scale, *epsilon;
+    an_language_inputs inputs;
+    an_value *frequencies, *rope_scale, *epsilon;
     char prefix[32]; /* of the modules being built */
 } decoder;
 
@@ -60,7 +63,7 @@ static an_value *project_heads(const decoder *d, const char *name, an_value *x, 
 
 static an_value *rotate(const decoder *d, const char *norm_name, an_value *x) {
     if (d->config->family->head_norms) x = norm(d, norm_name, x, d->config->head_size);
-    return AN_EMIT(d->b, AN_OP_ROPE, {"x", x}, {"positions", d->positions}, {"frequencies", d->frequencies},
+    return AN_EMIT(d->b, AN_OP_ROPE, {"x", x}, {"positions", d->inputs.positions}, {"frequencies", d->frequencies},
                    {"scale", d->rope_scale});
 }
 
@@ -71,9 +74,8 @@ static an_value *attend(const decoder *d, an_value *x, an_value *cache) {
     an_value *value = project_heads(d, "self_attn.v_proj", x, c->kv_heads);
     query = rotate(d, "self_attn.q_norm", query);
     key = rotate(d, "self_attn.k_norm", key);
-    an_value *scale = an_float(d->b, (float)(1 / sqrt(c->head_size)));
-    an_value *mixed = AN_EMIT(d->b, AN_OP_ATTENTION, {"query", query}, {"key", key}, {"value", value}, {"cache", cache},
-                              {"scale", scale});
+    an_attention_args args = {query, key, value, cache, (float)(1 / sqrt(c->head_size))};
+    an_value *mixed = an_language_attention(d->b, &d->inputs, args);
     return reshape(d, mixed, (int32_t[]){-1, c->heads * c->head_size}, 2);
 }
 
@@ -89,9 +91,7 @@ static an_value *feed_forward(const decoder *d, an_value *x) {
 static an_value *cache_input(const decoder *d, int32_t index) {
     char name[32];
     (void)snprintf(name, sizeof name, "cache_%d", index);
-    an_type type = AN_TENSOR(AN_FP16, AN_SYMBOL(2), 2, d->config->kv_heads, d->config->head_size);
-    type.state = true;
-    return an_input(d->b, name, type);
+    return an_language_kv_cache(d->b, name, d->config->kv_heads, d->config->head_size, 0);
 }
 
 static an_value *layer(decoder *d, int32_t index, an_value *x, an_value *rows) {
@@ -112,19 +112,17 @@ an_value *an_decoder_build(an_weights *weights) {
     an_builder *b = weights->builder;
     const an_config *c = weights->config;
     decoder d = {.weights = weights, .b = b, .config = c};
-    an_value *tokens = an_input(b, "tokens", AN_TENSOR(AN_INT32, AN_SYMBOL(0)));
-    d.positions = an_input(b, "positions", AN_TENSOR(AN_INT32, AN_SYMBOL(0)));
-    an_value *rows = an_input(b, "rows", AN_TENSOR(AN_INT32, AN_SYMBOL(1)));
+    d.inputs = an_language_begin(b);
     d.frequencies = an_literal(b, AN_TENSOR(AN_FP32, c->head_size / 2), c->rope.frequencies);
     d.rope_scale = an_float(b, c->rope.scale);
     d.epsilon = an_float(b, c->epsilon);
 
     an_value *embedding, *head;
     an_weights_tables(weights, &embedding, &head);
-    an_value *x = gather(&d, embedding, tokens);
+    an_value *x = gather(&d, embedding, d.inputs.tokens);
     x = AN_EMIT(b, AN_OP_CAST, {"x", x}, {"dtype", an_string(b, "fp32")});
-    for (int32_t i = 0; i < c->layers; i++) x = layer(&d, i, x, rows);
+    for (int32_t i = 0; i < c->layers; i++) x = layer(&d, i, x, d.inputs.rows);
     (void)snprintf(d.prefix, sizeof d.prefix, "model.");
     x = norm(&d, "norm", x, c->hidden);
-    return AN_EMIT(b, AN_OP_LINEAR, {"x", x}, {"weight", head});
+    return an_language_output(b, AN_LOGITS, AN_EMIT(b, AN_OP_LINEAR, {"x", x}, {"weight", head}));
 }

@@ -28,7 +28,8 @@ static an_code step(toy *model, size_t from, size_t count, size_t neighbour, an_
     int32_t tokens[CONTEXT];
     for (size_t i = 0; i < neighbour + count; i++)
         tokens[i] = i < neighbour ? (int32_t)i : toy_token(from + i - neighbour);
-    an_span spans[] = {{model->pages[1], 0, (int32_t)neighbour}, {model->pages[0], (int32_t)from, (int32_t)count}};
+    an_span spans[] = {{.pages = model->pages[1], .position = 0, .count = (int32_t)neighbour},
+                       {.pages = model->pages[0], .position = (int32_t)from, .count = (int32_t)count}};
     an_step work = {tokens, neighbour ? spans : spans + 1, neighbour ? 2 : 1, asked, asked_count, NULL, NULL};
     return model->backend->step(model->exec, &work, NULL);
 }
@@ -106,13 +107,13 @@ static void rewinding_copying_and_cancelling_change_no_bit(void **state) {
 
     int32_t wrong[60] = {0};
     int calls = 0;
-    an_step stray = {wrong, &(an_span){model.pages[0], 70, 60}, 1, NULL, 0, NULL, &calls};
+    an_step stray = {wrong, &(an_span){.pages = model.pages[0], .position = 70, .count = 60}, 1, NULL, 0, NULL, &calls};
     assert_int_equal(model.backend->step(model.exec, &stray, NULL), ANNEAL_OK);
     stray.interrupted = after_three;
     assert_int_equal(model.backend->step(model.exec, &stray, NULL), ANNEAL_CANCELLED);
 
     an_page *old = model.pages[0][0];
-    model.backend->page_copy(model.exec, model.pages[1][0], old, 70);
+    model.backend->page_copy(model.exec, AN_STATE_PAGED, model.pages[1][0], old, 70);
     model.pages[0][0] = model.pages[1][0];
     model.pages[1][0] = old;
     fesetround(FE_UPWARD);
@@ -134,7 +135,8 @@ static void a_step_stops_within_an_instruction(void **state) {
     int32_t tokens[60] = {0};
     int left = 0;
     an_logits last = {.row = 59, .limit = VOCABULARY, .keep = 5};
-    an_step step = {tokens, &(an_span){model.pages[0], 0, 60}, 1, &last, 1, counts_down, &left};
+    an_step step = {tokens, &(an_span){.pages = model.pages[0], .position = 0, .count = 60}, 1, &last, 1, counts_down,
+                    &left};
     assert_int_equal(model.backend->step(model.exec, &step, NULL), ANNEAL_OK);
     int looks = -left;
     assert_true(looks > VOCABULARY / 32);
@@ -208,7 +210,8 @@ static void a_bad_step_is_refused(void **state) {
     an_error error;
     assert_int_equal(step(&model, CONTEXT - 1, 2, 0, NULL, 0), ANNEAL_INVALID);
     assert_int_equal(step(&model, 0, 2, 0, &(an_logits){.row = 2, .limit = 1}, 1), ANNEAL_INVALID);
-    an_step stray = {&(int32_t){VOCABULARY}, &(an_span){model.pages[0], 0, 1}, 1, NULL, 0, NULL, NULL};
+    an_step stray = {
+        &(int32_t){VOCABULARY}, &(an_span){.pages = model.pages[0], .position = 0, .count = 1}, 1, NULL, 0, NULL, NULL};
     assert_int_equal(model.backend->step(model.exec, &stray, &error), ANNEAL_INVALID);
     assert_string_equal(error.message, "token 12001 is not in the vocabulary of 12001");
     toy_close(&model);

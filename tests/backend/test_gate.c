@@ -21,8 +21,9 @@ static void leaves(const char *body, bool verbatim, const char *expected) {
     an_compiled compiled = {0};
     if (an_mil_parse(text, strlen(text), NULL, &program, NULL, &error) == ANNEAL_OK)
         (void)an_gate(program->funcs,
-                      &(an_gate_request){"cpu", &an_cpu_backend, NULL, {1, 0, verbatim, "cpu", NULL, NULL}}, &list,
-                      &compiled, &error);
+                      &(an_gate_request){
+                          .name = "cpu", .backend = &an_cpu_backend, .runner = {.threads = 1, .verbatim = verbatim}},
+                      &list, &compiled, &error);
     assert_string_equal(error.message, "");
     an_buffer names = {0};
     for (const an_op *op = program ? program->funcs->ops : NULL; op; op = op->next)

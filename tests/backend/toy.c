@@ -98,6 +98,7 @@ static an_code build(graph *g, an_program *program, an_error *error) {
     an_builder_start(b, program, "toy");
     an_type cache = AN_TENSOR(AN_FP16, AN_SYMBOL(2), 2, KV_HEADS, HEAD), indices = AN_TENSOR(AN_INT32, AN_SYMBOL(0));
     cache.state = true;
+    cache.state_kind = AN_STATE_PAGED;
     an_value *tokens = an_input(b, "tokens", indices), *positions = an_input(b, "positions", indices);
     an_value *rows = an_input(b, "rows", AN_TENSOR(AN_INT32, AN_SYMBOL(1)));
     an_value *table = constant(g, AN_TENSOR(AN_BF16, VOCABULARY, HIDDEN), w->table);
@@ -107,8 +108,9 @@ static an_code build(graph *g, an_program *program, an_error *error) {
     an_value *q = turned(g, linear(g, n, w->q, Q, HIDDEN, NULL), HEADS, positions);
     an_value *k = turned(g, linear(g, n, w->k, KV, HIDDEN, NULL), KV_HEADS, positions);
     an_value *v = reshape(g, linear(g, n, w->v, KV, HIDDEN, w->bias), 3, KV_HEADS);
-    an_value *a = AN_EMIT(b, AN_OP_ATTENTION, {"query", q}, {"key", k}, {"value", v},
-                          {"cache", an_input(b, "cache", cache)}, {"scale", an_float(b, SCALE)});
+    an_value *a =
+        AN_EMIT(b, AN_OP_ATTENTION, {"query", q}, {"key", k}, {"value", v}, {"cache", an_input(b, "cache", cache)},
+                {"positions", positions}, {"scale", an_float(b, SCALE)});
     x = AN_EMIT(b, AN_OP_ADD, {"x", x}, {"y", linear(g, reshape(g, a, 2, Q), w->o, HIDDEN, Q, NULL)});
     n = norm(g, x, w->gain, HIDDEN);
     an_value *gate = shown(g, AN_EMIT(b, AN_OP_SILU, {"x", linear(g, n, w->gate, INNER, HIDDEN, NULL)}));
@@ -133,14 +135,14 @@ an_code toy_open(toy *model, toy_options options, an_error *error) {
         code = an_gate_compile(program->funcs, model->backend, &options.options, &model->exec, error);
     an_program_free(program);
     for (size_t i = 0; code == ANNEAL_OK && i < 2 * PAGES; i++)
-        code = model->backend->page_new(model->exec, &model->pages[i / PAGES][i % PAGES], error);
+        code = model->backend->page_new(model->exec, AN_STATE_PAGED, &model->pages[i / PAGES][i % PAGES], error);
     if (code != ANNEAL_OK) toy_close(model);
     return code;
 }
 
 void toy_close(toy *model) {
     for (size_t i = 0; model->exec && i < 2 * PAGES; i++)
-        model->backend->page_free(model->exec, model->pages[i / PAGES][i % PAGES]);
+        model->backend->page_free(model->exec, AN_STATE_PAGED, model->pages[i / PAGES][i % PAGES]);
     if (model->exec) model->backend->destroy(model->exec);
     free(model->weights);
 }

@@ -36,7 +36,9 @@ static bool exercise(an_program *program) {
     an_diagnostics_free(&list);
     (void)an_mil_print(program, &text, NULL);
     an_port_options port = {.opset = pick(2) ? 16 : 18, .fp16_io = pick(2)};
-    an_gate_request request = {"cpu", &an_cpu_backend, NULL, {1, 4 << 20, pick(2), "cpu", NULL, NULL}};
+    an_gate_request request = {.name = "cpu",
+                               .backend = &an_cpu_backend,
+                               .runner = {.threads = 1, .memory_limit = 4 << 20, .verbatim = pick(2)}};
     an_compiled compiled = {0};
     bool runs = (pick(3) || an_mil_port(program, &port, &text, NULL) == ANNEAL_OK) &&
                 an_gate(program->funcs, &request, &list, &compiled, NULL) == ANNEAL_OK;

@@ -126,9 +126,11 @@ static void writes_to_state_are_kept(void **state) {
     (void)state;
     an_type type = AN_TENSOR(AN_FP16, AN_SYMBOL(1), 2, 2, 4);
     type.state = true;
+    type.state_kind = AN_STATE_PAGED;
     an_value *cache = an_input(b, "c", type), *q = reshape(x, -1, 2, 4);
+    an_value *positions = an_input(b, "p", AN_TENSOR(AN_INT32, AN_SYMBOL(0)));
     for (int i = 0; i < 2; i++)
-        AN_EMIT(b, AN_OP_ATTENTION, {"query", q}, {"key", q}, {"value", q}, {"cache", cache},
+        AN_EMIT(b, AN_OP_ATTENTION, {"query", q}, {"key", q}, {"value", q}, {"cache", cache}, {"positions", positions},
                 {"scale", an_float(b, 0.5F)});
     an_func *func = finish(x);
     improve(func);

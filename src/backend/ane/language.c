@@ -128,6 +128,16 @@ static an_code compile_prompts(const an_func *func, const an_compile_options *op
     return compile(func, options, FEWEST_PROMPT_ROWS, out, error);
 }
 
+static an_code measure_all(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error) {
+    return an_cpu_measure_with(func, options, &(an_offload){.lanes = AN_LANES}, out, error);
+}
+
+static an_code measure_prompts(const an_func *func, const an_compile_options *options, an_exec_info *out,
+                               an_error *error) {
+    return an_cpu_measure_with(func, options, &(an_offload){.lanes = AN_LANES, .fewest_rows = FEWEST_PROMPT_ROWS}, out,
+                               error);
+}
+
 static bool supports(const an_op *op, an_error *why_not) {
     if (op->kind != AN_OP_SCALE_BIAS) return an_plan_supports(op, why_not);
     an_error_set(why_not, ANNEAL_UNSUPPORTED, "it holds weights as fp16, and this folder's are quantised");
@@ -135,11 +145,16 @@ static bool supports(const an_op *op, an_error *why_not) {
 }
 
 an_code an_ane_find(const char *name, const an_backend **out, an_error *error) {
-    static const an_backend all = {
-        .name = "ane", .runner = &an_ane_runner, .supports = supports, .compile = compile_all, AN_CPU_EXEC_FUNCTIONS};
+    static const an_backend all = {.name = "ane",
+                                   .runner = &an_ane_runner,
+                                   .supports = supports,
+                                   .measure = measure_all,
+                                   .compile = compile_all,
+                                   AN_CPU_EXEC_FUNCTIONS};
     static const an_backend prompts = {.name = "ane-prefill",
                                        .runner = &an_ane_runner,
                                        .supports = supports,
+                                       .measure = measure_prompts,
                                        .compile = compile_prompts,
                                        AN_CPU_EXEC_FUNCTIONS};
     if (an_load_symbols(AN_ANE_FRAMEWORK, NULL, 0, NULL) != ANNEAL_OK)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "backend/cpu/step/exec.h"
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/cpu_features.h"
 #include "base/float_mode.h"
@@ -53,8 +54,8 @@ static void summarise(an_exec *exec) {
     exec->vocabulary_in = INT32_MAX;
     for (size_t i = 0; i < exec->plan.count; i++) count_work(exec, &exec->plan.instructions[i]);
     info->kernels = exec->kernels->name;
-    info->page_tokens = AN_SEGMENT;
-    info->page_bytes = exec->plan.page_bytes;
+    info->state.page_tokens = AN_SEGMENT;
+    info->state.page_bytes[AN_STATE_PAGED] = exec->plan.page_bytes;
     /* Arithmetic hides behind the reading of weights for about half a tile of rows. */
     info->free_tokens = (int32_t)an_max(exec->kernels->floats->rows / 2, 2);
     info->weight_bytes = exec->weights.size + exec->plan.arena.bytes;
@@ -125,7 +126,7 @@ static an_code pack_weights(an_exec *exec, an_error *error) {
     return ANNEAL_OK;
 }
 
-static an_code build(an_exec *exec, const an_func *func, an_error *error) {
+static an_code plan(an_exec *exec, const an_func *func, an_error *error) {
     const an_compile_options *options = &exec->options;
     if (options->max_tokens < 1 || options->max_rows < 1 || options->max_context < 1)
         return an_fail(error, ANNEAL_INVALID, "the limits on tokens, rows and context must be positive");
@@ -133,7 +134,11 @@ static an_code build(an_exec *exec, const an_func *func, an_error *error) {
     if (exec->info.threads < 1 || exec->info.threads > AN_MAX_THREADS)
         return an_fail(error, ANNEAL_INVALID, "threads is %d, expected 1 to %d", exec->info.threads, AN_MAX_THREADS);
     AN_TRY(an_cpu_kernels(&exec->kernels, error));
-    AN_TRY(an_plan_build(&exec->plan, func, options, error));
+    return an_plan_build(&exec->plan, func, options, error);
+}
+
+static an_code build(an_exec *exec, const an_func *func, an_error *error) {
+    AN_TRY(plan(exec, func, error));
     if (exec->offload) AN_TRY(an_load_offload(exec, error));
     an_exec_lay_out(exec);
     summarise(exec);
@@ -157,28 +162,58 @@ an_code an_cpu_compile_with(const an_func *func, const an_compile_options *optio
     return code;
 }
 
+an_code an_cpu_measure_with(const an_func *func, const an_compile_options *options, an_offload *offload,
+                            an_exec_info *out, an_error *error) {
+    an_exec *exec = calloc(1, sizeof *exec);
+    if (!exec) return an_no_memory(error);
+    exec->offload = offload;
+    exec->options = *options;
+    an_code code = plan(exec, func, error);
+    if (code == ANNEAL_OK && offload) code = an_measure_offload(exec, error);
+    if (code == ANNEAL_OK) {
+        an_exec_lay_out(exec);
+        summarise(exec);
+        *out = exec->info;
+        for (const an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) {
+            out->weight_bytes += an_matrix_spill_allowance(matrix);
+            out->bytes += an_matrix_spill_allowance(matrix);
+        }
+    }
+    an_plan_free(&exec->plan);
+    free(exec);
+    return code;
+}
+
+static an_code measure(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error) {
+    return an_cpu_measure_with(func, options, NULL, out, error);
+}
+
 static an_code compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
     return an_cpu_compile_with(func, options, NULL, out, error);
 }
 
 an_exec_info an_cpu_describe(const an_exec *exec) { return exec->info; }
 
-an_code an_cpu_page_new(an_exec *exec, an_page **out, an_error *error) {
-    *out = an_pages_alloc(exec->plan.page_bytes, true);
+an_code an_cpu_page_new(an_exec *exec, an_state_kind kind, an_page **out, an_error *error) {
+    *out = an_pages_alloc(exec->info.state.page_bytes[kind], true);
     return *out ? ANNEAL_OK : an_no_memory(error);
 }
 
-void an_cpu_page_copy(an_exec *exec, an_page *to, const an_page *from, int32_t count) {
+void an_cpu_page_copy(an_exec *exec, an_state_kind kind, an_page *to, const an_page *from, int32_t count) {
+    AN_ASSERT(kind == AN_STATE_PAGED);
     for (const an_instruction *in = exec->plan.instructions; in < exec->plan.instructions + exec->plan.count; in++)
         if (in->action == AN_DO_ATTEND) an_copy_positions(in, (uint8_t *)to, (const uint8_t *)from, (size_t)count);
 }
 
-void an_cpu_page_free(an_exec *exec, an_page *page) { an_pages_free(page, exec->plan.page_bytes); }
+void an_cpu_page_free(an_exec *exec, an_state_kind kind, an_page *page) {
+    an_pages_free(page, exec->info.state.page_bytes[kind]);
+}
 
 const an_backend an_cpu_backend = {
     .name = "cpu",
     .runner = &an_cpu_runner,
     .supports = an_plan_supports,
+    .measure = measure,
     .compile = compile,
     AN_CPU_EXEC_FUNCTIONS,
 };

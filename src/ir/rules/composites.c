@@ -10,6 +10,9 @@ AN_RULE(attention) {
     AN_TRY(an_expect(an_type_equal(key, an_type_of(op, "value")), op, "value", "key's type", error));
     an_type wanted = AN_TENSOR(AN_FP16, cache->dims[0], 2, key->dims[1], key->dims[2]);
     wanted.state = true;
+    wanted.state_kind = cache->state_kind == AN_STATE_WINDOW ? AN_STATE_WINDOW : AN_STATE_PAGED;
+    wanted.window = cache->window;
+    AN_TRY(an_expect_sizes(op, "positions", AN_TENSOR(AN_INT32, query->dims[0]), error));
     *result = *query;
     return an_expect(an_type_equal(cache, &wanted), op, "cache", an_type_format(&wanted).text, error);
 }

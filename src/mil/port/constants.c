@@ -47,8 +47,8 @@ static an_value *to_affine(an_builder *b, const an_op *op) {
         (offset && offset->type.dtype != data->type.dtype) ||
         (count > 1 && (scale->type.dims[axis] != count || data->type.dims[axis] != count)))
         return NULL;
-    an_type scales = {scale->type.dtype, count > 1, {count}, false},
-            zeros = {data->type.dtype, count > 1, {count}, false};
+    an_type scales = {.dtype = scale->type.dtype, .rank = count > 1, .dims = {count}},
+            zeros = {.dtype = data->type.dtype, .rank = count > 1, .dims = {count}};
     an_value *zero = offset ? retype(b, offset, zeros) : an_scalar(b, zeros.dtype, 0);
     an_value *along = an_int(b, axis), *codes = retype(b, data, data->type);
     return AN_EMIT(b, AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE, {"axis", along}, {"quantized_data", codes},
@@ -90,7 +90,8 @@ bool an_port_old_constant(an_builder *b, an_op *op, void *user) {
 
 static an_value *to_new_table(an_builder *b, const an_op *op) {
     const an_value *lut = an_op_arg(op, "lut");
-    an_type indices = op->results->type, table = {lut->type.dtype, indices.rank + 2, {1, 1, 1, 1, 1, 1, 1, 1}, false};
+    an_type indices = op->results->type,
+            table = {.dtype = lut->type.dtype, .rank = indices.rank + 2, .dims = {1, 1, 1, 1, 1, 1, 1, 1}};
     if (table.rank > AN_MAX_RANK) return an_port_convert(b, op->results, table.dtype);
     indices.dtype = an_dtype_of_codes(lut->type.dims[0]);
     table.dims[indices.rank] = lut->type.dims[0];

@@ -91,4 +91,5 @@ void an_run_head(an_exec *exec, const an_instruction *in);
 
 /* Offers the products to `offload`, before anything is laid out. */
 an_code an_load_offload(an_exec *exec, an_error *error);
+an_code an_measure_offload(an_exec *exec, an_error *error);
 an_code an_run_offloaded(an_exec *exec, const an_instruction *in, an_error *error);

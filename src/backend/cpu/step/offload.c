@@ -86,6 +86,14 @@ an_code an_load_offload(an_exec *exec, an_error *error) {
     return code;
 }
 
+an_code an_measure_offload(an_exec *exec, an_error *error) {
+    (void)error;
+    for (const an_instruction *in = exec->plan.instructions; in < exec->plan.instructions + exec->plan.count; in++)
+        if (multiplies(in)) exec->offload->bytes += 2 * in->products[0].matrix->inputs * outputs_of(in);
+    hand_over(exec, exec->plan.count);
+    return ANNEAL_OK;
+}
+
 /* ---- A step ---- */
 
 static void store_row(const an_exec *exec, const an_instruction *in, size_t row, float *sums) {

@@ -95,6 +95,11 @@ void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact) {
     set_format(scan, rotated_format(AN_W_Q6));
 }
 
+size_t an_matrix_spill_allowance(const an_matrix *matrix) {
+    if (matrix->format.encoding != AN_W_BF12) return 0;
+    return (size_t)(MOST_PATCHES * (double)(matrix->outputs * matrix->inputs)) * sizeof(an_patch);
+}
+
 static an_encoding input_kind(an_encoding encoding) {
     if (an_is_integer(encoding)) return AN_W_Q8;
     return encoding == AN_W_BF12 ? AN_W_BF16 : encoding;

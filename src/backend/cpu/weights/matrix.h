@@ -60,6 +60,8 @@ bool an_matrix_supported(const an_value *value, an_error *why_not);
 an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, an_encoding narrowest,
                            an_error *error);
 void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact);
+/* The bytes to allow for patches that will not fit in their panels, before any is known. */
+size_t an_matrix_spill_allowance(const an_matrix *matrix);
 /* Whether one encoding of the activations serves both. */
 bool an_matrix_same_input(const an_matrix *a, const an_matrix *b);
 

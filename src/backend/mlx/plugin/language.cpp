@@ -139,21 +139,23 @@ void run_step(an_exec &exec, const an_step &step) {
     }
 }
 
-an_exec_info summarise(const Graph &g) {
+an_exec_info summarise(const an_func *func) {
     an_exec_info info{};
     info.kernels = on_gpu() ? "gpu" : "cpu";
     info.threads = 1;
-    info.vocabulary = (int32_t)g.func->outputs[0]->type.dims[1];
-    info.page_tokens = PAGE_TOKENS;
+    info.vocabulary = (int32_t)func->outputs[0]->type.dims[1];
+    info.state.page_tokens = PAGE_TOKENS;
     info.free_tokens = 2;
-    info.bytes = info.step_bytes = info.weight_bytes = g.constant_bytes;
-    for (const an_op *op = g.func->ops; op; op = op->next) {
-        if (op->kind == AN_OP_LINEAR && op->results != g.func->outputs[0])
+    for (const an_op *op = func->ops; op; op = op->next) {
+        if (op->kind == AN_OP_CONST) info.weight_bytes += an_type_bytes(&op->results->type);
+        if (op->kind == AN_OP_LINEAR && op->results != func->outputs[0])
             info.token_ops += 2 * an_type_elements(&an_op_arg(op, "weight")->type, 0);
         if (op->kind != AN_OP_ATTENTION) continue;
-        info.page_bytes += 2 * PAGE_TOKENS * an_type_elements(&an_op_arg(op, "cache")->type, 1);
+        info.state.page_bytes[AN_STATE_PAGED] += 2 * PAGE_TOKENS * an_type_elements(&an_op_arg(op, "cache")->type, 1);
         info.position_ops += 4 * an_type_elements(&op->results->type, 1);
     }
+    info.bytes = info.weight_bytes;
+    info.step_bytes = info.weight_bytes;
     return info;
 }
 
@@ -183,12 +185,16 @@ an_code compile(const an_func *func, const an_compile_options *options, an_exec 
     AN_TRY(guarded(error, [&] {
         mx::set_cache_limit(CACHED_BYTES);
         *out = new an_exec{Graph(func), {}, {}};
-        (*out)->info = summarise((*out)->graph);
+        (*out)->info = summarise(func);
     }));
     if (!options->progress || options->progress(1, options->progress_user)) return ANNEAL_OK;
     destroy(*out);
     *out = nullptr;
     return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled");
+}
+
+an_code measure(const an_func *func, const an_compile_options *, an_exec_info *out, an_error *error) {
+    return guarded(error, [&] { *out = summarise(func); });
 }
 
 an_exec_info describe(const an_exec *exec) { return exec->info; }
@@ -197,21 +203,30 @@ an_code step(an_exec *exec, const an_step *asked, an_error *error) {
     return guarded(error, [&] { run_step(*exec, *asked); });
 }
 
-an_code page_new(an_exec *, an_page **out, an_error *error) {
+an_code page_new(an_exec *, an_state_kind, an_page **out, an_error *error) {
     *out = new (std::nothrow) an_page;
     return *out ? ANNEAL_OK : an_no_memory(error);
 }
 
-void page_copy(an_exec *, an_page *to, const an_page *from, int32_t) {
+void page_copy(an_exec *, an_state_kind, an_page *to, const an_page *from, int32_t) {
     guarded(nullptr, [&] { *to = *from; });
 }
 
-void page_free(an_exec *, an_page *page) {
+void page_free(an_exec *, an_state_kind, an_page *page) {
     guarded(nullptr, [&] { delete page; });
 }
 
-const an_backend backend = {"mlx",    &mlx_runner, supports, compile,   destroy,
-                            describe, step,        page_new, page_copy, page_free};
+const an_backend backend = {.name = "mlx",
+                            .runner = &mlx_runner,
+                            .supports = supports,
+                            .measure = measure,
+                            .compile = compile,
+                            .destroy = destroy,
+                            .describe = describe,
+                            .step = step,
+                            .page_new = page_new,
+                            .page_copy = page_copy,
+                            .page_free = page_free};
 
 } // namespace
 
