@@ -3,7 +3,8 @@
  * Each family is written once, in body/, over the vector types of simd/, and compiled once for each instruction set.
  *
  * Invariant: an output's sum runs over k in ascending order, in one chain, whatever the number of rows and whichever of
- * `direct` and `hot` computes it. Batching, drafting and the prefix cache rely on this to give the same bits. */
+ * `gemv_packed` and `gemm_unpacked` computes it. Batching, drafting and the prefix cache rely on this to give the same
+ * bits. */
 #pragma once
 
 #include "kernels/tensor.h"
@@ -40,18 +41,18 @@ typedef struct {
     an_squares (*encode)(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
                          size_t k);
     /* For few rows: straight from the packed weights. With F32 and F16 the width may be any number. */
-    void (*direct)(an_tile *tile, size_t rows);
-    /* For many: `unpack` expands the block into AN_UNPACKED_BYTES, and `hot` takes that as its `w`. */
+    void (*gemv_packed)(an_tile *tile, size_t rows);
+    /* For many: `unpack` expands the block into AN_UNPACKED_BYTES, and `gemm_unpacked` takes that as its `w`. */
     void (*unpack)(an_tile *tile, uint8_t *to);
-    void (*hot)(const an_tile *tile, size_t rows);
+    void (*gemm_unpacked)(const an_tile *tile, size_t rows);
     /* Multiply-adds on registers alone, to measure the peak. Gives the operations done. */
-    double (*burn)(size_t rounds);
+    double (*peak_flops)(size_t rounds);
 } an_matmul_kernels;
 
 /* The running result of attention over some segments, before dividing by `total`. Scores are in base 2. */
 typedef struct {
     float peak, total;
-} an_weighing;
+} an_softmax_state;
 
 /* `out` may be an input, except in `rope`. */
 typedef struct {
@@ -65,9 +66,10 @@ typedef struct {
     void (*rope)(float *out, const float *x, const float *turn, size_t half);
     void (*to_half)(uint16_t *out, const float *x, size_t count);
     /* Turns a segment's first `valid` scores into weights, and the rest into zeros. */
-    an_weighing (*weigh)(float scores[AN_SEGMENT], size_t valid);
+    an_softmax_state (*softmax_segment)(float scores[AN_SEGMENT], size_t valid);
     /* Adds a later segment's weighted values to those so far. Begin with {-INFINITY, 0} and zeros. */
-    void (*fold)(an_weighing *so_far, float *values, an_weighing more, const float *more_values, size_t count);
+    void (*softmax_merge)(an_softmax_state *so_far, float *values, an_softmax_state more, const float *more_values,
+                          size_t count);
     /* The largest of a panel's estimates[n] + a * bounds[n] + b * bounds[32 + n]. */
     float (*ceiling)(const float *estimates, const float *bounds, float a, float b);
     /* Reads a multiple of 256 bytes as fast as it can, to measure bandwidth. */

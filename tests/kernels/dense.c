@@ -101,7 +101,7 @@ static void check_type(const an_kernels *set, an_encoding type, size_t k) {
     /* Attention multiplies by any number of positions. */
     for (size_t width = 1; type == AN_W_F16 && width < 8; width++) {
         an_tile tile = {.format = &format, .w = panel, .x = (uint8_t *)x, .sums = out, .k = width, .first = true};
-        set->floats->direct(&tile, 1);
+        set->floats->gemv_packed(&tile, 1);
         check_sums(out, type, weights, x, 1, k, width, false);
     }
     free(weights);

@@ -55,16 +55,16 @@ static void check_rope(const an_row_kernels *row, size_t count) {
 static void check_softmax(const an_row_kernels *row, size_t valid) {
     float value = 0;
     double total = 0, weighted = 0;
-    an_weighing so_far = {-INFINITY, 0};
+    an_softmax_state so_far = {-INFINITY, 0};
     for (size_t segment = 0; segment < 3; segment++) {
         float *scores = random_row(AN_SEGMENT, segment == 1 ? 5 : 3), *values = random_row(AN_SEGMENT, 1), sum = 0;
         for (size_t i = 0; i < AN_SEGMENT; i++) {
             if (i < valid) total += exp2(scores[i]), weighted += exp2(scores[i]) * values[i];
             if (i >= valid) scores[i] = NAN;
         }
-        an_weighing more = row->weigh(scores, valid);
+        an_softmax_state more = row->softmax_segment(scores, valid);
         for (size_t i = 0; i < AN_SEGMENT; i++) sum += scores[i] * values[i];
-        row->fold(&so_far, &value, more, &sum, 1);
+        row->softmax_merge(&so_far, &value, more, &sum, 1);
         free(scores), free(values);
     }
     check(near(value / so_far.total, weighted / total, 2), "softmax over %zu positions a segment", valid);

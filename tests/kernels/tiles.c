@@ -19,9 +19,9 @@ void multiply(const an_kernels *set, const an_format *format, const uint8_t *pan
             if (hot) {
                 family->unpack(&tile, unpacked);
                 tile.w = unpacked;
-                family->hot(&tile, count);
+                family->gemm_unpacked(&tile, count);
             } else {
-                family->direct(&tile, count);
+                family->gemv_packed(&tile, count);
             }
         }
     }

@@ -28,7 +28,7 @@ static void read_task(void *context, size_t task, int thread) {
 
 static void burn_task(void *context, size_t task, int thread) {
     (void)task, (void)thread;
-    ((probe *)context)->family->burn(BURN_ROUNDS);
+    ((probe *)context)->family->peak_flops(BURN_ROUNDS);
 }
 
 static double best_tasks_per_s(an_pool *pool, size_t tasks, an_task_fn run, probe *with) {
@@ -52,7 +52,7 @@ an_code an_roofline_measure(int threads, bool integer, an_roofline *out, an_erro
     if (with.memory) {
         an_pool_run(pool, chunks, fill_task, &with);
         out->bytes_per_s = CHUNK * best_tasks_per_s(pool, chunks, read_task, &with);
-        out->ops_per_s = with.family->burn(BURN_ROUNDS) *
+        out->ops_per_s = with.family->peak_flops(BURN_ROUNDS) *
                          best_tasks_per_s(pool, BURNS_PER_THREAD * (size_t)an_pool_size(pool), burn_task, &with);
     }
     an_pages_free(with.memory, chunks * CHUNK);

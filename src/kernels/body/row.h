@@ -51,7 +51,7 @@ KERNEL void row_to_half(uint16_t *out, const float *x, size_t count) {
     for (; i < count; i++) out[i] = an_float_to_half(x[i]);
 }
 
-KERNEL an_weighing row_weigh(float scores[AN_SEGMENT], size_t valid) {
+KERNEL an_softmax_state row_weigh(float scores[AN_SEGMENT], size_t valid) {
     for (size_t i = valid / VL * VL; i < AN_SEGMENT; i += VL) {
         vi inside = lane_numbers() + (int32_t)i < (int32_t)valid;
         vf_store(scores + i, vf_select(inside, vf_load(scores + i), vf_all(-INFINITY)));
@@ -64,10 +64,11 @@ KERNEL an_weighing row_weigh(float scores[AN_SEGMENT], size_t valid) {
         vf_store(scores + i, weight);
         total += weight;
     }
-    return (an_weighing){peak[0], vf_total(total)[0]};
+    return (an_softmax_state){peak[0], vf_total(total)[0]};
 }
 
-KERNEL void row_fold(an_weighing *so_far, float *values, an_weighing more, const float *more_values, size_t count) {
+KERNEL void row_fold(an_softmax_state *so_far, float *values, an_softmax_state more, const float *more_values,
+                     size_t count) {
     bool higher = more.peak > so_far->peak;
     vf lesser = vf_exp2(-vf_abs(vf_all(more.peak - so_far->peak)));
     vf keep = higher ? lesser : vf_all(1), take = higher ? vf_all(1) : lesser;
@@ -75,7 +76,7 @@ KERNEL void row_fold(an_weighing *so_far, float *values, an_weighing more, const
         vf taken = vf_load_some(more_values + i, count - i) * take;
         vf_store_some(values + i, vf_fma(vf_load_some(values + i, count - i), keep, taken), count - i);
     }
-    *so_far = (an_weighing){higher ? more.peak : so_far->peak, so_far->total * keep[0] + more.total * take[0]};
+    *so_far = (an_softmax_state){higher ? more.peak : so_far->peak, so_far->total * keep[0] + more.total * take[0]};
 }
 
 KERNEL float row_ceiling(const float *estimates, const float *bounds, float a, float b) {

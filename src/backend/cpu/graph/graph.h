@@ -4,8 +4,8 @@
  * channels last, and the next one finds them so. An fp16 tensor is held as floats that fp16 can express. */
 #pragma once
 
-#include "backend/cpu/graph/heap.h"
-#include "backend/cpu/graph/view.h"
+#include "backend/cpu/ops/heap.h"
+#include "backend/cpu/ops/view.h"
 #include "backend/runner.h"
 #include "ir/geometry.h"
 #include "kernels/kernels.h"

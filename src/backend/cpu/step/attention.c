@@ -14,7 +14,7 @@ enum {
     LINE = AN_PANEL * 2, /* one column of an F16 panel */
     VALUE_PANEL = AN_SEGMENT * LINE,
     TASKS_PER_THREAD = 8, /* with fewer, the segments are split */
-    PARTIAL_HEAD = 16,    /* floats before a partial result's values: its an_weighing */
+    PARTIAL_HEAD = 16,    /* floats before a partial result's values: its an_softmax_state */
 };
 
 enum { HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };
@@ -118,7 +118,7 @@ static void score(const attention_job *job, const uint8_t *keys, const float *qu
                             .first = i == 0,
                             .ahead = w + AN_PREFETCH,
                             .ahead_bytes = VALUE_PANEL};
-            job->exec->kernels->floats->direct(&tile, rows);
+            job->exec->kernels->floats->gemv_packed(&tile, rows);
         }
 }
 
@@ -134,13 +134,13 @@ static void mix(const attention_job *job, const uint8_t *values, const float *we
                         .first = true,
                         .ahead = values + AN_PREFETCH,
                         .ahead_bytes = VALUE_PANEL};
-        job->exec->kernels->floats->direct(&tile, rows);
+        job->exec->kernels->floats->gemv_packed(&tile, rows);
     }
 }
 
 /* Leaves the weighted values in own->fresh. Gives the first row that reaches the segment; all later ones do. */
 static size_t attend_segment(const attention_job *job, const an_query_block *block, size_t head, size_t segment,
-                             const an_scratch *own, an_weighing *weighings) {
+                             const an_scratch *own, an_softmax_state *softmaxes) {
     size_t start = segment * AN_SEGMENT, height = job->exec->kernels->floats->rows, first = 0;
     while (first < block->count && reach(job, block, first) <= start) first++;
     for (size_t row = first; row < block->count; row += height) {
@@ -149,8 +149,8 @@ static size_t attend_segment(const attention_job *job, const an_query_block *blo
         size_t positions = an_min(AN_SEGMENT, reach(job, block, row + rows - 1) - start);
         score(job, memory, own->queries + row * AN_SEGMENT, rows, positions, own->scores);
         for (size_t i = 0; i < rows; i++)
-            weighings[row + i] = job->exec->kernels->row->weigh(own->scores + i * AN_SEGMENT,
-                                                                an_min(AN_SEGMENT, reach(job, block, row + i) - start));
+            softmaxes[row + i] = job->exec->kernels->row->softmax_segment(
+                own->scores + i * AN_SEGMENT, an_min(AN_SEGMENT, reach(job, block, row + i) - start));
         mix(job, memory + an_key_bytes(job->in->head_size), own->scores, rows, positions,
             own->fresh + row * job->padded);
     }
@@ -158,11 +158,11 @@ static size_t attend_segment(const attention_job *job, const an_query_block *blo
 }
 
 static void finish_row(const attention_job *job, const an_query_block *block, size_t head, size_t row,
-                       const float *values, an_weighing weighing) {
+                       const float *values, an_softmax_state softmax) {
     size_t size = job->in->head_size;
     float *out =
         an_slot_row(job->exec, job->in->out, token_of(job, block, row)) + query_head(job, block, head, row) * size;
-    job->exec->kernels->row->scale(out, values, 1 / weighing.total, size);
+    job->exec->kernels->row->scale(out, values, 1 / softmax.total, size);
 }
 
 static void whole_task(void *context, size_t task, int thread) {
@@ -170,16 +170,16 @@ static void whole_task(void *context, size_t task, int thread) {
     const an_scratch *own = &job->exec->scratch[thread];
     const an_query_block *block = &job->exec->blocks[task % job->blocks];
     size_t head = task / job->blocks;
-    an_weighing so_far[AN_QUERY_ROWS], fresh[AN_QUERY_ROWS];
-    for (size_t row = 0; row < block->count; row++) so_far[row] = (an_weighing){-INFINITY, 0};
+    an_softmax_state so_far[AN_QUERY_ROWS], fresh[AN_QUERY_ROWS];
+    for (size_t row = 0; row < block->count; row++) so_far[row] = (an_softmax_state){-INFINITY, 0};
     prefetch_heads(job, block, job->in->x.slot, head);
     memset(own->values, 0, block->count * job->padded * sizeof(float));
     load_queries(job, block, head, own);
     prefetch_heads(job, block, job->in->out, head);
     for (size_t segment = 0; segment * AN_SEGMENT < reach(job, block, block->count - 1); segment++)
         for (size_t row = attend_segment(job, block, head, segment, own, fresh); row < block->count; row++)
-            job->exec->kernels->row->fold(&so_far[row], own->values + row * job->padded, fresh[row],
-                                          own->fresh + row * job->padded, job->in->head_size);
+            job->exec->kernels->row->softmax_merge(&so_far[row], own->values + row * job->padded, fresh[row],
+                                                   own->fresh + row * job->padded, job->in->head_size);
     for (size_t row = 0; row < block->count; row++)
         finish_row(job, block, head, row, own->values + row * job->padded, so_far[row]);
 }
@@ -196,7 +196,7 @@ static void segment_task(void *context, size_t task, int thread) {
     size_t head = task % job->in->kv_heads, segment = task / job->in->kv_heads % job->segments;
     const an_query_block *block = &job->exec->blocks[task / job->in->kv_heads / job->segments];
     if (segment * AN_SEGMENT >= reach(job, block, block->count - 1)) return;
-    an_weighing fresh[AN_QUERY_ROWS];
+    an_softmax_state fresh[AN_QUERY_ROWS];
     load_queries(job, block, head, own);
     for (size_t row = attend_segment(job, block, head, segment, own, fresh); row < block->count; row++) {
         float *to = partial(job, block, head, row, segment);
@@ -211,12 +211,12 @@ static void fold_task(void *context, size_t task, int thread) {
     const an_query_block *block = &job->exec->blocks[task % job->blocks];
     float *values = job->exec->scratch[thread].values;
     for (size_t row = 0, head = task / job->blocks; row < block->count; row++) {
-        an_weighing so_far = {-INFINITY, 0};
+        an_softmax_state so_far = {-INFINITY, 0};
         memset(values, 0, job->padded * sizeof *values);
         const float *from = partial(job, block, head, row, 0);
         for (size_t left = an_ceil_div(reach(job, block, row), AN_SEGMENT); left--; from += PARTIAL_HEAD + job->padded)
-            job->exec->kernels->row->fold(&so_far, values, (an_weighing){from[0], from[1]}, from + PARTIAL_HEAD,
-                                          job->in->head_size);
+            job->exec->kernels->row->softmax_merge(&so_far, values, (an_softmax_state){from[0], from[1]},
+                                                   from + PARTIAL_HEAD, job->in->head_size);
         finish_row(job, block, head, row, values, so_far);
     }
 }

@@ -1,13 +1,10 @@
-/* matmul.c: products of the step's rows with packed matrices.
- *
- * Threads divide the outputs, never k, so no sum depends on their number. A few rows multiply straight from the packed
- * weights, at the speed of memory. For more, each block of a panel is unpacked once into the first-level cache, and all
- * the rows pass over it while the next block is fetched. */
+/* matmul.c: products of the step's rows with packed matrices. */
 #include <string.h>
 
 #include "backend/cpu/step/exec.h"
+#include "backend/cpu/weights/multiply.h"
 
-enum { ROWS_PER_TASK = 4, MOST_DIRECT_TILES = 2, STORE_AHEAD = 12 };
+enum { ROWS_PER_TASK = 4, STORE_AHEAD = 12 };
 
 typedef struct {
     const an_exec *exec;
@@ -20,12 +17,10 @@ static void encode_task(void *context, size_t task, int thread) {
     const encode_job *job = context;
     const an_exec *exec = job->exec;
     const an_matrix *matrix = job->matrix;
-    const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
-    size_t row_bytes = an_encoded_rows(&matrix->format, 1) * family->row_bytes;
+    an_gemm_input input = {exec->kernels, exec->encoded, job->rows};
     for (size_t row = task * ROWS_PER_TASK; row < an_min(job->rows, (task + 1) * ROWS_PER_TASK); row++) {
         const float *x = an_operand_read(exec, job->x, row, 0, matrix->inputs, exec->scratch[thread].row);
-        exec->squares[row] = family->encode(&matrix->format, exec->encoded + row * row_bytes, job->rows * row_bytes, x,
-                                            matrix->inputs, matrix->k);
+        exec->squares[row] = an_gemm_encode_row(&input, matrix, row, x);
     }
 }
 
@@ -34,71 +29,13 @@ void an_encode_rows(an_exec *exec, const an_operand *x, const an_matrix *matrix)
     an_pool_run(exec->pool, an_ceil_div(job.rows, ROWS_PER_TASK), encode_task, &job);
 }
 
-/* Rows in tiles of nearly equal height. */
-typedef struct {
-    size_t count, height, taller;
-} tiling;
-
-/* The tiles share the fetching of the next block, so that memory is busy for as long as they are. */
-static void multiply_tiles(const an_matmul_kernels *family, an_tile *block, tiling tiles, uint8_t *unpacked) {
-    bool direct = tiles.count <= MOST_DIRECT_TILES;
-    an_tile tile = *block;
-    if (!direct) {
-        family->unpack(block, unpacked);
-        tile.w = unpacked;
-    }
-    const an_patch *first_patch = tile.patch;
-    size_t share = tile.ahead_bytes * tile.k / family->block;
-    for (size_t i = 0; i < tiles.count; i++) {
-        size_t rows = tiles.height + (i < tiles.taller);
-        tile.patch = first_patch;
-        if (direct)
-            family->direct(&tile, rows);
-        else
-            family->hot(&tile, rows);
-        tile.x += rows * family->row_bytes;
-        tile.sums += rows * AN_PANEL;
-        tile.ahead += share;
-    }
-    if (direct) block->patch = tile.patch;
-}
-
-static void multiply_panel(const an_exec *exec, const an_matrix *matrix, size_t panel, size_t rows, int thread,
-                           float *sums) {
-    const an_matmul_kernels *family = an_matmul_for(exec->kernels, matrix->format.encoding);
-    size_t block_bytes = an_panel_bytes(&matrix->format, family->block);
-    tiling tiles = {1, rows, 0};
-    if (rows > family->rows) {
-        size_t count = an_ceil_div(rows, family->rows);
-        tiles = (tiling){count, rows / count, rows % count};
-    }
-    an_tile tile = {.format = &matrix->format,
-                    .w = an_panel_weights(matrix, panel),
-                    .x = exec->encoded,
-                    .sums = sums,
-                    .sums_stride = AN_PANEL,
-                    .patch = an_panel_patches(matrix, panel),
-                    .ahead_bytes = block_bytes / tiles.count};
-    for (; tile.start < matrix->k;
-         tile.start += family->block, tile.w += block_bytes, tile.x += rows * family->row_bytes) {
-        tile.k = an_min(family->block, matrix->k - tile.start);
-        tile.first = tile.start == 0;
-        tile.ahead = tile.w + (tiles.count == 1 ? AN_PREFETCH : an_max(AN_PREFETCH, block_bytes));
-        if (tiles.count == 1)
-            family->direct(&tile, rows);
-        else
-            multiply_tiles(family, &tile, tiles, exec->scratch[thread].unpacked);
-    }
-}
-
 void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
                       float *sums) {
-    const an_format *format = &product->matrix->format;
-    multiply_panel(exec, product->matrix, panel, an_encoded_rows(format, rows), thread, sums);
-    for (size_t at = 0; at < rows * AN_PANEL && (format->split || product->bias); at += AN_PANEL) {
-        if (format->split) exec->kernels->row->add(sums + at, sums + 2 * at, sums + 2 * at + AN_PANEL, AN_PANEL);
-        if (product->bias) exec->kernels->row->add(sums + at, sums + at, product->bias + panel * AN_PANEL, AN_PANEL);
-    }
+    an_gemm_input x = {exec->kernels, exec->encoded, rows};
+    an_gemm_panel(&x, product->matrix, panel, exec->scratch[thread].unpacked, sums);
+    if (!product->bias) return;
+    for (size_t at = 0; at < rows * AN_PANEL; at += AN_PANEL)
+        exec->kernels->row->add(sums + at, sums + at, product->bias + panel * AN_PANEL, AN_PANEL);
 }
 
 typedef struct {

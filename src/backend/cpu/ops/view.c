@@ -1,4 +1,4 @@
-#include "backend/cpu/graph/view.h"
+#include "backend/cpu/ops/view.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/graph/gemm.h"
+#include "backend/cpu/ops/gemm.h"
 
 enum {
     MOST_ROWS = 192,

@@ -1,5 +1,5 @@
 /* matmul.c: linear and matmul. */
-#include "backend/cpu/graph/gemm.h"
+#include "backend/cpu/ops/gemm.h"
 
 typedef struct {
     const an_factor *packed; /* or NULL */

@@ -1,5 +1,5 @@
 /* lstm.c: the gates are input, forget, output and cell. The state stays in fp32 from step to step. */
-#include "backend/cpu/graph/gemm.h"
+#include "backend/cpu/ops/gemm.h"
 
 enum { INPUT_WEIGHTS, STATE_WEIGHTS, BIAS, PEEPHOLE };
 enum { GATE, CELL, OUTPUT, ACTIVATIONS };

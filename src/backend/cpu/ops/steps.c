@@ -1,4 +1,4 @@
-#include "backend/cpu/graph/steps.h"
+#include "backend/cpu/ops/steps.h"
 
 typedef struct {
     const an_graph *graph;

@@ -1,5 +1,5 @@
 /* image.c: pools and upsampling. */
-#include "backend/cpu/graph/image.h"
+#include "backend/cpu/ops/image.h"
 
 const int *an_channels_last(int rank) {
     static const int orders[AN_MAX_SPATIAL][2 + AN_MAX_SPATIAL] = {{0, 2, 1}, {0, 2, 3, 1}, {0, 2, 3, 4, 1}};

@@ -1,6 +1,6 @@
 /* conv.c: convolutions, as products of pixels and weights. With the channels last, a window is a few runs of the input,
  * so it is never copied out. */
-#include "backend/cpu/graph/image.h"
+#include "backend/cpu/ops/image.h"
 
 typedef struct {
     enum { PRODUCT, DEPTHWISE, WINOGRAD } method;

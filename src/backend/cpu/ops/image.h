@@ -1,7 +1,7 @@
 /* image.h: what convolutions and pools share. They all write their channels last. */
 #pragma once
 
-#include "backend/cpu/graph/gemm.h"
+#include "backend/cpu/ops/gemm.h"
 
 /* The order of the axes of [N, C, ...] with the channels last. */
 const int *an_channels_last(int rank);

@@ -1,4 +1,4 @@
-#include "backend/cpu/graph/heap.h"
+#include "backend/cpu/ops/heap.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

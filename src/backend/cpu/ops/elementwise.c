@@ -1,5 +1,5 @@
 /* elementwise.c: runs a tree of elementwise operations on stretches that stay in the first-level cache. */
-#include "backend/cpu/graph/steps.h"
+#include "backend/cpu/ops/steps.h"
 
 enum { STRETCH = 512 };
 

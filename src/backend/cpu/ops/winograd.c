@@ -1,7 +1,7 @@
 /* winograd.c: 3x3 convolutions in tiles of 2x2 outputs (Lavin and Gray, "Fast Algorithms for Convolutional Neural
  * Networks"). Each 4x4 patch of the input is spread into 16 planes, each plane is multiplied by weights of its own, and
  * the 16 products are collected into the tile. */
-#include "backend/cpu/graph/image.h"
+#include "backend/cpu/ops/image.h"
 
 enum {
     PLANES = 16,
