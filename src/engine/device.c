@@ -17,6 +17,32 @@ static an_code compile(const an_folder *folder, const an_backend *backend, const
     return code;
 }
 
+static an_code measure(const an_folder *folder, an_choice *choice, const an_compile_options *options) {
+    an_program *program = NULL;
+    AN_TRY(an_folder_build(folder, &program, &choice->failure));
+    an_code code = an_gate_measure(program->funcs, choice->backend, options, &choice->info, &choice->failure);
+    an_program_free(program);
+    return code;
+}
+
+an_code an_device_measure(an_device *device, const an_folder *folder, const an_compile_options *options,
+                          an_exec_info *out, an_error *error) {
+    const an_exec_info *most = NULL, *least = NULL;
+    for (size_t i = 0; i < device->choices.count; i++) {
+        an_choice *choice = &device->choices.items[i];
+        if (!choice->backend) continue;
+        an_code code = measure(folder, choice, options);
+        if (code == ANNEAL_NO_MEMORY) return an_no_memory(error);
+        if (code != ANNEAL_OK) continue;
+        const an_exec_info *info = &choice->info;
+        if (info->bytes <= options->memory_limit && (!most || info->bytes > most->bytes)) most = info;
+        if (!least || info->bytes < least->bytes) least = info;
+    }
+    if (!least) return an_choices_fail(&device->choices, error);
+    *out = most ? *most : *least;
+    return ANNEAL_OK;
+}
+
 static an_code open_from(an_device *device, size_t first, const an_compile_options *options, an_error *error) {
     for (size_t i = first; i < device->choices.count; i++) {
         an_choice *choice = &device->choices.items[i];

@@ -20,6 +20,10 @@ typedef struct {
 
 /* Reads a list such as "ane,cpu" into a zeroed device. Fails if a name is unknown or none can run here. */
 an_code an_device_choose(an_device *device, const char *list, an_error *error);
+/* Describes, without compiling, the backend in the list that would hold the most within the memory limit; or, if none
+ * stays within it, the one that would hold the least. If none takes the model, the error gives every reason. */
+an_code an_device_measure(an_device *device, const an_folder *folder, const an_compile_options *options,
+                          an_exec_info *out, an_error *error);
 /* Tries each backend in turn. If none works, the error gives every reason. The folder must outlive the device. */
 an_code an_device_open(an_device *device, const an_folder *folder, const an_compile_options *options, an_error *error);
 static inline const an_choice *an_device_now(const an_device *device) {

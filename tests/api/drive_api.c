@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/load.h"
 #include "base/memory.h"
 #include "base/process.h"
 
@@ -156,8 +157,7 @@ static json_t *with_events(json_t *answer, const listener *heard) {
     return answer;
 }
 
-static json_t *load(const json_t *call) {
-    listener heard = {call, json_array(), NULL};
+static anneal_load_options read_options(const json_t *call) {
     anneal_load_options options = anneal_load_defaults();
     options.backend = text(call, "backend");
     options.weights = (anneal_weights)integer(call, "weights", 0);
@@ -169,6 +169,12 @@ static json_t *load(const json_t *call) {
     options.text_only = flag(call, "text_only");
     options.memory_limit = (uint64_t)integer(call, "memory_limit", 0);
     options.prefix_cache_bytes = (uint64_t)integer(call, "prefix_cache_bytes", 0);
+    return options;
+}
+
+static json_t *load(const json_t *call) {
+    listener heard = {call, json_array(), NULL};
+    anneal_load_options options = read_options(call);
     options.progress = on_progress;
     options.progress_user = &heard;
     anneal_error error;
@@ -190,11 +196,23 @@ static json_t *describe(void) {
     anneal_info *info;
     anneal_code code = anneal_describe(model, &info, &error);
     if (code != ANNEAL_OK) return outcome(code, &error);
-    json_t *answer = json_pack("{si ss ss si si si sI}", "code", code, "architecture", info->architecture, "backend",
+    json_t *answer = json_pack("{si ss ss si si si sI sI}", "code", code, "architecture", info->architecture, "backend",
                                info->backend, "context", info->context, "vocabulary", info->vocabulary, "threads",
-                               info->threads, "cache_bytes_per_token", (json_int_t)info->cache_bytes_per_token);
+                               info->threads, "cache_bytes_per_token", (json_int_t)info->cache_bytes_per_token,
+                               "held_bytes", (json_int_t)info->held_bytes);
     anneal_info_free(info);
     return answer;
+}
+
+static json_t *measure(const json_t *call) {
+    anneal_load_options options = read_options(call);
+    anneal_error error;
+    an_load_estimate estimate;
+    anneal_code code = an_load_measure(text(call, "folder"), &options, &estimate, &error);
+    if (code != ANNEAL_OK) return outcome(code, &error);
+    return json_pack("{si ss si sI sI}", "code", code, "architecture", estimate.architecture, "context",
+                     estimate.context, "model_bytes", (json_int_t)estimate.model_bytes, "page_bytes",
+                     (json_int_t)estimate.state.page_bytes[AN_STATE_PAGED]);
 }
 
 static json_t *tokenize(const anneal_request *request) {
@@ -249,6 +267,7 @@ static json_t *dispatch(const char *op, const json_t *call, const anneal_request
     if (!strcmp(op, "set_backends")) return outcome(anneal_set_backends(model, text(call, "backend"), &error), &error);
     if (!strcmp(op, "resident"))
         return json_pack("{si sI}", "code", ANNEAL_OK, "bytes", (json_int_t)an_resident_bytes());
+    if (!strcmp(op, "measure")) return measure(call);
     if (!strcmp(op, "describe")) return describe();
     if (!strcmp(op, "tokenize")) return tokenize(request);
     if (!strcmp(op, "detokenize")) return detokenize(request);

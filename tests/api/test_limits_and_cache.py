@@ -48,6 +48,25 @@ def test_the_context_is_the_models_up_to_32768(api, tiny):
     assert "4096" in api.refusal(Code.INVALID, "load", folder=tiny, context=4097)
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": 1}, {"weights": 2, "context": 300, "prefill_chunk": 16}])
+def test_an_estimate_says_what_a_load_will_hold(api, tiny, options):
+    estimate = api("measure", folder=tiny, **options)
+    api("load", folder=tiny, **options)
+    info = api("describe")
+    assert info["held_bytes"] <= estimate["model_bytes"] <= 1.01 * info["held_bytes"]
+    assert estimate["page_bytes"] == PAGE * info["cache_bytes_per_token"]
+    assert (estimate["architecture"], estimate["context"]) == (info["architecture"], info["context"])
+    assert api("measure", folder=tiny, memory_limit=1, **options) == estimate
+    assert api("measure", folder=tiny, text_only=True, **options)["model_bytes"] == 0
+
+
+def test_an_estimate_is_refused_as_the_load_is(api, tiny, tmp_path):
+    for options in ({"folder": tmp_path}, {"folder": tiny, "context": 4097}, {"folder": tiny, "backend": "none"}):
+        refusal = api.attempt("measure", **options)
+        assert refusal["code"] != Code.OK
+        assert api.refusal(refusal["code"], "load", **options) == refusal["message"]
+
+
 def test_a_request_past_the_memory_limit_is_refused_with_the_bytes_needed(api, tiny):
     limit, needed = (api.limit_for(tiny, pages) for pages in (3, 4))
     api("load", folder=tiny, threads=1, memory_limit=limit)
