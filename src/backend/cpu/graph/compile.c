@@ -9,7 +9,7 @@ static bool is_constant_op(const an_op *op) { return op->kind == AN_OP_CONST || 
 /* A cast that changes no element's bits here. */
 static bool only_relabels(const an_op *op) {
     an_dtype from = an_op_arg(op, "x")->type.dtype, to = op->results->type.dtype;
-    return from == to || (to == AN_FP32 && from == AN_FP16) || (to == AN_INT32 && !an_dtype_is_float(from));
+    return from == to || (to == AN_FP32 && an_dtype_is_float(from)) || (to == AN_INT32 && !an_dtype_is_float(from));
 }
 
 const an_handler *an_handler_for(const an_op *op) {

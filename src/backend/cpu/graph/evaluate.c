@@ -41,7 +41,15 @@ static an_code run(an_graph *g, an_node *node) {
     if (g->reshaped || node->sized_at_run_time) AN_TRY(prepare(g, node));
     for (size_t i = 0; (node->empty || !node->handler->finds_memory) && i < node->op->result_count; i++)
         AN_TRY(an_allocate(g, an_result(g, node, i)));
-    return node->empty ? ANNEAL_OK : node->handler->run(g, node);
+    if (node->empty) return ANNEAL_OK;
+    AN_TRY(node->handler->run(g, node));
+    for (size_t i = 0; !node->handler->finds_memory && i < node->op->result_count; i++) {
+        const an_cell *cell = an_result(g, node, i);
+        if (cell->declared.dtype != AN_BF16) continue;
+        for (size_t at = 0, part; (part = an_stretch(g->pace, at, an_view_count(&cell->view))); at += part)
+            an_round_to_bf16(cell->view.at + at, part);
+    }
+    return ANNEAL_OK;
 }
 
 static an_code run_nodes(an_graph *g) {

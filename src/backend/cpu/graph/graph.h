@@ -113,6 +113,8 @@ void an_narrow(const an_graph *graph, const an_cell *cell);
 
 void an_widen(const an_graph *graph, float *to, an_dtype dtype, const void *from, size_t count);
 void an_shrink(const an_graph *graph, void *to, an_dtype dtype, const float *from, size_t count);
+/* To the nearest bf16, ties to even, in place. */
+void an_round_to_bf16(float *x, size_t count);
 /* A constant's elements, in scratch memory or for good. */
 an_code an_read_constant(an_graph *graph, const an_cell *cell, bool keep, an_view *out);
 

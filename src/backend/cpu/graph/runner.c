@@ -12,11 +12,6 @@ static bool supports(const an_op *op, an_error *why_not) {
         an_error_set(why_not, ANNEAL_UNSUPPORTED, "it has no kernel for it");
         return false;
     }
-    for (size_t i = 0; i < op->arg_count; i++)
-        if (op->args[i].value->type.dtype == AN_BF16) {
-            an_error_set(why_not, ANNEAL_UNSUPPORTED, "it takes bf16 in language models only");
-            return false;
-        }
     return op->kind != AN_OP_LSTM || an_lstm_supported(op, why_not);
 }
 

@@ -77,7 +77,9 @@ static void run_stretches(void *context, size_t stretch, size_t end, an_pace pac
                 if (source->from == AN_FROM_REGISTER) in[i].at = registers[source->bits];
                 if (source->from == AN_FROM_LEAF) in[i] = fetch(t, &t->feeds[source->bits], start, count, spare[i]);
             }
-            t->kernels->map(step->op, step == last ? t->out + start : registers[step->out], in, count, step->round);
+            float *out = step == last ? t->out + start : registers[step->out];
+            t->kernels->map(step->op, out, in, count, step->round);
+            if (step->round_bf16) an_round_to_bf16(out, count);
         }
     }
 }

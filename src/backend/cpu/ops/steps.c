@@ -55,6 +55,7 @@ static an_source step1(lister *l, an_map_op op, an_source a) { return step3(l, o
 /* Brings the last step's result to a type's precision or range. */
 static an_source narrowed(lister *l, an_source last, an_dtype dtype) {
     if (dtype == AN_FP16) l->list->steps[l->list->step_count - 1].round = true;
+    if (dtype == AN_BF16) l->list->steps[l->list->step_count - 1].round_bf16 = true;
     if (!an_dtype_is_short(dtype)) return last;
     return step3(l, AN_MAP_INT_WRAP, last, integer((int32_t)an_dtype_least(dtype)),
                  integer((1 << an_dtype_bits(dtype)) - 1));

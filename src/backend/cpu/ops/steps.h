@@ -14,7 +14,7 @@ typedef struct {
     an_map_op op;
     an_source in[3];
     uint32_t out; /* a register; the last step writes the result instead */
-    bool round;
+    bool round, round_bf16;
 } an_map_step;
 
 typedef struct {
