@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from support.folders import edit_tensors, editing_json, shard, write_json
-from support.safetensors_file import Tensor, encode, read_parts, write_parts
+from support.safetensors_file import Tensor, decode, encode, read_parts, write_parts
 
 Edit = Callable[[Path], object]
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -80,6 +80,10 @@ def in_tensors(change: Callable[[dict[str, Tensor]], object]) -> Edit:
 
 def tensor(name: str, value: Any) -> Edit:
     return in_tensors(lambda tensors: merge(tensors, {name: value}))
+
+
+def scaled(name: str, factor: float) -> Edit:
+    return in_tensors(lambda tensors: tensors.update({name: encode(factor * decode(tensors[name]), "F32")}))
 
 
 def ones(*shape: int) -> Tensor:

@@ -1,15 +1,13 @@
-"""The two commands through which these tests see a folder, and the measure of agreement with a reference."""
+"""The two commands through which these tests see a folder."""
 
 import json
 import subprocess
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from tokenizers import Tokenizer
+from typing import Any
 
 PROMPT = "The quick brown fox jumps over the lazy dog, and 12 owls watch. That is all the world knows of"
 TOP = 5
+GREEDY = ["--raw", "--temperature=0", f"--logprobs={TOP}", "--max-tokens=16"]
 
 
 def validate(anneal: Path, folder: Path) -> dict[str, Any]:
@@ -35,38 +33,5 @@ def answer(anneal: Path, folder: Path, *options: str, prompt: str = PROMPT) -> d
     return json.loads(done.stdout)
 
 
-def continuation(anneal: Path, folder: Path, prompt: str = PROMPT, count: int = 16) -> dict[str, Any]:
-    options = ["--raw", "--temperature", "0", "--logprobs", str(TOP), "--max-tokens", str(count)]
-    return answer(anneal, folder, *options, prompt=prompt)
-
-
-class Error(NamedTuple):
-    mean: float
-    worst: float
-
-    @property
-    def acceptable(self) -> bool:
-        return self.mean < 0.05 and self.worst < 0.3
-
-
-def error_against(reference: Any, anneal: Path, folder: Path, prompt: str = PROMPT) -> Error:
-    """How far our top log-probabilities are from the reference's, along our own greedy continuation.
-
-    `reference(ids, count)` gives the logits after each of the last `count` ids.
-    """
-    result = continuation(anneal, folder, prompt)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    ids, steps = tokenizer.encode(prompt).ids, result["logprobs"]
-    assert result["usage"]["prompt_tokens"] == len(ids)
-    assert len(steps) >= 8
-    logits = reference(ids + [step["id"] for step in steps[:-1]], len(steps))
-    logits = np.asarray(logits, dtype=np.float64)[:, : tokenizer.get_vocab_size()]  # spare rows are not tokens
-    theirs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    top_ids = np.array([[entry["id"] for entry in step["top"]] for step in steps])
-    ours = np.array([[entry["logprob"] for entry in step["top"]] for step in steps])
-    assert ours.shape == (len(steps), TOP)
-    # By rank as well as by id, or a likely token that we left out would go unseen.
-    by_id, by_rank = np.take_along_axis(theirs, top_ids, axis=1), -np.sort(-theirs, axis=1)[:, :TOP]
-    errors = np.maximum(abs(ours - by_id), abs(ours - by_rank))
-    print(f"error: mean {errors.mean():.5f}, worst {errors.max():.5f}, after {len(ids)} tokens")
-    return Error(errors.mean(), errors.max())
+def continuation(anneal: Path, folder: Path, *options: str, prompt: str = PROMPT) -> dict[str, Any]:
+    return answer(anneal, folder, *GREEDY, *options, prompt=prompt)

@@ -4,14 +4,17 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+import agreement
 import pytest
-from running import error_against, validate
+from agreement import error_against
+from running import validate
 
 from support.folders import tiny_folder
 from support.safetensors_file import read_parts
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("unrounded_cpu")]
 
+TOLERANCE = agreement.TINY["MLX-quantised"]
 BITS, GROUPS = [2, 3, 4, 5, 6, 8], [32, 64, 128]
 SIZES = {"hidden_size": 128, "intermediate_size": 256, "head_dim": 64}
 
@@ -35,7 +38,7 @@ def mlx_logits(folder: Path) -> Any:
 def check(anneal: Path, source: Path, folder: Path) -> None:
     report = validate(anneal, folder)
     assert (report["problems"], report["parameters"]) == ([], validate(anneal, source)["parameters"])
-    assert error_against(mlx_logits(folder), anneal, folder).acceptable
+    assert error_against(mlx_logits(folder), anneal, folder).is_within(TOLERANCE)
 
 
 def quantised_modules(folder: Path) -> set[str]:
@@ -69,13 +72,14 @@ def test_biases_f16_scales_and_a_matrix_left_in_floats(anneal: Path, tmp_path: P
     check(anneal, source, folder)
 
 
-def test_the_unquantised_model_would_not_pass(anneal: Path, tmp_path: Path) -> None:
+def test_the_unquantised_model_would_not_pass_for_its_8_bit_copy(anneal: Path, tmp_path: Path) -> None:
     source = tiny_folder(model_type="qwen3", **SIZES)
-    assert not error_against(mlx_logits(converted(source, tmp_path / "mlx")), anneal, source).acceptable
+    reference = mlx_logits(converted(source, tmp_path / "mlx", q_bits=8))
+    assert not error_against(reference, anneal, source).is_within(TOLERANCE)
 
 
 @pytest.mark.slow
 def test_real_weights(anneal: Path, smollm: Path, tmp_path: Path) -> None:
     """A trained model has outlying activations, which 8 bits would not hold."""
     folder = converted(smollm, tmp_path / "mlx", q_bits=4)
-    assert error_against(mlx_logits(folder), anneal, folder).acceptable
+    assert error_against(mlx_logits(folder), anneal, folder).is_within(agreement.SMOLLM2["MLX-quantised"])

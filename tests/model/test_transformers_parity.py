@@ -5,11 +5,14 @@ import random
 from pathlib import Path
 from typing import Any
 
+import agreement
 import pytest
-from edits import Edit, config, in_tensors, ones, tensor
-from running import PROMPT, error_against
+from agreement import Error, error_against
+from edits import Edit, config, in_tensors, ones, scaled, tensor
+from running import GREEDY, PROMPT
 from tokenizers import Tokenizer
 
+from support.double import Double
 from support.folders import copy_folder, tiny_folder
 
 pytestmark = pytest.mark.heavy
@@ -47,6 +50,7 @@ TINY: dict[str, dict[str, Any]] = {
     "heads of 80": {"head_dim": 80, "hidden_size": 72, "num_attention_heads": 3},
     "heads of 256": QWEN3 | {"head_dim": 256},
 }
+FAMILIES = ["llama", "qwen2", "qwen3"]
 
 
 @functools.lru_cache(maxsize=1)
@@ -82,13 +86,51 @@ def linked_copy(source: Path, to: Path) -> Path:
     return to
 
 
+def error_of(anneal: Path, folder: Path, *options: str, length: str = "short", truth: Path | None = None) -> Error:
+    """The folder's error against what transformers makes of it, or of `truth`."""
+    reference = transformers_logits(truth or folder)
+    return error_against(reference, anneal, folder, *options, prompt=prompt_for(folder, length))
+
+
+# ---- Tiny models ----
+
+
+@pytest.mark.usefixtures("unrounded_cpu")
 @pytest.mark.parametrize("length", ["short", "long"])
 @pytest.mark.parametrize("options", TINY.values(), ids=TINY)
 def test_tiny_models(anneal: Path, options: dict[str, Any], length: str) -> None:
-    folder = tiny_folder(**options)
-    assert error_against(transformers_logits(folder), anneal, folder, prompt_for(folder, length)).acceptable
+    tolerance = agreement.TINY[options.get("stored", "BF16")]
+    assert error_of(anneal, tiny_folder(**options), length=length).is_within(tolerance)
 
 
+@pytest.mark.parametrize("name", [name for name, options in TINY.items() if "stored" not in options])
+def test_tiny_models_with_rounded_activations(anneal: Path, best_kernels: str, name: str) -> None:
+    if best_kernels != "avx512-bf16":
+        pytest.skip("only the avx512-bf16 kernels round activations")
+    assert error_of(anneal, tiny_folder(**TINY[name])).is_within(agreement.TINY["BF16, rounded"])
+
+
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_tiny_models_quantised_at_load(anneal: Path, name: str, weights: str) -> None:
+    assert error_of(anneal, tiny_folder(**TINY[name]), f"--weights={weights}").is_within(agreement.TINY[weights])
+
+
+@pytest.mark.usefixtures("mlx")
+@pytest.mark.parametrize("name", [*FAMILIES, "yarn", "F16", "F32"])
+def test_tiny_models_on_mlx(anneal: Path, name: str) -> None:
+    assert error_of(anneal, tiny_folder(**TINY[name]), "--backend=mlx").is_within(agreement.TINY["mlx"])
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_tiny_models_on_the_neural_engine(double: Double, name: str) -> None:
+    folder = tiny_folder(**TINY[name])
+    result = double.run("m4", folder, PROMPT, *GREEDY)
+    assert result["backend"] == "ane"
+    assert agreement.measure(transformers_logits(folder), folder, PROMPT, result).is_within(agreement.TINY["ane"])
+
+
+@pytest.mark.usefixtures("unrounded_cpu")
 def test_a_folder_saved_by_transformers(anneal: Path, tmp_path: Path) -> None:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -96,24 +138,7 @@ def test_a_folder_saved_by_transformers(anneal: Path, tmp_path: Path) -> None:
     AutoModelForCausalLM.from_pretrained(source).save_pretrained(tmp_path, max_shard_size="100KB")
     AutoTokenizer.from_pretrained(source).save_pretrained(tmp_path)
     assert (tmp_path / "model.safetensors.index.json").exists()
-    assert error_against(transformers_logits(source), anneal, tmp_path).acceptable
-
-
-@pytest.mark.parametrize("length", ["short", "long"])
-def test_qwen3(anneal: Path, qwen3: Path, length: str) -> None:
-    assert error_against(transformers_logits(qwen3), anneal, qwen3, prompt_for(qwen3, length)).acceptable
-
-
-@pytest.mark.parametrize("length", ["short", pytest.param("long", marks=pytest.mark.slow)])
-def test_smollm(anneal: Path, smollm: Path, length: str) -> None:
-    assert error_against(transformers_logits(smollm), anneal, smollm, prompt_for(smollm, length)).acceptable
-
-
-@pytest.mark.parametrize("mistake", [config(rope_theta=10000), config(rms_norm_eps=1e-2)], ids=["theta", "epsilon"])
-def test_a_mistake_in_smollm_fails(anneal: Path, smollm: Path, tmp_path: Path, mistake: Edit) -> None:
-    wrong = linked_copy(smollm, tmp_path / "wrong")
-    mistake(wrong)
-    assert not error_against(transformers_logits(smollm), anneal, wrong).acceptable
+    assert error_of(anneal, tmp_path, truth=source).is_within(agreement.TINY["BF16"])
 
 
 Q_NORM, K_NORM = (f"model.layers.0.self_attn.{name}_norm.weight" for name in "qk")
@@ -124,12 +149,48 @@ MISTAKES: dict[str, tuple[str, Edit]] = {
     "llama3 scaling left out": ("llama3 scaling", config(rope_scaling=None)),
     "yarn's magnitude left out": ("yarn", config(rope_scaling={"type": "yarn", "attention_factor": 1, **YARN})),
     "yarn's ramp misplaced": ("yarn", config(rope_scaling={"type": "yarn", "beta_fast": 16, **YARN})),
+    "theta too large by 0.03%": ("llama", config(rope_theta=10003)),
+    "another family's epsilon": ("llama", config(rms_norm_eps=1e-4)),
+    "one layer's scores too large by 0.5%": ("F32", scaled(Q_NORM, 1.005)),
+    "one branch too large by 0.5%": ("F16", scaled("model.layers.1.mlp.down_proj.weight", 1.005)),
 }
 
 
+@pytest.mark.usefixtures("unrounded_cpu")
 @pytest.mark.parametrize(("model", "mistake"), MISTAKES.values(), ids=MISTAKES)
 def test_a_mistake_in_a_tiny_model_fails(anneal: Path, tmp_path: Path, model: str, mistake: Edit) -> None:
     right = tiny_folder(**TINY[model])
     wrong = copy_folder(right, tmp_path / "wrong")
     mistake(wrong)
-    assert not error_against(transformers_logits(right), anneal, wrong, prompt_for(right, "long")).acceptable
+    tolerance = agreement.TINY[TINY[model].get("stored", "BF16")]
+    assert not error_of(anneal, wrong, length="long", truth=right).is_within(tolerance)
+
+
+# ---- Real shapes and published weights ----
+
+
+def exact(tolerances: dict[str, Error], best_kernels: str) -> Error:
+    return tolerances["BF16, rounded" if best_kernels == "avx512-bf16" else "BF16"]
+
+
+@pytest.mark.parametrize("length", ["short", "long"])
+def test_qwen3(anneal: Path, qwen3: Path, best_kernels: str, length: str) -> None:
+    assert error_of(anneal, qwen3, length=length).is_within(exact(agreement.QWEN3, best_kernels))
+
+
+@pytest.mark.parametrize("length", ["short", pytest.param("long", marks=pytest.mark.slow)])
+def test_smollm(anneal: Path, smollm: Path, best_kernels: str, length: str) -> None:
+    assert error_of(anneal, smollm, length=length).is_within(exact(agreement.SMOLLM2, best_kernels))
+
+
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_smollm_quantised_at_load(anneal: Path, smollm: Path, weights: str) -> None:
+    assert error_of(anneal, smollm, f"--weights={weights}").is_within(agreement.SMOLLM2[weights])
+
+
+@pytest.mark.usefixtures("unrounded_cpu")
+@pytest.mark.parametrize("mistake", [config(rope_theta=103000), config(rms_norm_eps=1e-4)], ids=["theta", "epsilon"])
+def test_a_small_mistake_in_smollm_fails(anneal: Path, smollm: Path, tmp_path: Path, mistake: Edit) -> None:
+    wrong = linked_copy(smollm, tmp_path / "wrong")
+    mistake(wrong)
+    assert not error_of(anneal, wrong, truth=smollm).is_within(agreement.SMOLLM2["BF16"])
