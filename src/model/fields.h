@@ -26,6 +26,8 @@ double an_field_number(const an_fields *fields, const char *key, double least, d
 
 /* Adds the problem: `key` is this or that, "expected " and the rest. */
 void an_field_wrong(const an_fields *fields, an_code code, const char *key, const char *format, ...) AN_PRINTF(4);
+/* The same for one item of the list under `key`. */
+void an_field_item_wrong(const an_fields *fields, an_code code, const char *key, size_t index, const char *expected);
 
 bool an_json_is_text(const json_t *value, const char *text);
 bool an_json_is_int(const json_t *value, int32_t least, int32_t most);

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "model/sampling.h"
 #include "text/chat/chat.h"
 #include "text/tokenizer/tokenizer.h"
-
-/* generation_config.json's settings, or the values that do nothing. A model that does not sample has temperature 0. */
-typedef struct {
-    float temperature, top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
-    int32_t top_k;
-} an_sampling_defaults;
 
 typedef struct {
     char architecture[64]; /* model_type */
@@ -21,7 +16,7 @@ typedef struct {
     int32_t *end_tokens;
     size_t end_token_count;
     an_sampling_defaults sampling;
-    struct an_checkpoint *checkpoint; /* the config and the open weight files */
+    struct an_checkpoint *checkpoint; /* the settings and the open weight files */
 } an_folder;
 
 /* Reads everything but the weights' values, and adds all that is wrong to `problems`. With `text_only` the weight files
@@ -30,7 +25,7 @@ typedef struct {
 an_folder *an_folder_open(const char *path, bool text_only, an_problems *problems);
 void an_folder_free(an_folder *folder);
 
-/* A program whose first function is the model, as backend.h describes it. It refers to the folder's open files. */
+/* A program whose first function is the model, as ir/language.h describes it. It refers to the folder's open files. */
 an_code an_folder_build(const an_folder *folder, an_program **out, an_error *error);
 /* Fails if a file that it read has been rewritten since. One that was replaced or deleted is still whole. */
 an_code an_folder_check_unchanged(const an_folder *folder, an_error *error);

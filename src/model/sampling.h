@@ -2,6 +2,11 @@
 #pragma once
 
 #include "model/fields.h"
-#include "model/folder.h"
+
+/* generation_config.json's settings, or the values that do nothing. A model that does not sample has temperature 0. */
+typedef struct {
+    float temperature, top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
+    int32_t top_k;
+} an_sampling_defaults;
 
 an_sampling_defaults an_sampling_defaults_read(const an_fields *generation);

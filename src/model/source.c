@@ -100,16 +100,6 @@ bool an_source_text(const an_source *source, const char *name, an_buffer *out) {
     return read;
 }
 
-json_t *an_source_parse(const an_source *source, const char *name, const char *text, size_t length) {
-    json_error_t error;
-    json_t *value;
-    an_code code = an_json_parse(text, length, JSON_REJECT_DUPLICATES, &value, &error);
-    if (!value)
-        an_problem(source->problems, code, name, "the header is not valid JSON: %s, at its byte %d", error.text,
-                   error.position);
-    return value;
-}
-
 json_t *an_source_json(const an_source *source, const char *name) {
     an_buffer text;
     if (!an_source_text(source, name, &text)) return NULL;

@@ -35,5 +35,3 @@ bool an_source_read(const an_source *source, const char *name, const an_file *fi
 bool an_source_text(const an_source *source, const char *name, an_buffer *out);
 /* A file that holds one object. Every number in it is a real, since Python writes integers of any size. */
 json_t *an_source_json(const an_source *source, const char *name);
-/* JSON that is part of a file. Integers are exact, and keys may not repeat. */
-json_t *an_source_parse(const an_source *source, const char *name, const char *text, size_t length);

@@ -1,28 +1,31 @@
-/* weights.h: stored tensors as constants of a function.
+/* weights.h: a source's tensors as constants of a function.
  *
- * An architecture asks for each weight by name and shape, and one that is absent or unlike that becomes a problem. So
- * building the function is also how a folder is validated, and the two cannot disagree. */
+ * An architecture asks for each weight by name and shape, and one that is absent or has another shape becomes a
+ * problem. So building the function is also how a folder is validated, and the two cannot disagree. */
 #pragma once
 
-#include "ir/builder.h"
-#include "model/config.h"
-#include "model/store.h"
+#include "model/source/source.h"
+
+#define AN_EMBEDDING_MODULE "model.embed_tokens"
+#define AN_HEAD_MODULE "lm_head"
 
 typedef struct {
-    an_builder *builder;
-    const an_config *config;
-    const an_store *store;
-    an_problems *problems;
-    bool *used; /* for each of the store's tensors; start from false */
-    uint64_t parameters;
-    bool quantized;
+    const an_model_source *source;
+    an_source_reader reader;
+    uint64_t parameters; /* in all that was asked for */
 } an_weights;
 
-/* These give NULL after a problem. A module's tensors are MODULE.weight, MODULE.bias and so on. */
-an_value *an_weights_vector(an_weights *weights, const char *module, const char *part, int64_t size);
-an_value *an_weights_matrix(an_weights *weights, const char *module, int64_t rows, int64_t columns);
-/* The embedding and the output head: one value when they are tied. */
-void an_weights_tables(an_weights *weights, an_value **embedding, an_value **head);
+/* AN_SHAPE(rows, columns). A weight keeps the float type in which it is stored. */
+#define AN_SHAPE(...) AN_TENSOR(AN_FP32, __VA_ARGS__)
+
+bool an_weights_has(const an_weights *weights, const char *name);
+/* NULL after a problem. */
+an_value *an_weights_get(an_weights *weights, const char *name, an_type shape);
+/* A fused weight, cut along its first axis into `count` parts with these `rows`. All are NULL after a problem. */
+void an_weights_split(an_weights *weights, const char *name, an_type shape, const int64_t *rows, size_t count,
+                      an_value **parts);
+/* Accepts a tensor that is not needed, whether or not it is there. */
+void an_weights_skip(an_weights *weights, const char *name);
 
 /* Reports the tensors that nothing asked for. */
 void an_weights_check_unused(const an_weights *weights);

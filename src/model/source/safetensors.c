@@ -1,9 +1,10 @@
-#include "model/safetensors.h"
+#include "model/source/safetensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "model/fields.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 100000000 };
@@ -21,17 +22,17 @@ static const element elements[] = {
 };
 
 typedef struct {
-    const an_source *source;
+    const an_source *files;
     const char *name;
     const an_file *file;
     uint64_t data_start;
-    an_tensor_list *list;
+    an_safetensor_list *list;
 } reader;
 
-#define REFUSE(r, ...) an_problem((r)->source->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
+#define REFUSE(r, ...) an_problem((r)->files->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
 
 static bool out_of_memory(const reader *r) {
-    an_problem(r->source->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
+    an_problem(r->files->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
     return false;
 }
 
@@ -41,7 +42,7 @@ static bool read_header_length(const reader *r, uint64_t *length) {
         REFUSE(r, "the file has %" PRIu64 " bytes, expected at least the 8 of the header's length", r->file->size);
         return false;
     }
-    if (!an_source_read(r->source, r->name, r->file, 0, bytes, sizeof bytes)) return false;
+    if (!an_source_read(r->files, r->name, r->file, 0, bytes, sizeof bytes)) return false;
     *length = 0;
     for (size_t i = 0; i < sizeof bytes; i++) *length |= (uint64_t)bytes[i] << (8 * i);
     uint64_t most = an_min(r->file->size - sizeof bytes, LARGEST_HEADER);
@@ -49,6 +50,16 @@ static bool read_header_length(const reader *r, uint64_t *length) {
     REFUSE(r, "the header's length is %" PRIu64 ", expected from 2 to %" PRIu64 " in a file of %" PRIu64 " bytes",
            *length, most, r->file->size);
     return false;
+}
+
+static json_t *parse_header(const reader *r, const char *text, size_t length) {
+    json_error_t error;
+    json_t *header;
+    an_code code = an_json_parse(text, length, JSON_REJECT_DUPLICATES, &header, &error);
+    if (!header)
+        an_problem(r->files->problems, code, r->name, "the header is not valid JSON: %s, at its byte %d", error.text,
+                   error.position);
+    return header;
 }
 
 static json_t *read_header(reader *r) {
@@ -59,9 +70,9 @@ static json_t *read_header(reader *r) {
     json_t *header = NULL;
     if (!text) {
         out_of_memory(r);
-    } else if (an_source_read(r->source, r->name, r->file, LENGTH_BYTES, text, length)) {
+    } else if (an_source_read(r->files, r->name, r->file, LENGTH_BYTES, text, length)) {
         if (text[0] == '{')
-            header = an_source_parse(r->source, r->name, text, length);
+            header = parse_header(r, text, length);
         else
             REFUSE(r, "the header begins with the byte 0x%02X, expected \"{\"", (unsigned char)text[0]);
     }
@@ -95,7 +106,7 @@ static bool is_size_list(const json_t *list) {
     return json_is_array(list);
 }
 
-static bool check_size(const reader *r, const an_tensor *tensor, uint64_t bits) {
+static bool check_size(const reader *r, const an_safetensor *tensor, uint64_t bits) {
     bool overflow = false, empty = false;
     for (size_t i = 0; i < tensor->rank; i++) {
         overflow |= __builtin_mul_overflow(bits, tensor->dims[i], &bits);
@@ -127,17 +138,17 @@ static bool add_tensor(const reader *r, const an_fields *header, const char *nam
     if (!has_range) an_field_wrong(&entry, ANNEAL_INVALID, "data_offsets", "[begin, end] with 0 <= begin <= end");
     if (!type || !has_shape || !has_range) return false;
 
-    an_tensor_list *list = r->list;
+    an_safetensor_list *list = r->list;
     size_t rank = json_array_size(shape);
     uint64_t *dims = an_arena_alloc(&list->arena, rank * sizeof *dims);
-    an_tensor tensor = {.name = an_arena_copy(&list->arena, name, strlen(name)),
-                        .dtype = type->name,
-                        .dims = dims,
-                        .rank = rank,
-                        .file_name = r->name,
-                        .file = r->file,
-                        .offset = r->data_start + size_at(range, 0),
-                        .bytes = size_at(range, 1) - size_at(range, 0)};
+    an_safetensor tensor = {.name = an_arena_copy(&list->arena, name, strlen(name)),
+                            .dtype = type->name,
+                            .dims = dims,
+                            .rank = rank,
+                            .file_name = r->name,
+                            .file = r->file,
+                            .offset = r->data_start + size_at(range, 0),
+                            .bytes = size_at(range, 1) - size_at(range, 0)};
     if (!dims || !tensor.name || !an_reserve(&list->items, &list->capacity, list->count + 1, sizeof tensor))
         return out_of_memory(r);
     for (size_t i = 0; i < rank; i++) dims[i] = size_at(shape, i);
@@ -147,18 +158,18 @@ static bool add_tensor(const reader *r, const an_fields *header, const char *nam
 }
 
 static int by_place(const void *left, const void *right) {
-    const an_tensor *a = left, *b = right;
+    const an_safetensor *a = left, *b = right;
     if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
     if (a->bytes != b->bytes) return a->bytes < b->bytes ? -1 : 1;
     return strcmp(a->name, b->name);
 }
 
 static void check_layout(const reader *r, size_t first) {
-    an_tensor_list *list = r->list;
+    an_safetensor_list *list = r->list;
     if (list->count > first) qsort(list->items + first, list->count - first, sizeof *list->items, by_place);
     uint64_t end = r->data_start;
     for (size_t i = first; i < list->count; i++) {
-        const an_tensor *tensor = &list->items[i];
+        const an_safetensor *tensor = &list->items[i];
         if (tensor->offset != end)
             REFUSE(r, "%.200s begins at offset %" PRIu64 ", expected %" PRIu64 ": %s", tensor->name,
                    tensor->offset - r->data_start, end - r->data_start,
@@ -170,20 +181,24 @@ static void check_layout(const reader *r, size_t first) {
                r->file->size < end ? "it was cut short" : "there are bytes after the last tensor");
 }
 
-bool an_safetensors_list(const an_source *source, const char *name, const an_file *file, an_tensor_list *list) {
-    reader r = {.source = source, .name = name, .file = file, .list = list};
-    an_fields header = {read_header(&r), name, NULL, source->problems};
+bool an_safetensor_has_shape(const an_safetensor *tensor, const uint64_t *dims, size_t rank) {
+    return tensor->rank == rank && memcmp(tensor->dims, dims, rank * sizeof *dims) == 0;
+}
+
+bool an_safetensors_list(const an_source *files, const char *name, const an_file *file, an_safetensor_list *list) {
+    reader r = {.files = files, .name = name, .file = file, .list = list};
+    an_fields header = {read_header(&r), name, NULL, files->problems};
     if (!header.object) return false;
     check_metadata(&header);
     size_t first = list->count;
-    bool whole = true;
+    bool complete = true;
     const char *key;
     json_t *value;
     json_object_foreach(header.object, key, value) {
-        if (strcmp(key, "__metadata__") != 0 && !add_tensor(&r, &header, key)) whole = false;
+        if (strcmp(key, "__metadata__") != 0 && !add_tensor(&r, &header, key)) complete = false;
     }
     json_decref(header.object);
     /* A tensor that is left out would show as a gap. */
-    if (whole) check_layout(&r, first);
-    return whole;
+    if (complete) check_layout(&r, first);
+    return complete;
 }

@@ -1,4 +1,4 @@
-#include "model/store.h"
+#include "model/source/shards.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,38 +10,38 @@ enum { MAX_SHARDS = 1024 };
 static const char SINGLE[] = "model.safetensors", INDEX[] = "model.safetensors.index.json";
 
 static int by_name(const void *left, const void *right) {
-    return strcmp(((const an_tensor *)left)->name, ((const an_tensor *)right)->name);
+    return strcmp(((const an_safetensor *)left)->name, ((const an_safetensor *)right)->name);
 }
 
 static int by_text(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-const an_tensor *an_store_find(const an_store *store, const char *name) {
-    const an_tensor_list *list = &store->tensors;
-    an_tensor key = {.name = name};
+const an_safetensor *an_shards_find(const an_shards *shards, const char *name) {
+    const an_safetensor_list *list = &shards->tensors;
+    an_safetensor key = {.name = name};
     return list->count ? bsearch(&key, list->items, list->count, sizeof key, by_name) : NULL;
 }
 
-static bool open_file(const an_source *source, const char *name, an_store *store) {
-    const char *kept = an_arena_copy(&store->tensors.arena, name, strlen(name));
-    if (!kept) an_problem(source->problems, ANNEAL_NO_MEMORY, name, "out of memory");
-    an_file *file = kept ? an_source_open(source, name) : NULL;
+static bool open_file(const an_source *files, const char *name, an_shards *shards) {
+    const char *kept = an_arena_copy(&shards->tensors.arena, name, strlen(name));
+    if (!kept) an_problem(files->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+    an_file *file = kept ? an_source_open(files, name) : NULL;
     if (!file) return false;
-    store->files[store->file_count++] = file;
-    return an_safetensors_list(source, kept, file, &store->tensors);
+    shards->files[shards->file_count++] = file;
+    return an_safetensors_list(files, kept, file, &shards->tensors);
 }
 
-static void open_files(const an_source *source, const char *const *names, size_t count, an_store *store) {
-    an_tensor_list *list = &store->tensors;
-    store->files = an_arena_alloc(&list->arena, count * sizeof(an_file *));
-    if (!store->files) {
-        an_problem(source->problems, ANNEAL_NO_MEMORY, store->name, "out of memory");
+static void open_files(const an_source *files, const char *const *names, size_t count, an_shards *shards) {
+    an_safetensor_list *list = &shards->tensors;
+    shards->files = an_arena_alloc(&list->arena, count * sizeof(an_file *));
+    if (!shards->files) {
+        an_problem(files->problems, ANNEAL_NO_MEMORY, shards->name, "out of memory");
         return;
     }
-    store->whole = true;
+    shards->complete = true;
     for (size_t i = 0; i < count; i++)
-        if (!open_file(source, names[i], store)) store->whole = false;
+        if (!open_file(files, names[i], shards)) shards->complete = false;
     if (list->count) qsort(list->items, list->count, sizeof *list->items, by_name);
 }
 
@@ -70,10 +70,10 @@ static size_t list_shards(const an_fields *map, const char **names) {
     return 0;
 }
 
-static bool check_unique(const an_tensor_list *list, an_problems *problems) {
+static bool check_unique(const an_safetensor_list *list, an_problems *problems) {
     size_t errors = problems->errors;
     for (size_t i = 1; i < list->count; i++) {
-        const an_tensor *a = &list->items[i - 1], *b = &list->items[i];
+        const an_safetensor *a = &list->items[i - 1], *b = &list->items[i];
         if (strcmp(a->name, b->name) == 0)
             an_problem(problems, ANNEAL_INVALID, b->file_name, "%.200s is also in %s, expected in one file only",
                        b->name, a->file_name);
@@ -81,20 +81,20 @@ static bool check_unique(const an_tensor_list *list, an_problems *problems) {
     return problems->errors == errors;
 }
 
-static void check_map(const an_fields *map, an_store *store) {
+static void check_map(const an_fields *map, an_shards *shards) {
     const char *key;
     json_t *value;
     json_object_foreach(map->object, key, value) {
-        const an_tensor *tensor = an_store_find(store, key);
+        const an_safetensor *tensor = an_shards_find(shards, key);
         if (tensor && an_json_is_text(value, tensor->file_name)) continue;
         an_problem(map->problems, ANNEAL_INVALID, INDEX, "%.200s is in %s, expected in %s", key,
                    tensor ? tensor->file_name : "no file", json_string_value(value));
-        if (!tensor) store->whole = false;
+        if (!tensor) shards->complete = false;
     }
 }
 
-static void open_shards(const an_source *source, json_t *index, an_store *store) {
-    an_fields top = {index, INDEX, NULL, source->problems};
+static void open_shards(const an_source *files, json_t *index, an_shards *shards) {
+    an_fields top = {index, INDEX, NULL, files->problems};
     size_t size = json_object_size(an_field(&top, "weight_map"));
     if (size == 0) {
         an_field_wrong(&top, ANNEAL_INVALID, "weight_map", "an object that gives each tensor's file");
@@ -102,34 +102,34 @@ static void open_shards(const an_source *source, json_t *index, an_store *store)
     }
     an_fields map = an_field_object(&top, "weight_map");
     const char **names = (const char **)malloc(size * sizeof *names);
-    if (!names) an_problem(source->problems, ANNEAL_NO_MEMORY, INDEX, "out of memory");
+    if (!names) an_problem(files->problems, ANNEAL_NO_MEMORY, INDEX, "out of memory");
     size_t count = names ? list_shards(&map, names) : 0;
-    if (count) open_files(source, names, count, store);
+    if (count) open_files(files, names, count, shards);
     free((void *)names);
-    if (check_unique(&store->tensors, source->problems) && store->whole) check_map(&map, store);
+    if (check_unique(&shards->tensors, files->problems) && shards->complete) check_map(&map, shards);
 }
 
-void an_store_open(const an_source *source, an_store *store) {
+void an_shards_open(const an_source *files, an_shards *shards) {
     /* Some published folders keep the index of the sharded model that they were converted from. */
-    store->name = an_source_has(source, SINGLE) ? SINGLE : INDEX;
-    if (store->name == SINGLE) {
-        open_files(source, &store->name, 1, store);
-    } else if (an_source_has(source, INDEX)) {
-        json_t *index = an_source_json(source, INDEX);
-        if (index) open_shards(source, index, store);
+    shards->name = an_source_has(files, SINGLE) ? SINGLE : INDEX;
+    if (shards->name == SINGLE) {
+        open_files(files, &shards->name, 1, shards);
+    } else if (an_source_has(files, INDEX)) {
+        json_t *index = an_source_json(files, INDEX);
+        if (index) open_shards(files, index, shards);
         json_decref(index);
-    } else if (an_source_has(source, "pytorch_model.bin") || an_source_has(source, "pytorch_model.bin.index.json")) {
+    } else if (an_source_has(files, "pytorch_model.bin") || an_source_has(files, "pytorch_model.bin.index.json")) {
         an_problem(
-            source->problems, ANNEAL_UNSUPPORTED, SINGLE,
+            files->problems, ANNEAL_UNSUPPORTED, SINGLE,
             "found only pytorch_model.bin weights, expected safetensors: save the model again with transformers");
     } else {
-        an_problem(source->problems, ANNEAL_NOT_FOUND, SINGLE, "found no weights, expected this file or %s", INDEX);
+        an_problem(files->problems, ANNEAL_NOT_FOUND, SINGLE, "found no weights, expected this file or %s", INDEX);
     }
 }
 
-void an_store_close(an_store *store) {
-    for (size_t i = 0; i < store->file_count; i++) an_file_close(store->files[i]);
-    free(store->tensors.items);
-    an_arena_free(&store->tensors.arena);
-    *store = (an_store){0};
+void an_shards_close(an_shards *shards) {
+    for (size_t i = 0; i < shards->file_count; i++) an_file_close(shards->files[i]);
+    free(shards->tensors.items);
+    an_arena_free(&shards->tensors.arena);
+    *shards = (an_shards){0};
 }

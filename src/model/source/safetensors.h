@@ -14,15 +14,17 @@ typedef struct {
     const char *file_name;
     const an_file *file;
     uint64_t offset, bytes; /* the offset is from the start of the file */
-} an_tensor;
+} an_safetensor;
+
+bool an_safetensor_has_shape(const an_safetensor *tensor, const uint64_t *dims, size_t rank);
 
 /* Start from {0}. */
 typedef struct {
-    an_tensor *items;
+    an_safetensor *items;
     size_t count, capacity;
     an_arena arena; /* names and dimensions */
-} an_tensor_list;
+} an_safetensor_list;
 
 /* Appends the file's tensors, which refer to `name` and `file`. Gives false if some could not be listed. Problems with
- * their layout alone, such as a file that was cut short, leave the list whole. */
-bool an_safetensors_list(const an_source *source, const char *name, const an_file *file, an_tensor_list *list);
+ * their layout alone, such as a file that was cut short, leave the list complete. */
+bool an_safetensors_list(const an_source *files, const char *name, const an_file *file, an_safetensor_list *list);
