@@ -10,6 +10,7 @@
     ROW(llama) \
     ROW(qwen2) \
     ROW(qwen3) \
+    ROW(smollm3) \
     /* the end */
 // clang-format on
 
