@@ -7,6 +7,7 @@
 /* ROW(NAME) stands for an_arch_NAME, which arch/NAME.c defines. */
 // clang-format off
 #define EACH_FAMILY(ROW) \
+    ROW(granite) \
     ROW(llama) \
     ROW(qwen2) \
     ROW(qwen3) \
