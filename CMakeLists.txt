@@ -59,7 +59,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(ANNEAL_CORE REQUIRED IMPORTED_TARGET jansson libutf8proc)
+pkg_check_modules(ANNEAL_CORE REQUIRED IMPORTED_TARGET jansson libutf8proc libpcre2-8)
 set(library_dependencies PkgConfig::ANNEAL_CORE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # ---- libanneal, static and shared, from one set of objects ----

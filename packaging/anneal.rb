@@ -11,6 +11,7 @@ class Anneal < Formula
   depends_on "jansson"
   depends_on "libmicrohttpd"
   depends_on :macos
+  depends_on "pcre2"
   depends_on "utf8proc"
 
   def install

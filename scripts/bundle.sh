@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes build/libanneal-static.a: libanneal with jansson and utf8proc inside, so that an app links nothing else.
+# Writes build/libanneal-static.a: libanneal with jansson, utf8proc and PCRE2 inside, so that an app links nothing else.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,14 +8,20 @@ trap 'rm -rf "$parts"' EXIT
 bundle=$PWD/build/libanneal-static.a
 count=0
 for archive in "$PWD/build/libanneal.a" "$(pkg-config --variable=libdir jansson)/libjansson.a" \
-    "$(pkg-config --variable=libdir libutf8proc)/libutf8proc.a"; do
+    "$(pkg-config --variable=libdir libutf8proc)/libutf8proc.a" \
+    "$(pkg-config --variable=libdir libpcre2-8)/libpcre2-8.a"; do
     [ -f "$archive" ] || { echo "$archive is missing" >&2; exit 1; }
-    cp "$archive" "$parts/$((count += 1)).a"
+    count=$((count + 1))
+    cp "$archive" "$parts/$count.a"
 done
 rm -f "$bundle"
 if [ "$(uname)" = Darwin ]; then
     libtool -static -o "$bundle" "$parts"/*.a
 else
-    (cd "$parts" && printf 'create all.a\naddlib 1.a\naddlib 2.a\naddlib 3.a\nsave\nend\n' | ar -M && mv all.a "$bundle")
+    (
+        cd "$parts"
+        { echo 'create bundle'; printf 'addlib %s\n' [0-9].a; printf 'save\nend\n'; } | ar -M
+        mv bundle "$bundle"
+    )
 fi
 echo "$bundle"

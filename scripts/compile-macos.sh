@@ -17,6 +17,7 @@ borrow() {
 }
 borrow jansson jansson.h jansson_config.h
 borrow libutf8proc utf8proc.h
+borrow libpcre2-8 pcre2.h
 borrow libcurl curl
 borrow libedit histedit.h editline
 borrow libmicrohttpd microhttpd.h

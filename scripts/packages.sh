@@ -30,6 +30,7 @@ check_group() {
         need pkg-config pkgconf program pkg-config
         need libjansson-dev jansson library jansson
         need libutf8proc-dev utf8proc library libutf8proc
+        need libpcre2-dev pcre2 library libpcre2-8
         need libcurl4-openssl-dev - library libcurl
         need libedit-dev - library libedit
         need libssl-dev - library libcrypto

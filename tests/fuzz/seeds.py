@@ -39,6 +39,10 @@ JINJA = [
     "{% for k, v in {'a': (1, 2)} | items %}{{ k in 'ab' and not v or v[1:] }}{% endfor %}"
     "{{ 'a'.replace('a', '\\u00e9') }}",
 ]
+PATTERNS = [
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{M}]*\p{Ll}+(?i:'s|'[lv]e)?|\p{N}{1,3}+| ?[^\s\w]++|\s+(?!\S)|\s+$",
+    r"\d{,3}?(?=(\d{3})*\b)|(?<![a-f[\-一-龥]])\P{^S}|(?>\x41\u00e9\x{1F600}.)\z",
+]
 
 
 def plain():
@@ -193,6 +197,7 @@ def write(folder):
             for more in [{}, {"rope_scaling": yarn}, {"quantization": {"bits": 4, "group_size": 64}}]
         ],
         "tokenizer": [json.dumps(each) for each in (folders.tokenizer(), plain())],
+        "pattern": PATTERNS,
         "text": ["the fox's 1234\r\n\r\n  <|im_end|>", "e\u0301\u0323 \u1100\u1161\u11a8 中 🙂\t\u00a0'LL"],
         "jinja": [*JINJA, (ROOT / "tests/text/llama_like.jinja").read_text()],
         "schema": map(

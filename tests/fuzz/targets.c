@@ -12,6 +12,7 @@ target_fn *target_named(const char *name) {
     } targets[] = {{"safetensors", fuzz_safetensors},
                    {"config", fuzz_config},
                    {"tokenizer", fuzz_tokenizer},
+                   {"pattern", fuzz_pattern},
                    {"text", fuzz_text},
                    {"jinja", fuzz_jinja},
                    {"schema", fuzz_schema},

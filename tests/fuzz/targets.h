@@ -7,7 +7,7 @@
 /* Says whether the parser accepted them. */
 typedef bool target_fn(const char *bytes, size_t size);
 
-target_fn fuzz_safetensors, fuzz_config, fuzz_tokenizer, fuzz_text, fuzz_jinja, fuzz_schema;
+target_fn fuzz_safetensors, fuzz_config, fuzz_tokenizer, fuzz_pattern, fuzz_text, fuzz_jinja, fuzz_schema;
 target_fn fuzz_mil, fuzz_weights, fuzz_package, fuzz_npy, fuzz_request, fuzz_frames;
 target_fn fuzz_reply, fuzz_fleet, fuzz_telemetry;
 

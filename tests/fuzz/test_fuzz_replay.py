@@ -10,7 +10,7 @@ from fuzz import seeds
 
 ROUNDS = {"safetensors": 100, "config": 20, "tokenizer": 40, "text": 200, "jinja": 100, "schema": 10, "mil": 40}
 ROUNDS |= {"weights": 200, "package": 200, "npy": 40, "request": 4, "frames": 40}
-ROUNDS |= {"reply": 400, "fleet": 400, "telemetry": 200}
+ROUNDS |= {"reply": 400, "fleet": 400, "telemetry": 200, "pattern": 100}
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,12 @@
 /* texts.c: tokenizers, templates and schemas. */
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "fuzz/targets.h"
 #include "text/chat/chat.h"
 #include "text/constraint/constraint.h"
 #include "text/constraint/grammar_request.h"
+#include "text/tokenizer/split.h"
 
 static an_tokenizer *load(const char *file) {
     an_problems problems = {0};
@@ -34,6 +36,27 @@ bool fuzz_tokenizer(const char *bytes, size_t size) {
     an_buffer_free(&decoded);
     an_tokenizer_free(tokenizer);
     return loaded;
+}
+
+static an_code add_piece(void *pieces, const char *piece, size_t length) {
+    must(length > 0 && an_is_utf8(piece, length));
+    an_buffer_add(pieces, piece, length);
+    return ANNEAL_OK;
+}
+
+/* Whatever the pattern, the pieces are whole characters, and together they are the text. */
+bool fuzz_pattern(const char *bytes, size_t size) {
+    static const char text[] = "The fox's 1234  e\xcc\x81\xe4\xb8\xad\r\n";
+    an_split split = {.behavior = pick(2) ? AN_SPLIT_ISOLATED : AN_SPLIT_MERGED_WITH_NEXT, .invert = pick(2)};
+    if (!an_is_utf8(bytes, size) || an_pcre_new(bytes, size, false, &split.pattern, NULL) != ANNEAL_OK) return false;
+    an_pcre_matcher matcher = an_pcre_matcher_for(sizeof text - 1);
+    an_buffer pieces = {0};
+    an_code code = an_split_apply(&split, &matcher, text, sizeof text - 1, add_piece, &pieces, NULL);
+    must(code == ANNEAL_LIMIT || (code == ANNEAL_OK && pieces.data && strcmp(pieces.data, text) == 0));
+    an_buffer_free(&pieces);
+    an_pcre_matcher_free(&matcher);
+    an_pcre_free(split.pattern);
+    return true;
 }
 
 static const an_tokenizer *plain_tokenizer(void) {

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).resolve().parents[2]
 PRIVATE = re.compile(rb"_ANE[A-Z]|PrivateFrameworks|e5rt_|objc_msgSend|kANEF")
+LIBRARIES = ["jansson", "libutf8proc", "libpcre2-8"]
 PROGRAM = """#include <anneal.h>
 #include <stdio.h>
 int main(int count, char **arguments) {
@@ -49,9 +50,7 @@ def test_the_module_maps_compile(tmp_path):
     (tmp_path / "app.m").write_text(
         "".join(f"@import {name};\n" for name in names) + "void *f(void) { return anneal_model_new(); }\n"
     )
-    flags = output("pkg-config", "--cflags", "jansson", "libutf8proc").split() + [
-        f"-fmodule-map-file={path}" for path in maps
-    ]
+    flags = output("pkg-config", "--cflags", *LIBRARIES).split() + [f"-fmodule-map-file={path}" for path in maps]
     output(
         "clang", "-fsyntax-only", "-Werror", "-fmodules", f"-fmodules-cache-path={tmp_path}", *flags, tmp_path / "app.m"
     )
@@ -70,7 +69,7 @@ def test_without_the_neural_engine_the_swift_sources_hold_no_private_name(build,
     ]
     (tmp_path / "app.c").write_text(PROGRAM)
     flags = ["-std=gnu11", "-DANNEAL_NO_ANE", "-ffp-contract=off", f"-I{ROOT}/include", f"-I{ROOT}/src"]
-    libraries = output("pkg-config", "--cflags", "--libs", "jansson", "libutf8proc").split()
+    libraries = output("pkg-config", "--cflags", "--libs", *LIBRARIES).split()
     output("clang", *flags, "app.c", *sources, *kernels, *libraries, "-lm", "-pthread", "-o", "app", cwd=tmp_path)
     assert PRIVATE.search((build / "libanneal.a").read_bytes())
     assert not PRIVATE.search((tmp_path / "app").read_bytes())

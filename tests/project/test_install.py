@@ -69,7 +69,8 @@ def test_the_checksums_and_the_formula_are_those_of_the_files(packages):
     source = min(packages.glob("anneal-*.tar.gz"), key=lambda path: len(path.name))
     assert f'url "file://{source}"\n  sha256 "{sums[source.name]}"' in (packages / "anneal.rb").read_text()
     if IS_DEBIAN:
-        assert "libjansson4" in output("dpkg-deb", "-f", *packages.glob("*.deb"), "Depends")
+        depends = output("dpkg-deb", "-f", *packages.glob("*.deb"), "Depends")
+        assert "libjansson4" in depends and "libpcre2-8-0" in depends
 
 
 def test_the_program_runs_a_model(prefix):

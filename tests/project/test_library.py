@@ -59,4 +59,5 @@ def test_the_library_cannot_exit_abort_print_or_listen(build):
 def test_the_shared_library_is_versioned_and_links_nothing_of_the_server_or_the_downloader(build):
     entries = re.findall(r"(NEEDED|SONAME) +(\S+)", output("objdump", "-p", build / SHARED))
     needed = {name.partition(".")[0] for kind, name in entries if kind == "NEEDED" and not name.startswith("ld-")}
-    assert ("SONAME", "libanneal.so.0") in entries and needed == {"libc", "libm", "libjansson", "libutf8proc"}
+    assert ("SONAME", "libanneal.so.0") in entries
+    assert needed == {"libc", "libm", "libjansson", "libutf8proc", "libpcre2-8"}

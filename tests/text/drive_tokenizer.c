@@ -1,6 +1,7 @@
 /* drive_tokenizer FILE: loads a tokenizer.json for test_tokenizer.py. It prints a JSON line about the load, then
  * answers each request on standard input with another. A request is "VERB LENGTH\n" and that many bytes. */
 #include <jansson.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,31 @@ static json_t *encode(const an_tokenizer *tokenizer, const char *verb, const cha
     return answer;
 }
 
+typedef struct {
+    const an_tokenizer *tokenizer;
+    const char *text;
+    size_t length;
+} shared_text;
+
+static void *encode_shared(void *user) {
+    const shared_text *shared = user;
+    return encode(shared->tokenizer, "encode", shared->text, shared->length);
+}
+
+/* The answers of several threads that use the tokenizer at once. */
+static json_t *encode_on_threads(shared_text shared) {
+    pthread_t threads[4];
+    for (size_t i = 0; i < AN_COUNT(threads); i++)
+        if (pthread_create(&threads[i], NULL, encode_shared, &shared) != 0) abort();
+    json_t *answers = json_array();
+    for (size_t i = 0; i < AN_COUNT(threads); i++) {
+        void *ids;
+        if (pthread_join(threads[i], &ids) != 0) abort();
+        json_array_append_new(answers, ids);
+    }
+    return answers;
+}
+
 /* [bytes in hex, special] for every id, and for one on either side of them. */
 static json_t *list_tokens(const an_tokenizer *tokenizer) {
     json_t *list = json_array();
@@ -58,6 +84,7 @@ static json_t *list_tokens(const an_tokenizer *tokenizer) {
 
 static json_t *answer(const an_tokenizer *tokenizer, const char *verb, const char *text, size_t length) {
     if (strcmp(verb, "tokens") == 0) return list_tokens(tokenizer);
+    if (strcmp(verb, "threads") == 0) return encode_on_threads((shared_text){tokenizer, text, length});
     if (strcmp(verb, "added") != 0 && strcmp(verb, "find") != 0) return encode(tokenizer, verb, text, length);
     char *name = strndup(text, length);
     int32_t id = strcmp(verb, "added") == 0 ? an_tokenizer_added(tokenizer, name) : an_tokenizer_find(tokenizer, name);

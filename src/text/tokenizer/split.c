@@ -1,110 +1,83 @@
+/* split.c: the text is read as a row of segments, each a match or the text between two. A behaviour says which
+ * neighbours join, and which segments are dropped. A match may be empty, and it still parts its neighbours. */
 #include "text/tokenizer/split.h"
-
-#include <string.h>
 
 #include "text/tokenizer/unicode.h"
 
-struct an_pattern {
-    const char *regex;
-    unsigned word;   /* the classes that words are made of */
-    int most_digits; /* in one piece */
-};
+typedef struct {
+    const an_split *split;
+    const char *text;
+    an_split_sink *sink;
+    void *user;
+    size_t start, end; /* of the piece that is being gathered */
+    bool after_match;  /* its last segment is a match */
+} gatherer;
 
-#define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)|"
-#define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-#define SPACES "[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-enum { GPT2, QWEN2, LLAMA3, QWEN35 };
-static const an_pattern patterns[] = {
-    [GPT2] = {.regex = "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"},
-    [QWEN2] = {CONTRACTION LEAD "\\p{L}+|\\p{N}| ?[^\\s\\p{L}\\p{N}]+" SPACES, AN_CHAR_LETTER, 1},
-    [LLAMA3] = {CONTRACTION LEAD "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+" SPACES, AN_CHAR_LETTER, 3},
-    [QWEN35] = {CONTRACTION LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+" SPACES,
-                AN_CHAR_LETTER | AN_CHAR_MARK, 1},
-};
-
-enum { SPACE = AN_CHAR_BLANK | AN_CHAR_NEWLINE, SYMBOL = AN_CHAR_OTHER | AN_CHAR_MARK, LONG_S = 0x17F };
-
-const an_pattern *an_pattern_find(const char *regex) {
-    for (size_t i = 0; i < AN_COUNT(patterns); i++)
-        if (strcmp(patterns[i].regex, regex) == 0) return &patterns[i];
-    return NULL;
-}
-
-const an_pattern *an_pattern_gpt2(void) { return &patterns[GPT2]; }
-
-/* Steps over one character if it is in one of the classes. */
-static bool take(const char **at, const char *end, unsigned classes) {
-    const char *next = *at;
-    if (next == end || !(an_char_class(an_utf8_take(&next)) & classes)) return false;
-    *at = next;
-    return true;
-}
-
-static bool take_all(const char **at, const char *end, unsigned classes) {
-    const char *start = *at;
-    while (take(at, end, classes)) continue;
-    return *at != start;
-}
-
-static int32_t take_letter(const char **at, const char *end, bool any_case) {
-    int32_t point = *at < end ? an_utf8_take(at) : 0;
-    if (!any_case) return point;
-    if (point == LONG_S) return 's';
-    return point >= 'A' && point <= 'Z' ? point - 'A' + 'a' : point;
-}
-
-/* 's|'t|'re|'ve|'m|'ll|'d */
-static const char *contraction_end(const char *at, const char *end, bool any_case) {
-    if (*at++ != '\'') return NULL;
-    int32_t first = take_letter(&at, end, any_case);
-    if (first == 's' || first == 't' || first == 'm' || first == 'd') return at;
-    int32_t second = take_letter(&at, end, any_case);
-    return ((first == 'r' || first == 'v') && second == 'e') || (first == 'l' && second == 'l') ? at : NULL;
-}
-
-/* \s*[\r\n]+ if `lines`, then \s+(?!\S)|\s+, which leaves the last space to the word that follows. */
-static const char *spaces_end(const char *start, const char *end, bool lines) {
-    const char *at = start, *last = start, *line_end = NULL;
-    for (const char *next = at; take(&next, end, SPACE); at = next) {
-        last = at;
-        if (lines && (*at == '\r' || *at == '\n')) line_end = next;
+static bool joins(an_split_behavior behavior, bool after_match, bool is_match) {
+    switch (behavior) {
+    case AN_SPLIT_CONTIGUOUS: return after_match == is_match;
+    case AN_SPLIT_MERGED_WITH_PREVIOUS: return is_match && !after_match;
+    case AN_SPLIT_MERGED_WITH_NEXT: return after_match && !is_match;
+    case AN_SPLIT_ISOLATED:
+    case AN_SPLIT_REMOVED: break;
     }
-    if (line_end) return line_end;
-    return at == end || last == start ? at : last;
+    return false;
 }
 
-static const char *gpt2_piece_end(const char *start, const char *end) {
-    const char *at = contraction_end(start, end, false);
-    if (at) return at;
-    at = start + (*start == ' ');
-    if (take_all(&at, end, AN_CHAR_LETTER) || take_all(&at, end, AN_CHAR_NUMBER) || take_all(&at, end, SYMBOL))
-        return at;
-    return spaces_end(start, end, false);
+static an_code flush(gatherer *g) {
+    size_t start = g->start;
+    g->start = g->end;
+    bool removed = g->split->behavior == AN_SPLIT_REMOVED && g->after_match;
+    if (removed || start == g->end) return ANNEAL_OK;
+    return g->sink(g->user, g->text + start, g->end - start);
 }
 
-const char *an_pattern_piece_end(const an_pattern *pattern, const char *at, const char *end) {
-    if (pattern == &patterns[GPT2]) return gpt2_piece_end(at, end);
-    const char *next = contraction_end(at, end, true);
-    if (next) return next;
-
-    unsigned symbol = SYMBOL & ~pattern->word;
-    next = at;
-    take(&next, end, symbol | AN_CHAR_BLANK);
-    if (take_all(&next, end, pattern->word)) return next;
-
-    next = at;
-    for (int i = 0; i < pattern->most_digits; i++) take(&next, end, AN_CHAR_NUMBER);
-    if (next != at) return next;
-
-    next = at + (*at == ' ');
-    if (!take_all(&next, end, symbol)) return spaces_end(at, end, true);
-    take_all(&next, end, AN_CHAR_NEWLINE);
-    return next;
+/* The segment runs from the end of the last one to `end`. */
+static an_code add_segment(gatherer *g, size_t end, bool matched) {
+    bool is_match = matched != g->split->invert;
+    if (!joins(g->split->behavior, g->after_match, is_match)) AN_TRY(flush(g));
+    g->end = end;
+    g->after_match = is_match;
+    return ANNEAL_OK;
 }
 
-const char *an_digits_piece_end(const char *at, const char *end) {
-    if (take(&at, end, AN_CHAR_DIGIT)) return at;
-    for (const char *next = at; at < end && !(an_char_class(an_utf8_take(&next)) & AN_CHAR_DIGIT);) at = next;
-    return at;
+static size_t next_character(const char *text, size_t length, size_t at) {
+    if (at == length) return at + 1;
+    const char *next = text + at;
+    an_utf8_take(&next);
+    return (size_t)(next - text);
+}
+
+static an_code split_at_matches(gatherer *g, an_pcre_matcher *matcher, size_t length, an_error *error) {
+    size_t from = 0, last_end = SIZE_MAX;
+    while (from <= length) {
+        an_pcre_match match;
+        AN_TRY(an_pcre_find(g->split->pattern, matcher, g->text, length, from, &match, error));
+        if (!match.found) break;
+        /* As in the tokenizers library, an empty match does not count where the last match ended. */
+        if (match.end == last_end) {
+            from = next_character(g->text, length, from);
+            continue;
+        }
+        if (match.start > g->end) AN_TRY(add_segment(g, match.start, false));
+        AN_TRY(add_segment(g, match.end, true));
+        from = match.end;
+        last_end = match.end;
+    }
+    if (g->end < length) AN_TRY(add_segment(g, length, false));
+    return flush(g);
+}
+
+an_code an_split_apply(const an_split *split, an_pcre_matcher *matcher, const char *text, size_t length,
+                       an_split_sink *sink, void *user, an_error *error) {
+    if (!split->scanner) {
+        gatherer g = {.split = split, .text = text, .sink = sink, .user = user};
+        return split_at_matches(&g, matcher, length, error);
+    }
+    for (const char *at = text, *end = text + length; at < end;) {
+        const char *piece = at;
+        at = an_piece_scanner_next(split->scanner, piece, end);
+        AN_TRY(sink(user, piece, (size_t)(at - piece)));
+    }
+    return ANNEAL_OK;
 }

@@ -1,7 +1,6 @@
-/* stages.c: the small members of tokenizer.json. Whatever would change the ids and is not implemented is refused. */
-#include <string.h>
+#include "text/tokenizer/stages.h"
 
-#include "text/tokenizer/load.h"
+#include <string.h>
 
 enum { MOST_ADDED_BY_TEMPLATE = 64 };
 
@@ -91,41 +90,85 @@ static void read_normalizer(an_tokenizer_file *file, const json_t *stage, void *
         refuse_stage(file, "normalizer", stage, "NFC or null");
 }
 
-static void read_split(an_tokenizer_file *file, const json_t *stage) {
-    const json_t *pattern = json_object_get(stage, "pattern");
-    file->tokenizer->pattern = an_pattern_find(text_of(pattern, "Regex"));
-    if (!file->tokenizer->pattern)
-        refuse(file, "pre_tokenizer Split: ", "pattern", pattern, "that of Qwen2, Qwen3.5, Llama 3 or GPT-2");
-    /* These patterns leave nothing between their matches, so removing what lies between them changes nothing. */
-    bool keeps_matches = strcmp(text_of(stage, "behavior"), "Removed") == 0;
-    if (!keeps_matches && strcmp(text_of(stage, "behavior"), "Isolated") != 0)
-        refuse(file, "pre_tokenizer Split: ", "behavior", json_object_get(stage, "behavior"), "Isolated");
-    require_flag(file, "pre_tokenizer Split: ", stage, "invert", false, keeps_matches);
+/* ---- The pre-tokenizer ---- */
+
+/* Takes the split's pattern. */
+static void add_split(an_tokenizer_file *file, an_split split) {
+    an_tokenizer *tokenizer = file->tokenizer;
+    if (tokenizer->split_count < AN_MOST_SPLITS) {
+        tokenizer->splits[tokenizer->split_count++] = split;
+        return;
+    }
+    an_pcre_free(split.pattern);
+    an_tokenizer_problem(file, ANNEAL_LIMIT, "pre_tokenizer has too many stages, expected at most %d", AN_MOST_SPLITS);
 }
 
-/* The last pre-tokenizer read. They may come only in this order. */
-typedef enum { NOTHING, DIGITS, SPLIT, BYTE_LEVEL, REFUSED } progress;
-static const char pre_tokenizers[] = "ByteLevel, after at most one Digits and then one Split";
+static an_split_behavior read_behavior(an_tokenizer_file *file, const json_t *stage) {
+    static const char *const names[] = {
+        [AN_SPLIT_ISOLATED] = "Isolated",
+        [AN_SPLIT_REMOVED] = "Removed",
+        [AN_SPLIT_CONTIGUOUS] = "Contiguous",
+        [AN_SPLIT_MERGED_WITH_PREVIOUS] = "MergedWithPrevious",
+        [AN_SPLIT_MERGED_WITH_NEXT] = "MergedWithNext",
+    };
+    for (size_t i = 0; i < AN_COUNT(names); i++)
+        if (strcmp(text_of(stage, "behavior"), names[i]) == 0) return (an_split_behavior)i;
+    refuse(file, "pre_tokenizer Split: ", "behavior", json_object_get(stage, "behavior"),
+           "Isolated, Removed, Contiguous, MergedWithPrevious or MergedWithNext");
+    return AN_SPLIT_ISOLATED;
+}
+
+static an_pcre *compile_pattern(an_tokenizer_file *file, const json_t *pattern) {
+    const json_t *regex = json_object_get(pattern, "Regex"), *text = regex ? regex : json_object_get(pattern, "String");
+    if (!json_string_length(text)) {
+        refuse(file, "pre_tokenizer Split: ", "pattern", pattern, "a Regex or a String that is not empty");
+        return NULL;
+    }
+    an_pcre *compiled;
+    an_error error;
+    an_code code = an_pcre_new(json_string_value(text), json_string_length(text), !regex, &compiled, &error);
+    if (code == ANNEAL_NO_MEMORY)
+        an_tokenizer_no_memory(file);
+    else if (code != ANNEAL_OK)
+        an_tokenizer_problem(file, code, "pre_tokenizer Split: the pattern \"%.60s%s\": %s", json_string_value(text),
+                             json_string_length(text) > 60 ? "..." : "", error.message);
+    return compiled;
+}
+
+static void read_split(an_tokenizer_file *file, const json_t *stage) {
+    const json_t *pattern = json_object_get(stage, "pattern");
+    an_split split = {.behavior = read_behavior(file, stage)};
+    split.invert = read_flag(file, "pre_tokenizer Split: ", stage, "invert", false);
+    /* A scanner's pattern leaves nothing between its matches, so it changes nothing to remove what lies there. */
+    bool keeps_each_match = split.behavior == AN_SPLIT_ISOLATED || (split.behavior == AN_SPLIT_REMOVED && split.invert);
+    if (keeps_each_match) split.scanner = an_piece_scanner_find(text_of(pattern, "Regex"));
+    if (!split.scanner) split.pattern = compile_pattern(file, pattern);
+    add_split(file, split);
+}
+
+/* How far the pre-tokenizer has been read. */
+typedef enum { SPLITTING, BYTE_LEVEL, REFUSED } progress;
+static const char pre_tokenizers[] = "ByteLevel, after any Digits and Split";
 
 static void read_pre_tokenizer(an_tokenizer_file *file, const json_t *stage, void *state) {
     progress *last = state;
-    if (*last < DIGITS && has_type(stage, "Digits")) {
+    if (*last == SPLITTING && has_type(stage, "Digits")) {
         require_flag(file, "pre_tokenizer Digits: ", stage, "individual_digits", false, true);
-        file->tokenizer->digits = true;
-        *last = DIGITS;
-    } else if (*last < SPLIT && has_type(stage, "Split")) {
+        add_split(file, (an_split){.scanner = an_piece_scanner_digits()});
+    } else if (*last == SPLITTING && has_type(stage, "Split")) {
         read_split(file, stage);
-        *last = SPLIT;
-    } else if (*last < BYTE_LEVEL && has_type(stage, "ByteLevel")) {
+    } else if (*last == SPLITTING && has_type(stage, "ByteLevel")) {
         require_flag(file, "pre_tokenizer ByteLevel: ", stage, "add_prefix_space", true, false);
-        require_flag(file, "pre_tokenizer ByteLevel: ", stage, "use_regex", true, *last != SPLIT);
-        if (*last != SPLIT) file->tokenizer->pattern = an_pattern_gpt2();
+        if (read_flag(file, "pre_tokenizer ByteLevel: ", stage, "use_regex", true))
+            add_split(file, (an_split){.scanner = an_piece_scanner_gpt2()});
         *last = BYTE_LEVEL;
     } else if (*last != REFUSED) {
         refuse_stage(file, "pre_tokenizer", stage, pre_tokenizers);
         *last = REFUSED;
     }
 }
+
+/* ---- The stages after the model ---- */
 
 static bool add_special_ids(an_tokenizer_file *file, const json_t *ids, an_tokens *to) {
     for (size_t i = 0; i < json_array_size(ids); i++) {
@@ -168,7 +211,8 @@ static void read_post_processor(an_tokenizer_file *file, const json_t *stage, vo
 
 static void read_decoder(an_tokenizer_file *file, const json_t *stage, void *state) {
     size_t *count = state;
-    if (++*count > 1 || !has_type(stage, "ByteLevel")) refuse_stage(file, "decoder", stage, "ByteLevel alone");
+    *count += 1;
+    if (*count > 1 || !has_type(stage, "ByteLevel")) refuse_stage(file, "decoder", stage, "ByteLevel alone");
 }
 
 /* Training scripts leave these behind. transformers also applies them only when asked to. */
@@ -184,9 +228,9 @@ bool an_tokenizer_read_stages(an_tokenizer_file *file) {
     each_stage(file, json_object_get(file->root, "normalizer"), "normalizers", read_normalizer, NULL);
 
     const json_t *pre_tokenizer = json_object_get(file->root, "pre_tokenizer");
-    progress last = NOTHING;
+    progress last = SPLITTING;
     each_stage(file, pre_tokenizer, "pretokenizers", read_pre_tokenizer, &last);
-    if (last < BYTE_LEVEL) refuse(file, "pre_tokenizer", "", pre_tokenizer, pre_tokenizers);
+    if (last == SPLITTING) refuse(file, "pre_tokenizer", "", pre_tokenizer, pre_tokenizers);
 
     bool has_template = false;
     each_stage(file, json_object_get(file->root, "post_processor"), "processors", read_post_processor, &has_template);

@@ -1,18 +1,13 @@
 /* tokenizer.h: byte-level BPE, as a tokenizer.json describes it. A loaded tokenizer is immutable: threads may share it.
  *
- * The ids are those of Hugging Face's tokenizers library; bpe/unicode.h says how Unicode versions bear on that.
+ * The ids are those of Hugging Face's tokenizers library; unicode.h says how Unicode versions bear on that.
  * Limits: a file of 128 MiB, 2^20 tokens, 2^21 merges, 256 bytes in an added token, 256 MiB of text in one call. */
 #pragma once
 
 #include "base/problems.h"
+#include "text/tokenizer/tokens.h"
 
 typedef struct an_tokenizer an_tokenizer;
-
-/* A growing list of ids. Start from {0}; free `ids`. */
-typedef struct {
-    int32_t *ids;
-    size_t count, capacity;
-} an_tokens;
 
 /* Reads and checks the file, adding whatever is wrong to `problems` under the name "tokenizer.json". Gives NULL exactly
  * when it added an error. */
@@ -30,11 +25,12 @@ bool an_tokenizer_is_special(const an_tokenizer *tokenizer, int32_t id);
  * vocabulary has none. */
 const char *an_tokenizer_bytes(const an_tokenizer *tokenizer, int32_t id, size_t *length);
 /* The most bytes of input that one token can stand for, so that a hopeless prompt is refused without encoding it.
- * Bytes that the vocabulary lacks, and that encoding therefore leaves out, are not allowed for. */
+ * It does not allow for bytes that encoding leaves out, because the vocabulary lacks them or a Split removes them. */
 size_t an_tokenizer_longest(const an_tokenizer *tokenizer);
 
 /* Appends the ids of UTF-8 text; other text is ANNEAL_INVALID. `quoted`, if not NULL, has a flag for each byte: an
- * added token is recognised only where none of its bytes is quoted. */
+ * added token is recognised only where none of its bytes is quoted. A pattern that backtracks too much on the text
+ * gives ANNEAL_LIMIT. */
 an_code an_tokenizer_encode(const an_tokenizer *tokenizer, const char *text, size_t length, const uint8_t *quoted,
                             an_tokens *out, an_error *error);
 /* The same with nothing quoted, plus what the file's post-processor adds, such as Llama's first token. */

@@ -1,9 +1,9 @@
-/* unicode.h: character classes and NFC, as the tokenizers library computes them.
+/* unicode.h: character classes, as the tokenizers library computes them.
  *
  * That library (0.23) mixes three versions of Unicode: 16 in its patterns, 17 in Digits and 9 in NFC. Ours come from
- * utf8proc, corrected by two short tables. With Unicode 15 (utf8proc 2.8) or 16 the results are the same for every
- * character. A utf8proc that knows Unicode 17 also classes the letters, marks and numbers new in that version, which
- * the library's patterns take for punctuation; text holding them may be split differently. */
+ * utf8proc and PCRE2, with a table of what Unicode 15 and 16 added. If those libraries know Unicode 14, 15 or 16, the
+ * classes are the same for every character. If one knows Unicode 17, it also classes the letters, marks and numbers
+ * new in that version, which the library's patterns take for unassigned; text holding them may be split differently. */
 #pragma once
 
 #include "base/memory.h"
@@ -35,26 +35,21 @@ static inline int32_t an_utf8_take(const char **text) {
     return point;
 }
 
-unsigned an_char_class(int32_t point);
+unsigned an_unicode_class_beyond_ascii(int32_t point);
 
-/* Valid UTF-8 with a flag for each byte, or with `quoted` NULL if nothing is quoted. */
+/* One of the AN_CHAR_ classes, perhaps with AN_CHAR_DIGIT. */
+static inline unsigned an_unicode_class(int32_t point) {
+    if (point >= 0x80) return an_unicode_class_beyond_ascii(point);
+    if ((point | 0x20) >= 'a' && (point | 0x20) <= 'z') return AN_CHAR_LETTER;
+    if (point >= '0' && point <= '9') return AN_CHAR_NUMBER | AN_CHAR_DIGIT;
+    if (point == '\r' || point == '\n') return AN_CHAR_NEWLINE;
+    return point == ' ' || (point >= '\t' && point <= '\f') ? AN_CHAR_BLANK : AN_CHAR_OTHER;
+}
+
 typedef struct {
-    const char *bytes;
-    const uint8_t *quoted;
-    size_t length;
-} an_flagged_text;
+    int32_t first, last;
+    char category[3]; /* the general one, such as "Lu" */
+} an_unicode_range;
 
-/* Working memory for NFC, good for many calls. Start from {0}. */
-typedef struct {
-    an_buffer bytes, quoted;
-    int32_t *points;
-    size_t capacity;
-} an_nfc;
-
-/* NFC never leaves less than this fraction of the bytes. The worst case, U+1FBE U+0308 U+0301, turns 7 into 2. */
-enum { AN_NFC_SHRINKS_BY = 4 };
-
-/* Replaces `text` with its normal form, valid until the next call. What is made from a quoted byte is quoted. False if
- * memory ran out. */
-bool an_nfc_apply(an_nfc *nfc, an_flagged_text *text);
-void an_nfc_free(an_nfc *nfc);
+/* The characters that were assigned after Unicode 14 and up to 16, in order. */
+const an_unicode_range *an_unicode_recent(size_t *count);

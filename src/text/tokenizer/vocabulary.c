@@ -1,12 +1,12 @@
-/* vocabulary.c: reads and checks the vocabulary, the added tokens and the merges.
- *
- * The file writes each byte as a printable symbol: 33-126, 161-172 and 174-255 stand for themselves, and the other 68
- * take U+0100 onward. Added tokens are plain text. */
+/* vocabulary.c: the file writes each byte as a printable symbol: 33-126, 161-172 and 174-255 stand for themselves, and
+ * the other 68 take U+0100 onward. Added tokens are plain text. */
+#include "text/tokenizer/vocabulary.h"
+
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/tokenizer/load.h"
+#include "text/tokenizer/nfc.h"
 #include "text/tokenizer/unicode.h"
 
 /* Looking for added tokens costs up to the longest one's length at each byte of the input. */
@@ -40,7 +40,8 @@ typedef struct {
 #define QUOTE(span) (int)an_min((span).length, LONGEST_QUOTE), (span).bytes
 
 AN_PRINTF(3) static void note(reader *in, kind fault, const char *format, ...) {
-    if (in->faults[fault].count++) return;
+    in->faults[fault].count++;
+    if (in->faults[fault].count > 1) return;
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(in->faults[fault].first, sizeof in->faults[fault].first, format, arguments);
@@ -69,50 +70,52 @@ static int symbol_byte(uint8_t lead, uint8_t trail) {
 }
 
 /* Writes the bytes that the symbols stand for. `bytes` is NULL in the result if one is no symbol. */
-static an_span from_symbols(an_span symbols, char *to) {
+static an_json_bytes from_symbols(an_json_bytes symbols, char *to) {
     size_t length = 0;
     for (size_t i = 0; i < symbols.length; i++) {
         int byte = (uint8_t)symbols.bytes[i];
-        if (byte < '!' || byte > '~')
-            byte = ++i < symbols.length ? symbol_byte((uint8_t)byte, (uint8_t)symbols.bytes[i]) : -1;
-        if (byte < 0) return (an_span){0};
+        if (byte < '!' || byte > '~') {
+            i++;
+            byte = i < symbols.length ? symbol_byte((uint8_t)byte, (uint8_t)symbols.bytes[i]) : -1;
+        }
+        if (byte < 0) return (an_json_bytes){0};
         to[length++] = (char)byte;
     }
-    return (an_span){to, length};
+    return (an_json_bytes){to, length};
 }
 
-static int32_t find(const reader *in, an_span bytes) {
+static int32_t find(const reader *in, an_json_bytes bytes) {
     return bytes.bytes ? an_bpe_find(in->bpe, bytes.bytes, bytes.length) : -1;
 }
 
-static an_span bytes_of(const reader *in, int32_t id) {
-    return (an_span){in->bpe->bytes + in->bpe->tokens[id].offset, in->bpe->tokens[id].length};
+static an_json_bytes bytes_of(const reader *in, int32_t id) {
+    return (an_json_bytes){in->bpe->bytes + in->bpe->tokens[id].offset, in->bpe->tokens[id].length};
 }
 
-static bool has_bytes(const reader *in, int32_t id, an_span bytes) {
-    an_span own = bytes_of(in, id);
+static bool has_bytes(const reader *in, int32_t id, an_json_bytes bytes) {
+    an_json_bytes own = bytes_of(in, id);
     return own.length == bytes.length && memcmp(own.bytes, bytes.bytes, bytes.length) == 0;
 }
 
 /* `id` is negative if the file has anything but a whole number there. */
-static bool check_id(reader *in, an_span name, long long id) {
+static bool check_id(reader *in, an_json_bytes name, long long id) {
     if (id < 0) note(in, BAD_ENTRY, "token \"%.*s\" has no valid id, expected a whole number from 0", QUOTE(name));
     if (id >= AN_MOST_TOKENS)
         note(in, BIG_ID, "token \"%.*s\" has id %lld, expected less than %d", QUOTE(name), id, AN_MOST_TOKENS);
     return id >= 0 && id < AN_MOST_TOKENS;
 }
 
-static void note_shared_id(reader *in, an_span name, int32_t id) {
+static void note_shared_id(reader *in, an_json_bytes name, int32_t id) {
     note(in, SHARED_ID, "id %d belongs to both \"%.*s\" and \"%.*s\", expected unique ids", id, QUOTE(bytes_of(in, id)),
          QUOTE(name));
 }
 
 /* ---- model.vocab ---- */
 
-static long long scan_id(an_scanner *scanner) {
-    an_scan_peek(scanner);
+static long long scan_id(an_json_scanner *scanner) {
+    an_json_scan_peek(scanner);
     const char *at = scanner->at;
-    an_scan_skip(scanner, 0);
+    an_json_scan_skip(scanner, 0);
     long long id = 0;
     for (; at < scanner->at; at++) {
         if (*at < '0' || *at > '9' || id > INT64_MAX / 100) return -1;
@@ -121,8 +124,8 @@ static long long scan_id(an_scanner *scanner) {
     return id;
 }
 
-static void add_entry(reader *in, an_span name, int32_t id) {
-    an_span bytes = from_symbols(name, in->scratch);
+static void add_entry(reader *in, an_json_bytes name, int32_t id) {
+    an_json_bytes bytes = from_symbols(name, in->scratch);
     if (in->bpe->tokens[id].exists) {
         note_shared_id(in, name, id);
     } else if (bytes.bytes) {
@@ -139,10 +142,10 @@ static void add_entry(reader *in, an_span name, int32_t id) {
 }
 
 static void read_vocab(reader *in) {
-    an_scanner scanner = {.at = in->file->vocab.text.bytes};
-    an_span name;
-    for (size_t count = 0; an_scan_item(&scanner, '{', &count) && an_scan_key(&scanner, &name);) {
-        name = an_scan_unescape(name, name.bytes);
+    an_json_scanner scanner = {.at = in->file->vocab.text.bytes};
+    an_json_bytes name;
+    for (size_t count = 0; an_json_scan_item(&scanner, '{', &count) && an_json_scan_key(&scanner, &name);) {
+        name = an_json_scan_unescape(name, name.bytes);
         long long id = scan_id(&scanner);
         if (check_id(in, name, id)) add_entry(in, name, (int32_t)id);
     }
@@ -161,7 +164,8 @@ static void check_bytes(reader *in) {
         char text = (char)byte;
         in->bpe->byte_ids[byte] = an_bpe_find(in->bpe, &text, 1);
         if (in->bpe->byte_ids[byte] >= 0) continue;
-        (void)snprintf(list + 3 * missing++, 4, " %02X", byte);
+        (void)snprintf(list + 3 * missing, 4, " %02X", byte);
+        missing++;
         known = known && is_known_gap(byte);
     }
     if (!missing) return;
@@ -177,7 +181,7 @@ static void check_bytes(reader *in) {
 
 /* ---- added_tokens ---- */
 
-static bool define_added(reader *in, an_span text, int32_t id) {
+static bool define_added(reader *in, an_json_bytes text, int32_t id) {
     int32_t listed = find(in, from_symbols(text, in->scratch));
     if (listed >= 0 && listed != id) {
         note(in, REPEATED_TOKEN, "added token \"%.*s\" has id %d, expected %d as in model.vocab", QUOTE(text), id,
@@ -190,7 +194,7 @@ static bool define_added(reader *in, an_span text, int32_t id) {
     return same;
 }
 
-static bool check_added(reader *in, const json_t *entry, an_span text) {
+static bool check_added(reader *in, const json_t *entry, an_json_bytes text) {
     static const char *const options[] = {"lstrip", "rstrip", "single_word"};
     for (size_t i = 0; i < AN_COUNT(options); i++)
         if (json_is_true(json_object_get(entry, options[i])))
@@ -212,7 +216,7 @@ static void add_to_set(an_added_set *set, const char *text, int32_t id) {
 static bool read_added_token(reader *in, const json_t *entry, size_t position) {
     an_tokenizer *tokenizer = in->file->tokenizer;
     const json_t *content = json_object_get(entry, "content");
-    an_span text = {.length = json_string_length(content)};
+    an_json_bytes text = {.length = json_string_length(content)};
     if (!text.length) {
         note(in, BAD_ENTRY, "added_tokens[%zu] has no content, expected some text", position);
         return true;
@@ -227,7 +231,7 @@ static bool read_added_token(reader *in, const json_t *entry, size_t position) {
         add_to_set(&tokenizer->verbatim, text.bytes, id);
         return true;
     }
-    an_flagged_text normal = {text.bytes, NULL, text.length};
+    an_quoted_text normal = {text.bytes, NULL, text.length};
     if (tokenizer->nfc && !an_nfc_apply(&in->nfc, &normal)) return false;
     const char *copy = an_arena_copy(&tokenizer->arena, normal.bytes, normal.length);
     if (copy) add_to_set(&tokenizer->in_normal, copy, id);
@@ -262,41 +266,42 @@ static bool read_added(reader *in) {
 /* ---- model.merges ---- */
 
 /* Reads "a b" or ["a", "b"]. */
-static bool scan_merge(an_scanner *scanner, an_span parts[2]) {
-    if (an_scan_peek(scanner) == '"') {
-        an_scan_string(scanner, &parts[0]);
-        an_span both = an_scan_unescape(parts[0], parts[0].bytes);
+static bool scan_merge(an_json_scanner *scanner, an_json_bytes parts[2]) {
+    if (an_json_scan_peek(scanner) == '"') {
+        an_json_scan_string(scanner, &parts[0]);
+        an_json_bytes both = an_json_scan_unescape(parts[0], parts[0].bytes);
         char *space = memchr(both.bytes, ' ', both.length);
         if (!space) return false;
         parts[0].length = (size_t)(space - both.bytes);
-        parts[1] = (an_span){space + 1, both.length - parts[0].length - 1};
+        parts[1] = (an_json_bytes){space + 1, both.length - parts[0].length - 1};
         return true;
     }
-    an_scanner pair = *scanner;
+    an_json_scanner pair = *scanner;
     size_t count = 0;
-    while (an_scan_item(&pair, '[', &count) && count <= 2 && an_scan_string(&pair, &parts[count - 1])) continue;
+    while (an_json_scan_item(&pair, '[', &count) && count <= 2 && an_json_scan_string(&pair, &parts[count - 1]))
+        continue;
     if (pair.expected || count != 2) {
-        an_scan_skip(scanner, 0);
+        an_json_scan_skip(scanner, 0);
         return false;
     }
     *scanner = pair;
-    for (size_t i = 0; i < 2; i++) parts[i] = an_scan_unescape(parts[i], parts[i].bytes);
+    for (size_t i = 0; i < 2; i++) parts[i] = an_json_scan_unescape(parts[i], parts[i].bytes);
     return true;
 }
 
 /* Vocabularies number their tokens in the order of the merges, so the next id usually saves a search. */
-static int32_t find_result(const reader *in, an_span bytes) {
+static int32_t find_result(const reader *in, an_json_bytes bytes) {
     const an_bpe *bpe = in->bpe;
     int32_t next = bpe->merge_count ? bpe->merges[bpe->merge_count - 1].result + 1 : 0;
     bool is_next = next < bpe->size && bpe->tokens[next].indexed && has_bytes(in, next, bytes);
     return is_next ? next : find(in, bytes);
 }
 
-static void add_merge(reader *in, const an_span parts[2], size_t position) {
+static void add_merge(reader *in, const an_json_bytes parts[2], size_t position) {
     int32_t ids[2];
-    an_span joined = {in->scratch, 0};
+    an_json_bytes joined = {in->scratch, 0};
     for (size_t i = 0; i < 2; i++) {
-        an_span bytes = from_symbols(parts[i], joined.bytes + joined.length);
+        an_json_bytes bytes = from_symbols(parts[i], joined.bytes + joined.length);
         joined.length += bytes.length;
         ids[i] = find(in, bytes);
         if (ids[i] >= 0) continue;
@@ -306,7 +311,7 @@ static void add_merge(reader *in, const an_span parts[2], size_t position) {
     }
     int32_t result = find_result(in, joined);
     if (result >= 0)
-        in->bpe->merges[in->bpe->merge_count++] = (an_merge){ids[0], ids[1], result};
+        in->bpe->merges[in->bpe->merge_count++] = (an_bpe_pair){ids[0], ids[1], result};
     else
         note(in, NO_RESULT,
              "merge %zu (\"%.*s\" + \"%.*s\") has the result \"%.*s%.*s\", expected a token of the vocabulary",
@@ -314,12 +319,12 @@ static void add_merge(reader *in, const an_span parts[2], size_t position) {
 }
 
 static void read_merges(reader *in) {
-    an_scanner scanner = {.at = in->file->merges.text.bytes};
-    for (size_t count = 0; an_scan_item(&scanner, '[', &count);) {
-        an_span parts[2] = {0};
+    an_json_scanner scanner = {.at = in->file->merges.text.bytes};
+    for (size_t count = 0; an_json_scan_item(&scanner, '[', &count);) {
+        an_json_bytes parts[2] = {0};
         /* Files made from a merges.txt may keep its heading. */
-        if (count == 1 && an_scan_peek(&scanner) == '"' && strncmp(scanner.at, "\"#version", 9) == 0)
-            an_scan_skip(&scanner, 0);
+        if (count == 1 && an_json_scan_peek(&scanner) == '"' && strncmp(scanner.at, "\"#version", 9) == 0)
+            an_json_scan_skip(&scanner, 0);
         else if (scan_merge(&scanner, parts))
             add_merge(in, parts, count - 1);
         else
@@ -331,8 +336,11 @@ static void read_merges(reader *in) {
 
 static void check_contiguous(const reader *in) {
     int32_t gaps = 0, first = 0;
-    for (int32_t id = 0; id < in->bpe->size; id++)
-        if (!in->bpe->tokens[id].exists && !gaps++) first = id;
+    for (int32_t id = 0; id < in->bpe->size; id++) {
+        if (in->bpe->tokens[id].exists) continue;
+        if (!gaps) first = id;
+        gaps++;
+    }
     if (gaps)
         an_tokenizer_problem(in->file, ANNEAL_INVALID,
                              "no token has id %d (%d missing in all), expected contiguous ids from 0 to %d", first,
@@ -384,7 +392,7 @@ static bool read_all(reader *in) {
     return true;
 }
 
-void an_tokenizer_read_tokens(an_tokenizer_file *file) {
+void an_tokenizer_read_vocabulary(an_tokenizer_file *file) {
     bool has_vocab = check_bulk(file, "vocab", file->vocab, '{', AN_MOST_TOKENS);
     if (!check_bulk(file, "merges", file->merges, '[', AN_MOST_MERGES) || !has_vocab) return;
     reader in = {.file = file, .bpe = &file->tokenizer->bpe, .scratch = an_pages_alloc(file->length, false)};

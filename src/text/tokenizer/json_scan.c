@@ -1,4 +1,4 @@
-#include "text/tokenizer/scan.h"
+#include "text/tokenizer/json_scan.h"
 
 #include <string.h>
 #include <utf8proc.h>
@@ -7,12 +7,12 @@ enum { DEEPEST = 32 };
 
 static const char escapes[] = "\"\\/bfnrt", escaped[] = "\"\\/\b\f\n\r\t";
 
-static bool fail(an_scanner *scanner, const char *expected) {
+static bool fail(an_json_scanner *scanner, const char *expected) {
     if (!scanner->expected) scanner->expected = expected;
     return false;
 }
 
-char an_scan_peek(an_scanner *scanner) {
+char an_json_scan_peek(an_json_scanner *scanner) {
     if (scanner->expected) return '\0';
     char *at = scanner->at;
     while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t') at++;
@@ -20,18 +20,18 @@ char an_scan_peek(an_scanner *scanner) {
     return *at;
 }
 
-static bool take(an_scanner *scanner, char byte) {
-    if (an_scan_peek(scanner) != byte) return false;
+static bool take(an_json_scanner *scanner, char byte) {
+    if (an_json_scan_peek(scanner) != byte) return false;
     scanner->at++;
     return true;
 }
 
-bool an_scan_item(an_scanner *scanner, char opening, size_t *count) {
+bool an_json_scan_item(an_json_scanner *scanner, char opening, size_t *count) {
     bool array = opening == '[';
     if (*count == 0 && !take(scanner, opening)) return fail(scanner, array ? "'['" : "'{'");
     if (take(scanner, array ? ']' : '}')) return false;
     if (*count > 0 && !take(scanner, ',')) return fail(scanner, array ? "',' or ']'" : "',' or '}'");
-    ++*count;
+    *count += 1;
     return true;
 }
 
@@ -63,7 +63,7 @@ static size_t read_escape(const char *at, int32_t *point) {
     return 12;
 }
 
-bool an_scan_string(an_scanner *scanner, an_span *raw) {
+bool an_json_scan_string(an_json_scanner *scanner, an_json_bytes *raw) {
     if (!take(scanner, '"')) return fail(scanner, "a string");
     char *start = scanner->at, *at = start;
     for (;;) {
@@ -77,27 +77,27 @@ bool an_scan_string(an_scanner *scanner, an_span *raw) {
         at += length;
     }
     scanner->at++;
-    *raw = (an_span){start, (size_t)(at - start)};
+    *raw = (an_json_bytes){start, (size_t)(at - start)};
     return true;
 }
 
-bool an_scan_key(an_scanner *scanner, an_span *raw) {
-    return an_scan_string(scanner, raw) && (take(scanner, ':') || fail(scanner, "':'"));
+bool an_json_scan_key(an_json_scanner *scanner, an_json_bytes *raw) {
+    return an_json_scan_string(scanner, raw) && (take(scanner, ':') || fail(scanner, "':'"));
 }
 
-static bool skip_digits(an_scanner *scanner) {
+static bool skip_digits(an_json_scanner *scanner) {
     const char *start = scanner->at;
     while (*scanner->at >= '0' && *scanner->at <= '9') scanner->at++;
     return scanner->at != start || fail(scanner, "a digit");
 }
 
-static bool skip_byte(an_scanner *scanner, char one, char other) {
+static bool skip_byte(an_json_scanner *scanner, char one, char other) {
     if (*scanner->at != one && *scanner->at != other) return false;
     scanner->at++;
     return true;
 }
 
-static void skip_number(an_scanner *scanner) {
+static void skip_number(an_json_scanner *scanner) {
     skip_byte(scanner, '-', '-');
     if (!skip_byte(scanner, '0', '0') && !skip_digits(scanner)) return;
     if (skip_byte(scanner, '.', '.') && !skip_digits(scanner)) return;
@@ -106,7 +106,7 @@ static void skip_number(an_scanner *scanner) {
     skip_digits(scanner);
 }
 
-static void skip_word(an_scanner *scanner) {
+static void skip_word(an_json_scanner *scanner) {
     static const char *const words[] = {"true", "false", "null"};
     for (size_t i = 0; i < AN_COUNT(words); i++) {
         if (strncmp(scanner->at, words[i], strlen(words[i])) != 0) continue;
@@ -116,16 +116,16 @@ static void skip_word(an_scanner *scanner) {
     fail(scanner, "a value");
 }
 
-size_t an_scan_skip(an_scanner *scanner, int depth) {
+size_t an_json_scan_skip(an_json_scanner *scanner, int depth) {
     size_t count = 0;
-    an_span string;
-    char first = an_scan_peek(scanner);
+    an_json_bytes string;
+    char first = an_json_scan_peek(scanner);
     if (first == '"') {
-        an_scan_string(scanner, &string);
+        an_json_scan_string(scanner, &string);
     } else if (first == '[' || first == '{') {
         if (depth >= DEEPEST) fail(scanner, "at most 32 levels of nesting");
-        while (an_scan_item(scanner, first, &count) && (first == '[' || an_scan_key(scanner, &string)))
-            an_scan_skip(scanner, depth + 1);
+        while (an_json_scan_item(scanner, first, &count) && (first == '[' || an_json_scan_key(scanner, &string)))
+            an_json_scan_skip(scanner, depth + 1);
     } else if (first == '-' || (first >= '0' && first <= '9')) {
         skip_number(scanner);
     } else if (!scanner->expected) {
@@ -134,7 +134,7 @@ size_t an_scan_skip(an_scanner *scanner, int depth) {
     return count;
 }
 
-an_span an_scan_unescape(an_span raw, char *to) {
+an_json_bytes an_json_scan_unescape(an_json_bytes raw, char *to) {
     size_t length = 0;
     for (const char *at = raw.bytes, *end = at + raw.length; at < end;) {
         if (*at != '\\') {
@@ -145,5 +145,5 @@ an_span an_scan_unescape(an_span raw, char *to) {
         at += read_escape(at, &point);
         length += (size_t)utf8proc_encode_char(point, (uint8_t *)to + length);
     }
-    return (an_span){to, length};
+    return (an_json_bytes){to, length};
 }

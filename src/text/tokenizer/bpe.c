@@ -1,11 +1,13 @@
-#include "text/tokenizer/tables.h"
+#include "text/tokenizer/bpe.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
+
 enum { ENTRY_MASK = (1 << 22) - 1 };
 
-static bool index_init(an_hash_index *index, size_t entries) {
+static bool index_init(an_bpe_hash_index *index, size_t entries) {
     index->size = 8;
     while (index->size < entries + entries / 2) index->size *= 2;
     index->slots = an_pages_alloc(index->size * sizeof *index->slots, true);
@@ -51,19 +53,20 @@ static uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t length) {
 
 /* A walk over the slots where one key may be. */
 typedef struct {
-    const an_hash_index *index;
+    const an_bpe_hash_index *index;
     size_t next;
     uint32_t tag, *slot;
 } probe;
 
-static probe probe_start(const an_hash_index *index, uint64_t hash) {
+static probe probe_start(const an_bpe_hash_index *index, uint64_t hash) {
     return (probe){index, hash >> 32, (uint32_t)hash & ~(uint32_t)ENTRY_MASK, NULL};
 }
 
 /* The next entry with the key's tag, or -1 with `slot` left on an empty one. */
 static int32_t probe_next(probe *walk) {
     do {
-        walk->slot = &walk->index->slots[walk->next++ & (walk->index->size - 1)];
+        walk->slot = &walk->index->slots[walk->next & (walk->index->size - 1)];
+        walk->next++;
     } while (*walk->slot && (*walk->slot ^ walk->tag) > ENTRY_MASK);
     return (int32_t)(*walk->slot & ENTRY_MASK) - 1;
 }
@@ -75,7 +78,7 @@ static int32_t find_token(const an_bpe *bpe, const char *bytes, size_t length, p
     for (;;) {
         int32_t id = probe_next(walk);
         if (id < 0) return id;
-        const an_token *token = &bpe->tokens[id];
+        const an_bpe_token *token = &bpe->tokens[id];
         if (token->length == length && memcmp(bpe->bytes + token->offset, bytes, length) == 0) return id;
     }
 }
@@ -89,8 +92,10 @@ static int32_t find_rank(const an_bpe *bpe, int32_t left, int32_t right, probe *
 }
 
 void an_bpe_define(an_bpe *bpe, int32_t id, const char *bytes, size_t length) {
+    AN_ASSERT(id >= 0 && id < AN_MOST_TOKENS && !bpe->tokens[id].exists);
+    AN_ASSERT(length <= bpe->byte_capacity - bpe->byte_count);
     memcpy(bpe->bytes + bpe->byte_count, bytes, length);
-    bpe->tokens[id] = (an_token){.offset = (uint32_t)bpe->byte_count, .length = (uint32_t)length, .exists = true};
+    bpe->tokens[id] = (an_bpe_token){.offset = (uint32_t)bpe->byte_count, .length = (uint32_t)length, .exists = true};
     bpe->byte_count += length;
     if (id >= bpe->size) bpe->size = id + 1;
 }
@@ -120,34 +125,37 @@ void an_bpe_index_merges(an_bpe *bpe) {
 /* ---- Merging ----
  *
  * The parts of a piece form a linked list. A heap holds [rank | position] for each pair that could merge, so the lowest
- * rank comes first and the leftmost on a tie. Entries that a neighbour's merge has outdated are skipped as they come
- * up.
- */
+ * rank comes first and the leftmost on a tie. An entry that a neighbour's merge has outdated is skipped. */
 
-typedef struct an_merge_part {
-    int32_t id, previous, next; /* -1: merged away, first, last */
+typedef struct an_bpe_part {
+    int32_t id, previous, next; /* `id` is -1 once the part is merged away, and a link is -1 at an end */
 } part;
 
-static void heap_push(an_merger *merger, uint64_t key) {
+static void heap_push(an_bpe_merger *merger, uint64_t key) {
     size_t at = merger->heap_count++;
-    for (; at > 0 && merger->heap[(at - 1) / 2] > key; at = (at - 1) / 2) merger->heap[at] = merger->heap[(at - 1) / 2];
+    while (at > 0 && merger->heap[(at - 1) / 2] > key) {
+        merger->heap[at] = merger->heap[(at - 1) / 2];
+        at = (at - 1) / 2;
+    }
     merger->heap[at] = key;
 }
 
-static uint64_t heap_pop(an_merger *merger) {
+static uint64_t heap_pop(an_bpe_merger *merger) {
     uint64_t *heap = merger->heap, lowest = heap[0];
-    size_t count = --merger->heap_count, at = 0;
+    merger->heap_count--;
+    size_t count = merger->heap_count, at = 0;
     uint64_t key = heap[count];
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+    for (size_t child = 1; child < count; child = 2 * at + 1) {
         child += heap[child + 1] < heap[child]; /* heap[count] is `key`, which ends the walk */
         if (heap[child] >= key) break;
         heap[at] = heap[child];
+        at = child;
     }
     heap[at] = key;
     return lowest;
 }
 
-static void offer_pair(const an_bpe *bpe, an_merger *merger, int32_t at) {
+static void offer_pair(const an_bpe *bpe, an_bpe_merger *merger, int32_t at) {
     const part *parts = merger->parts;
     if (at < 0 || parts[at].next < 0) return;
     probe walk;
@@ -155,9 +163,9 @@ static void offer_pair(const an_bpe *bpe, an_merger *merger, int32_t at) {
     if (rank >= 0) heap_push(merger, (uint64_t)rank << 32 | (uint32_t)at);
 }
 
-static void merge_lowest(const an_bpe *bpe, an_merger *merger) {
+static void merge_lowest(const an_bpe *bpe, an_bpe_merger *merger) {
     uint64_t key = heap_pop(merger);
-    const an_merge *merge = &bpe->merges[key >> 32];
+    const an_bpe_pair *merge = &bpe->merges[key >> 32];
     int32_t at = (int32_t)(uint32_t)key;
     part *parts = merger->parts, *left = &parts[at];
     if (left->id != merge->left || left->next < 0 || parts[left->next].id != merge->right) return;
@@ -169,7 +177,7 @@ static void merge_lowest(const an_bpe *bpe, an_merger *merger) {
     offer_pair(bpe, merger, at);
 }
 
-bool an_bpe_merge(const an_bpe *bpe, an_merger *merger, const char *piece, size_t length, an_tokens *out) {
+bool an_bpe_merge(const an_bpe *bpe, an_bpe_merger *merger, const char *piece, size_t length, an_tokens *out) {
     /* Each merge takes one entry from the heap and adds at most two. */
     if (!an_reserve(&merger->parts, &merger->part_capacity, length, sizeof *merger->parts) ||
         !an_reserve(&merger->heap, &merger->heap_capacity, 2 * length, sizeof *merger->heap))
@@ -190,14 +198,8 @@ bool an_bpe_merge(const an_bpe *bpe, an_merger *merger, const char *piece, size_
     return true;
 }
 
-bool an_tokens_add(an_tokens *tokens, int32_t id) {
-    if (!an_reserve(&tokens->ids, &tokens->capacity, tokens->count + 1, sizeof id)) return false;
-    tokens->ids[tokens->count++] = id;
-    return true;
-}
-
-void an_merger_free(an_merger *merger) {
+void an_bpe_merger_free(an_bpe_merger *merger) {
     free(merger->parts);
     free(merger->heap);
-    *merger = (an_merger){0};
+    *merger = (an_bpe_merger){0};
 }

@@ -1,4 +1,4 @@
-/* tables.h: the vocabulary and the merges, in a few blocks of pages, and merging with them.
+/* bpe.h: the vocabulary and the merges, in a few blocks of pages, and merging with them.
  *
  *   token_index: hash(bytes)       -> id     tokens[id]:   where its bytes lie in `bytes`
  *   merge_index: hash(left, right) -> rank   merges[rank]: left, right, result
@@ -6,7 +6,7 @@
  * Tokens are held as the bytes they stand for, not as the file's printable symbols. */
 #pragma once
 
-#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/tokens.h"
 
 enum { AN_MOST_TOKENS = 1 << 20, AN_MOST_MERGES = 1 << 21 };
 
@@ -14,26 +14,26 @@ typedef struct {
     uint32_t offset;
     uint32_t length : 29;
     uint32_t exists : 1, indexed : 1, special : 1;
-} an_token;
+} an_bpe_token;
 
 typedef struct {
     int32_t left, right, result;
-} an_merge;
+} an_bpe_pair;
 
 /* Open addressing. A slot is 0 or [10 bits of the hash | 22 bits: entry + 1], so a miss seldom leaves the index. */
 typedef struct {
     uint32_t *slots;
     size_t size; /* a power of two */
-} an_hash_index;
+} an_bpe_hash_index;
 
 typedef struct {
     char *bytes;
     size_t byte_count, byte_capacity;
-    an_token *tokens; /* room for AN_MOST_TOKENS; the pages past `size` are never touched */
+    an_bpe_token *tokens; /* room for AN_MOST_TOKENS; the pages past `size` are never touched */
     int32_t size;
-    an_merge *merges;
+    an_bpe_pair *merges;
     size_t merge_count, merge_capacity;
-    an_hash_index token_index, merge_index;
+    an_bpe_hash_index token_index, merge_index;
     uint64_t seed;
     int32_t byte_ids[256]; /* -1 for a byte with no token */
 } an_bpe;
@@ -52,12 +52,11 @@ void an_bpe_index_merges(an_bpe *bpe);
 
 /* Working memory for merging, good for many pieces. Start from {0}. */
 typedef struct {
-    struct an_merge_part *parts;
+    struct an_bpe_part *parts;
     uint64_t *heap;
     size_t part_capacity, heap_count, heap_capacity;
-} an_merger;
+} an_bpe_merger;
 
-/* Appends the ids of a piece shorter than 2 GiB, in O(n log n). Both give false if memory ran out. */
-bool an_bpe_merge(const an_bpe *bpe, an_merger *merger, const char *piece, size_t length, an_tokens *out);
-bool an_tokens_add(an_tokens *tokens, int32_t id);
-void an_merger_free(an_merger *merger);
+/* Appends the ids of a piece shorter than 2 GiB, in O(n log n). False if memory ran out. */
+bool an_bpe_merge(const an_bpe *bpe, an_bpe_merger *merger, const char *piece, size_t length, an_tokens *out);
+void an_bpe_merger_free(an_bpe_merger *merger);
