@@ -5,6 +5,7 @@
 #include "api/arguments.h"
 #include "model/folder.h"
 
+/* The caller's report comes first, and what it points to lies behind it in the same allocation. */
 typedef struct {
     anneal_report report;
     an_problems problems;

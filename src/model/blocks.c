@@ -68,14 +68,13 @@ an_value *an_block_split_heads(an_network *net, an_value *x, int32_t heads, int3
 }
 
 /* NULL once the builder has failed. */
-static const struct an_rope_constants *rope_constants(an_network *net, const an_attention_config *attention) {
-    const an_rope *rope = attention->rope;
+static const struct an_rope_constants *rope_constants(an_network *net, const an_rope *rope) {
     for (const struct an_rope_constants *known = net->ropes; known; known = known->next)
         if (known->rope == rope) return known;
     struct an_rope_constants *made = an_builder_alloc(net->builder, sizeof *made);
     if (!made) return NULL;
     made->rope = rope;
-    made->frequencies = an_literal(net->builder, AN_TENSOR(AN_FP32, attention->head_size / 2), rope->frequencies);
+    made->frequencies = an_literal(net->builder, AN_TENSOR(AN_FP32, rope->pairs), rope->frequencies);
     made->scale = an_float(net->builder, rope->scale);
     made->next = net->ropes;
     net->ropes = made;
@@ -84,7 +83,7 @@ static const struct an_rope_constants *rope_constants(an_network *net, const an_
 
 an_value *an_block_rope(an_network *net, const an_attention_config *attention, an_value *x) {
     if (!attention->rope) return x;
-    const struct an_rope_constants *constants = rope_constants(net, attention);
+    const struct an_rope_constants *constants = rope_constants(net, attention->rope);
     if (!constants) return NULL;
     return AN_EMIT(net->builder, AN_OP_ROPE, {"x", x}, {"positions", net->inputs.positions},
                    {"frequencies", constants->frequencies}, {"scale", constants->scale});

@@ -36,10 +36,11 @@ an_json_text an_json_describe(const json_t *value) {
     if (!json_is_array(value)) return describe_item(value);
     an_json_text out = {"["};
     size_t at = 1, shown = 0;
-    for (; shown < json_array_size(value); shown++) {
+    while (shown < json_array_size(value)) {
         an_json_text item = describe_item(json_array_get(value, shown));
         if (at + strlen(item.text) > SHOWN / 2) break;
         at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%s", shown ? ", " : "", item.text);
+        shown++;
     }
     const char *rest = shown ? ", ..." : "...";
     (void)snprintf(out.text + at, sizeof out.text - at, "%s]", shown < json_array_size(value) ? rest : "");
@@ -71,7 +72,8 @@ json_t *an_field(const an_fields *fields, const char *key) {
 an_fields an_field_object(const an_fields *fields, const char *key) {
     json_t *value = an_field(fields, key);
     if (value && !json_is_object(value)) an_field_wrong(fields, ANNEAL_INVALID, key, "an object");
-    return (an_fields){json_is_object(value) ? value : NULL, fields->file, key, fields->problems};
+    json_t *object = json_is_object(value) ? value : NULL;
+    return (an_fields){.object = object, .file = fields->file, .parent = key, .problems = fields->problems};
 }
 
 bool an_field_bool(const an_fields *fields, const char *key, bool fallback) {

@@ -21,63 +21,66 @@ static void read_config(const an_fields *top, an_folder *folder) {
     an_config *config = &folder->checkpoint->config;
     an_fields settings = an_model_source_settings(source, top->problems);
     an_config_read(top, &settings, config);
-    if (config->family && !source->format->check_settings(source, top->problems)) config->usable = false;
+    if (!config->family) return;
+    if (!source->format->check_settings(source, top->problems)) config->usable = false;
     folder->max_context = config->max_context;
 }
 
 /* Building the network, which reads no weights, is what checks the tensors. */
-static void read_weights(const an_source *files, an_folder *folder) {
+static void read_weights(const an_source *dir, an_folder *folder) {
     an_model_source *source = folder->checkpoint->source;
-    source->format->open_tensors(source, files);
+    source->format->open_tensors(source, dir);
     if (!folder->checkpoint->config.usable) return;
-    an_built_network trial = an_network_build(source, &folder->checkpoint->config, files->problems);
+    an_built_network trial = an_network_build(source, &folder->checkpoint->config, dir->problems);
     an_program_free(trial.program);
     folder->parameters = trial.parameters;
     folder->quantized = trial.quantized;
     folder->weight_bytes = source->tensor_bytes;
 }
 
-static void read_tokenizer(const an_source *files, an_folder *folder) {
-    if (!an_source_has(files, "tokenizer.json") && an_source_has(files, "tokenizer.model")) {
-        an_problem(files->problems, ANNEAL_UNSUPPORTED, "tokenizer.model",
+static void read_tokenizer(const an_source *dir, an_folder *folder) {
+    if (!an_source_has(dir, "tokenizer.json") && an_source_has(dir, "tokenizer.model")) {
+        an_problem(dir->problems, ANNEAL_UNSUPPORTED, "tokenizer.model",
                    "found a SentencePiece tokenizer, expected byte-level BPE in tokenizer.json");
         return;
     }
-    an_file *file = an_source_open(files, "tokenizer.json");
-    if (file) folder->tokenizer = an_tokenizer_load(file->path, files->problems);
+    an_file *file = an_source_open(dir, "tokenizer.json");
+    if (file) folder->tokenizer = an_tokenizer_load(file->path, dir->problems);
     an_file_close(file);
     int32_t rows = folder->checkpoint->config.vocabulary;
     if (folder->tokenizer && rows && rows < an_tokenizer_size(folder->tokenizer))
-        an_problem(files->problems, ANNEAL_INVALID, "config.json",
+        an_problem(dir->problems, ANNEAL_INVALID, "config.json",
                    "vocab_size is %d, expected at least the %d tokens in tokenizer.json", rows,
                    an_tokenizer_size(folder->tokenizer));
 }
 
-static void read_chat(const an_source *files, const an_settings *settings, an_folder *folder) {
-    an_template_text chat = an_template_find(files, &settings->tokenizer);
+static void read_chat(const an_source *dir, const an_settings *settings, an_folder *folder) {
+    an_template_text chat = an_template_find(dir, &settings->tokenizer);
     if (folder->tokenizer) an_markers_read(settings, folder->checkpoint->config.family, &chat, folder);
     json_t *variables = chat.file ? an_markers_variables(settings) : NULL;
-    an_error error;
-    if (variables && an_chat_template_new(chat.text.data, chat.text.length, variables, &folder->chat, &error))
-        an_problem(files->problems, error.code, chat.file, "%s", error.message);
+    if (variables) {
+        an_error error;
+        an_code code = an_chat_template_new(chat.text.data, chat.text.length, variables, &folder->chat, &error);
+        if (code != ANNEAL_OK) an_problem(dir->problems, code, chat.file, "%s", error.message);
+    }
     json_decref(variables);
     an_buffer_free(&chat.text);
 }
 
-static an_fields read_optional_settings(const an_source *files, const char *name) {
-    json_t *object = an_source_has(files, name) ? an_source_json(files, name) : NULL;
-    return (an_fields){.object = object, .file = name, .problems = files->problems};
+static an_fields read_optional_settings(const an_source *dir, const char *name) {
+    json_t *object = an_source_has(dir, name) ? an_source_json(dir, name) : NULL;
+    return (an_fields){.object = object, .file = name, .problems = dir->problems};
 }
 
-static void read_text_and_sampling(const an_source *files, const an_fields *config, an_folder *folder) {
-    read_tokenizer(files, folder);
+static void read_text_and_sampling(const an_source *dir, const an_fields *config, an_folder *folder) {
+    read_tokenizer(dir, folder);
     an_settings settings = {.config = *config};
-    settings.generation = read_optional_settings(files, "generation_config.json");
-    settings.tokenizer = read_optional_settings(files, "tokenizer_config.json");
-    settings.special_tokens = read_optional_settings(files, "special_tokens_map.json");
+    settings.generation = read_optional_settings(dir, "generation_config.json");
+    settings.tokenizer = read_optional_settings(dir, "tokenizer_config.json");
+    settings.special_tokens = read_optional_settings(dir, "special_tokens_map.json");
     /* Older folders have these settings in config.json, and transformers then takes them from there. */
     folder->sampling = an_sampling_defaults_read(settings.generation.object ? &settings.generation : config);
-    read_chat(files, &settings, folder);
+    read_chat(dir, &settings, folder);
     json_decref(settings.generation.object);
     json_decref(settings.tokenizer.object);
     json_decref(settings.special_tokens.object);
@@ -91,17 +94,17 @@ an_folder *an_folder_open(const char *path, bool text_only, an_problems *problem
         free(folder);
         return NULL;
     }
-    an_source files = {.path = path, .problems = problems, .opened = &folder->checkpoint->opened};
-    folder->checkpoint->source = an_model_source_open(&files, text_only);
+    an_source dir = {.path = path, .problems = problems, .opened = &folder->checkpoint->opened};
+    folder->checkpoint->source = an_model_source_open(&dir, text_only);
     if (!folder->checkpoint->source) return folder;
 
     an_fields config = an_model_source_config(folder->checkpoint->source, problems);
     read_config(&config, folder);
-    if (!text_only) read_weights(&files, folder);
-    read_text_and_sampling(&files, &config, folder);
+    if (!text_only) read_weights(&dir, folder);
+    read_text_and_sampling(&dir, &config, folder);
     /* If one has changed since it was opened, the files could belong to two versions of the model. */
     an_error error;
-    if (!problems->errors && an_opened_files_check(files.opened, true, &error) != ANNEAL_OK)
+    if (!problems->errors && an_opened_files_check(dir.opened, true, &error) != ANNEAL_OK)
         an_problem(problems, error.code, path, "%s", error.message);
     return folder;
 }

@@ -1,4 +1,4 @@
-/* folder.h: a Hugging Face model folder, read and validated. */
+/* folder.h: a model folder, read and validated: its network, tokenizer, template and sampling settings. */
 #pragma once
 
 #include "ir/ir.h"

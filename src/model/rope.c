@@ -2,17 +2,25 @@
  * multiplied by the position, so it matters far into a long context. */
 #include "model/rope.h"
 
-#define TURN 6.283185307179586
+#include "base/assert.h"
 
-static float period(double theta, int32_t pair, int32_t head_size) {
+#define TWO_PI 6.283185307179586
+
+/* The inverse of a pair's unscaled frequency. */
+static float inverse_frequency(double theta, int32_t pair, int32_t head_size) {
     return (float)pow(theta, (float)(2 * pair) / (float)head_size);
 }
 
 /* Versions of transformers keep a setting in one of three places, and folders edited by hand mix them. */
-static const an_fields *holder(const an_fields *const places[3], const char *key) {
-    for (size_t i = 0; i < 3; i++)
-        if (an_field(places[i], key)) return places[i];
-    return places[1];
+typedef struct {
+    const an_fields *scaling, *config, *parameters;
+} places;
+
+/* The first place that has the setting. One that is absent is blamed on the config itself. */
+static const an_fields *holder(const places *in, const char *key) {
+    if (an_field(in->scaling, key)) return in->scaling;
+    if (!an_field(in->config, key) && an_field(in->parameters, key)) return in->parameters;
+    return in->config;
 }
 
 static double trained_length(const an_fields *config, const an_fields *scaling, int32_t positions) {
@@ -20,7 +28,7 @@ static double trained_length(const an_fields *config, const an_fields *scaling, 
     return an_field_int(an_field(config, key) ? config : scaling, key, 1, AN_MAX_POSITIONS, positions);
 }
 
-/* Slow pairs are slowed by the factor, fast ones are kept, and those between are blended. */
+/* Low frequencies are divided by the factor, high ones are kept, and those between are blended. */
 static void scale_llama3(const an_fields *scaling, double trained, int32_t head_size, an_rope *rope) {
     float factor = (float)an_field_number(scaling, "factor", 1, 1e6, AN_REQUIRED);
     double low = an_field_number(scaling, "low_freq_factor", 1e-6, 1e6, AN_REQUIRED);
@@ -29,7 +37,8 @@ static void scale_llama3(const an_fields *scaling, double trained, int32_t head_
         an_field_wrong(scaling, ANNEAL_INVALID, "high_freq_factor", "more than low_freq_factor, %g", low);
     if (factor == 0 || low == 0 || high <= low) return;
     for (int32_t i = 0; i < head_size / 2; i++) {
-        float frequency = rope->frequencies[i], wavelength = (float)TURN / frequency;
+        float frequency = rope->frequencies[i];
+        float wavelength = (float)TWO_PI / frequency;
         float kept = ((float)trained / wavelength - (float)low) / (float)(high - low);
         kept = fminf(fmaxf(kept, 0), 1);
         rope->frequencies[i] = (1 - kept) * frequency / factor + kept * frequency;
@@ -51,18 +60,18 @@ static void scale_yarn(const an_fields *scaling, double trained, double theta, i
     double factor = an_field_number(scaling, "factor", 1, 1e6, rope->positions / trained);
     double fast = an_field_number(scaling, "beta_fast", 1e-6, 1e6, 32);
     double slow = an_field_number(scaling, "beta_slow", 1e-6, 1e6, 1);
-    bool whole = an_field_bool(scaling, "truncate", true);
+    bool rounded = an_field_bool(scaling, "truncate", true);
     rope->scale = yarn_scale(scaling, fmax(factor, 1));
     if (factor == 0 || fast == 0 || slow == 0) return;
     /* The pairs that turn `fast` and `slow` times over the trained length. */
-    double first = head_size * log(trained / (fast * TURN)) / (2 * log(theta));
-    double last = head_size * log(trained / (slow * TURN)) / (2 * log(theta));
-    first = fmax(whole ? floor(first) : first, 0);
-    last = fmin(whole ? ceil(last) : last, head_size - 1);
-    if (first == last) last += 0.001;
+    double first = head_size * log(trained / (fast * TWO_PI)) / (2 * log(theta));
+    double last = head_size * log(trained / (slow * TWO_PI)) / (2 * log(theta));
+    first = fmax(rounded ? floor(first) : first, 0);
+    last = fmin(rounded ? ceil(last) : last, head_size - 1);
+    if (first == last) last += 0.001; /* as transformers does, to avoid dividing by zero */
     for (int32_t i = 0; i < head_size / 2; i++) {
         float kept = 1 - fminf(fmaxf(((float)i - (float)first) / (float)(last - first), 0), 1);
-        float slowed = 1 / ((float)factor * period(theta, i, head_size));
+        float slowed = 1 / ((float)factor * inverse_frequency(theta, i, head_size));
         rope->frequencies[i] = slowed * (1 - kept) + rope->frequencies[i] * kept;
     }
     /* People add yarn by hand and leave max_position_embeddings as it was. */
@@ -70,21 +79,24 @@ static void scale_yarn(const an_fields *scaling, double trained, double theta, i
 }
 
 void an_rope_read(const an_fields *config, int32_t head_size, an_rope *out) {
-    an_fields older = an_field_object(config, "rope_scaling"), newer = an_field_object(config, "rope_parameters");
+    AN_ASSERT(head_size >= 0 && head_size % 2 == 0 && head_size <= AN_MAX_ROPE_WIDTH);
+    an_fields older = an_field_object(config, "rope_scaling");
+    an_fields newer = an_field_object(config, "rope_parameters");
     const an_fields *scaling = json_object_size(older.object) ? &older : &newer;
-    const an_fields *const places[] = {scaling, config, &newer};
+    places in = {.scaling = scaling, .config = config, .parameters = &newer};
 
-    const an_fields *partial = holder(places, "partial_rotary_factor");
+    const an_fields *partial = holder(&in, "partial_rotary_factor");
     if (an_field(partial, "partial_rotary_factor") && !an_json_is_int(an_field(partial, "partial_rotary_factor"), 1, 1))
         an_field_wrong(partial, ANNEAL_UNSUPPORTED, "partial_rotary_factor", "1: partial rotation is not supported");
     if (an_field(scaling, "full_attention"))
         an_field_wrong(scaling, ANNEAL_UNSUPPORTED, "full_attention", "the same settings for every layer");
 
-    double theta = an_field_number(holder(places, "rope_theta"), "rope_theta", 2, 1e30, AN_REQUIRED);
+    double theta = an_field_number(holder(&in, "rope_theta"), "rope_theta", 2, 1e30, AN_REQUIRED);
     out->positions = an_field_int(config, "max_position_embeddings", 1, AN_MAX_POSITIONS, AN_REQUIRED);
     out->scale = 1;
+    out->pairs = head_size / 2;
     int32_t usable_size = theta > 0 ? head_size : 0;
-    for (int32_t i = 0; i < usable_size / 2; i++) out->frequencies[i] = 1 / period(theta, i, head_size);
+    for (int32_t i = 0; i < usable_size / 2; i++) out->frequencies[i] = 1 / inverse_frequency(theta, i, head_size);
 
     const char *kind_key = !an_field(scaling, "rope_type") && an_field(scaling, "type") ? "type" : "rope_type";
     const json_t *kind = an_field(scaling, kind_key);

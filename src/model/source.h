@@ -22,16 +22,16 @@ void an_opened_files_free(an_opened_files *files);
 typedef struct {
     const char *path;
     an_problems *problems;
-    an_opened_files *opened; /* or NULL */
+    an_opened_files *opened; /* where each file that is opened is noted, or NULL */
 } an_source;
 
-/* True for a broken link too, so that an optional file that was lost is reported instead of passed over. */
-bool an_source_has(const an_source *source, const char *name);
+/* It is true for a broken link too, so that an optional file that was lost is reported and not ignored. */
+bool an_source_has(const an_source *dir, const char *name);
 
 /* These give NULL, or false, exactly when they added an error. */
-an_file *an_source_open(const an_source *source, const char *name);
-bool an_source_read(const an_source *source, const char *name, const an_file *file, uint64_t offset, void *to,
+an_file *an_source_open(const an_source *dir, const char *name);
+bool an_source_read(const an_source *dir, const char *name, const an_file *file, uint64_t offset, void *to,
                     size_t size);
-bool an_source_text(const an_source *source, const char *name, an_buffer *out);
+bool an_source_text(const an_source *dir, const char *name, an_buffer *out);
 /* A file that holds one object. Every number in it is a real, since Python writes integers of any size. */
-json_t *an_source_json(const an_source *source, const char *name);
+json_t *an_source_json(const an_source *dir, const char *name);

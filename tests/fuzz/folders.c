@@ -4,6 +4,7 @@
 
 #include "fuzz/targets.h"
 
+/* Links in each file of the sound model that the fuzzer has not written. */
 static void link_the_rest(void) {
     static const char *const files[][2] = {{"model/config.json", "config.json"},
                                            {"model/tokenizer.json", "tokenizer.json"},
@@ -18,23 +19,28 @@ static bool load_and_answer(void) {
     anneal_model *model = anneal_model_new();
     anneal_load_options options = anneal_load_defaults();
     anneal_request request = anneal_request_defaults();
-    options.backend = "cpu", options.threads = 1, options.context = 16, options.memory_limit = 64 << 20;
-    request.prompt = "ab", request.max_tokens = 1;
+    options.backend = "cpu";
+    options.threads = 1;
+    options.context = 16;
+    options.memory_limit = 64 << 20;
+    request.prompt = "ab";
+    request.max_tokens = 1;
     bool loaded = anneal_load(model, scratch("").text, &options, NULL) == ANNEAL_OK;
     if (loaded) (void)anneal_generate(model, &request, NULL, NULL, NULL, NULL);
     anneal_model_free(model);
     return loaded;
 }
 
-/* Text is the header alone, which gets its length and as many bytes of tensors as the model has. */
+/* An input that begins with a brace is taken as the header alone. It is given its length in front, and as many bytes of
+ * tensors as the model has behind. */
 bool fuzz_safetensors(const char *bytes, size_t size) {
     an_buffer file = {0};
     an_file *original;
     uint64_t header = 0;
     bool is_header = size && bytes[0] == '{';
-    must(an_file_open(fixture("model/model.safetensors").text, &original, NULL) == ANNEAL_OK &&
-         an_file_read(original, 0, &header, 8, NULL) == ANNEAL_OK);
-    an_buffer_add(&file, &(uint64_t){size}, is_header ? 8 : 0);
+    must(an_file_open(fixture("model/model.safetensors").text, &original, NULL) == ANNEAL_OK);
+    must(an_file_read(original, 0, &header, sizeof header, NULL) == ANNEAL_OK);
+    if (is_header) an_buffer_add(&file, &(uint64_t){size}, sizeof(uint64_t));
     an_buffer_add(&file, bytes, size);
     path written = scratch_file("model.safetensors", file.data, file.length);
     if (is_header) must(truncate(written.text, (off_t)(original->size - header + size)) == 0);

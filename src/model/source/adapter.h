@@ -6,4 +6,4 @@
 #define AN_ADAPTER_CONFIG "adapter_config.json"
 
 /* Adds an error if the folder holds one, and says whether it does. */
-bool an_adapter_refuse(const an_source *files);
+bool an_adapter_refuse(const an_source *dir);

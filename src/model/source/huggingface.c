@@ -53,10 +53,10 @@ static void check_named_weights(const an_fields *config, const char *ours) {
 
 /* ---- Tensors ---- */
 
-static void open_tensors(an_model_source *source, const an_source *files) {
+static void open_tensors(an_model_source *source, const an_source *dir) {
     an_shards *shards = &((folder_source *)source)->shards;
-    an_shards_open(files, shards);
-    an_fields config = config_of(source, files->problems);
+    an_shards_open(dir, shards);
+    an_fields config = config_of(source, dir->problems);
     check_named_weights(&config, shards->name);
     source->tensor_file = shards->name;
     source->complete = shards->complete;
@@ -103,8 +103,8 @@ static void read_tensor(const an_model_source *source, an_source_reader *reader,
 }
 
 static bool read_sample(an_problems *problems, const an_safetensor *tensor, uint64_t at, void *to, size_t size) {
-    an_source files = {.problems = problems};
-    return an_source_read(&files, tensor->file_name, tensor->file, tensor->offset + at, to, size);
+    an_source dir = {.problems = problems};
+    return an_source_read(&dir, tensor->file_name, tensor->file, tensor->offset + at, to, size);
 }
 
 /* Reading two vocabulary-sized tables whole would take longer than all the rest of validation, so rows spread from the
@@ -159,33 +159,32 @@ static const an_source_format FORMAT = {
     .destroy = destroy,
 };
 
-static bool check_is_folder(const an_source *files) {
+static bool check_is_folder(const an_source *dir) {
     struct stat status;
     an_error error;
-    if (stat(files->path, &status) != 0)
+    if (stat(dir->path, &status) != 0)
         an_error_set_errno(&error, errno, "cannot open the folder");
     else if (!S_ISDIR(status.st_mode))
         an_error_set(&error, ANNEAL_INVALID, "found a file, expected a model folder that holds config.json");
     else
         return true;
-    an_problem(files->problems, error.code, files->path, "%s", error.message);
+    an_problem(dir->problems, error.code, dir->path, "%s", error.message);
     return false;
 }
 
-an_model_source *an_huggingface_open(const an_source *files, bool text_only) {
-    if (!check_is_folder(files)) return NULL;
-    if (!an_source_has(files, CONFIG)) {
+an_model_source *an_huggingface_open(const an_source *dir, bool text_only) {
+    if (!check_is_folder(dir)) return NULL;
+    if (!an_source_has(dir, CONFIG)) {
         /* If an adapter is all that there is, a list of the files that are missing would only mislead. */
-        if (an_adapter_refuse(files)) return NULL;
+        if (an_adapter_refuse(dir)) return NULL;
     } else if (!text_only) {
-        (void)an_adapter_refuse(files);
+        (void)an_adapter_refuse(dir);
     }
     folder_source *folder = calloc(1, sizeof *folder);
     if (!folder) {
-        an_problem(files->problems, ANNEAL_NO_MEMORY, CONFIG, "out of memory");
+        an_problem(dir->problems, ANNEAL_NO_MEMORY, CONFIG, "out of memory");
         return NULL;
     }
-    folder->source =
-        (an_model_source){.format = &FORMAT, .config = an_source_json(files, CONFIG), .config_file = CONFIG};
+    folder->source = (an_model_source){.format = &FORMAT, .config = an_source_json(dir, CONFIG), .config_file = CONFIG};
     return &folder->source;
 }

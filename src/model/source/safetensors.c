@@ -22,17 +22,17 @@ static const element elements[] = {
 };
 
 typedef struct {
-    const an_source *files;
+    const an_source *dir;
     const char *name;
     const an_file *file;
     uint64_t data_start;
     an_safetensor_list *list;
 } reader;
 
-#define REFUSE(r, ...) an_problem((r)->files->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
+#define REFUSE(r, ...) an_problem((r)->dir->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
 
 static bool out_of_memory(const reader *r) {
-    an_problem(r->files->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
+    an_problem(r->dir->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
     return false;
 }
 
@@ -42,7 +42,7 @@ static bool read_header_length(const reader *r, uint64_t *length) {
         REFUSE(r, "the file has %" PRIu64 " bytes, expected at least the 8 of the header's length", r->file->size);
         return false;
     }
-    if (!an_source_read(r->files, r->name, r->file, 0, bytes, sizeof bytes)) return false;
+    if (!an_source_read(r->dir, r->name, r->file, 0, bytes, sizeof bytes)) return false;
     *length = 0;
     for (size_t i = 0; i < sizeof bytes; i++) *length |= (uint64_t)bytes[i] << (8 * i);
     uint64_t most = an_min(r->file->size - sizeof bytes, LARGEST_HEADER);
@@ -57,7 +57,7 @@ static json_t *parse_header(const reader *r, const char *text, size_t length) {
     json_t *header;
     an_code code = an_json_parse(text, length, JSON_REJECT_DUPLICATES, &header, &error);
     if (!header)
-        an_problem(r->files->problems, code, r->name, "the header is not valid JSON: %s, at its byte %d", error.text,
+        an_problem(r->dir->problems, code, r->name, "the header is not valid JSON: %s, at its byte %d", error.text,
                    error.position);
     return header;
 }
@@ -70,7 +70,7 @@ static json_t *read_header(reader *r) {
     json_t *header = NULL;
     if (!text) {
         out_of_memory(r);
-    } else if (an_source_read(r->files, r->name, r->file, LENGTH_BYTES, text, length)) {
+    } else if (an_source_read(r->dir, r->name, r->file, LENGTH_BYTES, text, length)) {
         if (text[0] == '{')
             header = parse_header(r, text, length);
         else
@@ -131,7 +131,8 @@ static bool add_tensor(const reader *r, const an_fields *header, const char *nam
     }
     an_fields entry = an_field_object(header, name);
     const element *type = read_element(&entry);
-    const json_t *shape = an_field(&entry, "shape"), *range = an_field(&entry, "data_offsets");
+    const json_t *shape = an_field(&entry, "shape");
+    const json_t *range = an_field(&entry, "data_offsets");
     bool has_shape = is_size_list(shape);
     bool has_range = is_size_list(range) && json_array_size(range) == 2 && size_at(range, 0) <= size_at(range, 1);
     if (!has_shape) an_field_wrong(&entry, ANNEAL_INVALID, "shape", "a list of whole numbers, none negative");
@@ -149,15 +150,15 @@ static bool add_tensor(const reader *r, const an_fields *header, const char *nam
                             .file = r->file,
                             .offset = r->data_start + size_at(range, 0),
                             .bytes = size_at(range, 1) - size_at(range, 0)};
-    if (!dims || !tensor.name || !an_reserve(&list->items, &list->capacity, list->count + 1, sizeof tensor))
-        return out_of_memory(r);
+    if (!dims || !tensor.name) return out_of_memory(r);
+    if (!an_reserve(&list->items, &list->capacity, list->count + 1, sizeof tensor)) return out_of_memory(r);
     for (size_t i = 0; i < rank; i++) dims[i] = size_at(shape, i);
     if (!check_size(r, &tensor, type->bits)) return false;
     list->items[list->count++] = tensor;
     return true;
 }
 
-static int by_place(const void *left, const void *right) {
+static int by_offset(const void *left, const void *right) {
     const an_safetensor *a = left, *b = right;
     if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
     if (a->bytes != b->bytes) return a->bytes < b->bytes ? -1 : 1;
@@ -166,7 +167,7 @@ static int by_place(const void *left, const void *right) {
 
 static void check_layout(const reader *r, size_t first) {
     an_safetensor_list *list = r->list;
-    if (list->count > first) qsort(list->items + first, list->count - first, sizeof *list->items, by_place);
+    if (list->count > first) qsort(list->items + first, list->count - first, sizeof *list->items, by_offset);
     uint64_t end = r->data_start;
     for (size_t i = first; i < list->count; i++) {
         const an_safetensor *tensor = &list->items[i];
@@ -185,9 +186,9 @@ bool an_safetensor_has_shape(const an_safetensor *tensor, const uint64_t *dims, 
     return tensor->rank == rank && memcmp(tensor->dims, dims, rank * sizeof *dims) == 0;
 }
 
-bool an_safetensors_list(const an_source *files, const char *name, const an_file *file, an_safetensor_list *list) {
-    reader r = {.files = files, .name = name, .file = file, .list = list};
-    an_fields header = {read_header(&r), name, NULL, files->problems};
+bool an_safetensors_list(const an_source *dir, const char *name, const an_file *file, an_safetensor_list *list) {
+    reader r = {.dir = dir, .name = name, .file = file, .list = list};
+    an_fields header = {.object = read_header(&r), .file = name, .problems = dir->problems};
     if (!header.object) return false;
     check_metadata(&header);
     size_t first = list->count;
@@ -195,10 +196,11 @@ bool an_safetensors_list(const an_source *files, const char *name, const an_file
     const char *key;
     json_t *value;
     json_object_foreach(header.object, key, value) {
-        if (strcmp(key, "__metadata__") != 0 && !add_tensor(&r, &header, key)) complete = false;
+        if (strcmp(key, "__metadata__") == 0) continue;
+        if (!add_tensor(&r, &header, key)) complete = false;
     }
     json_decref(header.object);
-    /* A tensor that is left out would show as a gap. */
+    /* A tensor that could not be listed would be reported again, as a gap. */
     if (complete) check_layout(&r, first);
     return complete;
 }

@@ -27,4 +27,4 @@ typedef struct {
 
 /* Appends the file's tensors, which refer to `name` and `file`. Gives false if some could not be listed. Problems with
  * their layout alone, such as a file that was cut short, leave the list complete. */
-bool an_safetensors_list(const an_source *files, const char *name, const an_file *file, an_safetensor_list *list);
+bool an_safetensors_list(const an_source *dir, const char *name, const an_file *file, an_safetensor_list *list);

@@ -23,25 +23,25 @@ const an_safetensor *an_shards_find(const an_shards *shards, const char *name) {
     return list->count ? bsearch(&key, list->items, list->count, sizeof key, by_name) : NULL;
 }
 
-static bool open_file(const an_source *files, const char *name, an_shards *shards) {
+static bool open_file(const an_source *dir, const char *name, an_shards *shards) {
     const char *kept = an_arena_copy(&shards->tensors.arena, name, strlen(name));
-    if (!kept) an_problem(files->problems, ANNEAL_NO_MEMORY, name, "out of memory");
-    an_file *file = kept ? an_source_open(files, name) : NULL;
+    if (!kept) an_problem(dir->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+    an_file *file = kept ? an_source_open(dir, name) : NULL;
     if (!file) return false;
     shards->files[shards->file_count++] = file;
-    return an_safetensors_list(files, kept, file, &shards->tensors);
+    return an_safetensors_list(dir, kept, file, &shards->tensors);
 }
 
-static void open_files(const an_source *files, const char *const *names, size_t count, an_shards *shards) {
+static void open_files(const an_source *dir, const char *const *names, size_t count, an_shards *shards) {
     an_safetensor_list *list = &shards->tensors;
     shards->files = an_arena_alloc(&list->arena, count * sizeof(an_file *));
     if (!shards->files) {
-        an_problem(files->problems, ANNEAL_NO_MEMORY, shards->name, "out of memory");
+        an_problem(dir->problems, ANNEAL_NO_MEMORY, shards->name, "out of memory");
         return;
     }
     shards->complete = true;
     for (size_t i = 0; i < count; i++)
-        if (!open_file(files, names[i], shards)) shards->complete = false;
+        if (!open_file(dir, names[i], shards)) shards->complete = false;
     if (list->count) qsort(list->items, list->count, sizeof *list->items, by_name);
 }
 
@@ -93,8 +93,8 @@ static void check_map(const an_fields *map, an_shards *shards) {
     }
 }
 
-static void open_shards(const an_source *files, json_t *index, an_shards *shards) {
-    an_fields top = {index, INDEX, NULL, files->problems};
+static void open_shards(const an_source *dir, json_t *index, an_shards *shards) {
+    an_fields top = {.object = index, .file = INDEX, .problems = dir->problems};
     size_t size = json_object_size(an_field(&top, "weight_map"));
     if (size == 0) {
         an_field_wrong(&top, ANNEAL_INVALID, "weight_map", "an object that gives each tensor's file");
@@ -102,28 +102,29 @@ static void open_shards(const an_source *files, json_t *index, an_shards *shards
     }
     an_fields map = an_field_object(&top, "weight_map");
     const char **names = (const char **)malloc(size * sizeof *names);
-    if (!names) an_problem(files->problems, ANNEAL_NO_MEMORY, INDEX, "out of memory");
+    if (!names) an_problem(dir->problems, ANNEAL_NO_MEMORY, INDEX, "out of memory");
     size_t count = names ? list_shards(&map, names) : 0;
-    if (count) open_files(files, names, count, shards);
+    if (count) open_files(dir, names, count, shards);
     free((void *)names);
-    if (check_unique(&shards->tensors, files->problems) && shards->complete) check_map(&map, shards);
+    bool unique = check_unique(&shards->tensors, dir->problems);
+    if (unique && shards->complete) check_map(&map, shards);
 }
 
-void an_shards_open(const an_source *files, an_shards *shards) {
+void an_shards_open(const an_source *dir, an_shards *shards) {
     /* Some published folders keep the index of the sharded model that they were converted from. */
-    shards->name = an_source_has(files, SINGLE) ? SINGLE : INDEX;
+    shards->name = an_source_has(dir, SINGLE) ? SINGLE : INDEX;
     if (shards->name == SINGLE) {
-        open_files(files, &shards->name, 1, shards);
-    } else if (an_source_has(files, INDEX)) {
-        json_t *index = an_source_json(files, INDEX);
-        if (index) open_shards(files, index, shards);
+        open_files(dir, &shards->name, 1, shards);
+    } else if (an_source_has(dir, INDEX)) {
+        json_t *index = an_source_json(dir, INDEX);
+        if (index) open_shards(dir, index, shards);
         json_decref(index);
-    } else if (an_source_has(files, "pytorch_model.bin") || an_source_has(files, "pytorch_model.bin.index.json")) {
+    } else if (an_source_has(dir, "pytorch_model.bin") || an_source_has(dir, "pytorch_model.bin.index.json")) {
         an_problem(
-            files->problems, ANNEAL_UNSUPPORTED, SINGLE,
+            dir->problems, ANNEAL_UNSUPPORTED, SINGLE,
             "found only pytorch_model.bin weights, expected safetensors: save the model again with transformers");
     } else {
-        an_problem(files->problems, ANNEAL_NOT_FOUND, SINGLE, "found no weights, expected this file or %s", INDEX);
+        an_problem(dir->problems, ANNEAL_NOT_FOUND, SINGLE, "found no weights, expected this file or %s", INDEX);
     }
 }
 

@@ -2,8 +2,8 @@
 
 #include "model/source/huggingface.h"
 
-an_model_source *an_model_source_open(const an_source *files, bool text_only) {
-    return an_huggingface_open(files, text_only);
+an_model_source *an_model_source_open(const an_source *dir, bool text_only) {
+    return an_huggingface_open(dir, text_only);
 }
 
 void an_model_source_free(an_model_source *source) {
