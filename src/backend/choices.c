@@ -19,12 +19,13 @@ static an_code next_name(const char **list, an_choice *choice, an_error *error) 
 }
 
 static an_code find(an_choice *choice, const an_registry *registry) {
-    for (size_t i = 0; registry && i < registry->known.count; i++) {
+    if (!registry) return an_backend_find(choice->name, &choice->backend, &choice->failure);
+    for (size_t i = 0; i < registry->known.count; i++) {
         if (strcmp(registry->known.items[i].name, choice->name) != 0) continue;
         *choice = registry->known.items[i];
         return choice->backend ? ANNEAL_OK : ANNEAL_UNAVAILABLE;
     }
-    if (registry && an_is_remote(choice->name) && !an_is_worker_among(choice->name, registry->remotes[0]) &&
+    if (an_is_remote(choice->name) && !an_is_worker_among(choice->name, registry->remotes[0]) &&
         !an_is_worker_among(choice->name, registry->remotes[1]))
         return an_fail(&choice->failure, ANNEAL_INVALID,
                        "this server was not started with %s in --backend or --remotes", choice->name);
@@ -47,8 +48,9 @@ an_code an_choices_fail(const an_choices *choices, an_error *error) {
     an_error all = {.code = ANNEAL_UNAVAILABLE};
     for (size_t i = 0; i < choices->count; i++) {
         const an_choice *choice = &choices->items[i];
-        an_error_set(&all, choice->backend || choices->count == 1 ? choice->failure.code : all.code,
-                     "%s%sbackend %s: %s", all.message, i ? "; " : "", choice->name, choice->failure.message);
+        an_code code = choice->backend || choices->count == 1 ? choice->failure.code : all.code;
+        an_error_set(&all, code, "%s%sbackend %s: %s", all.message, i ? "; " : "", choice->name,
+                     choice->failure.message);
     }
     return an_fail(error, all.code, "%s", all.message);
 }
@@ -74,19 +76,27 @@ an_code an_registry_build(an_registry *registry, an_error *error) {
     return an_choices_read(&registry->known, "cpu,mlx,ane,ane-prefill", NULL, error);
 }
 
-an_code an_choices_read(an_choices *choices, const char *list, const an_registry *registry, an_error *error) {
-    for (list = list ? list : "auto"; list;) {
+static an_code add_automatic(an_choices *choices, const an_registry *registry, an_error *error) {
+    an_record record = registry ? (an_record){0} : read_record();
+    if (record.out_of_memory) return an_no_memory(error);
+    const char *list = registry ? registry->automatic : record.automatic;
+    while (list) {
         an_choice choice;
         AN_TRY(next_name(&list, &choice, error));
-        bool is_auto = strcmp(choice.name, "auto") == 0;
-        an_record record = is_auto && !registry ? read_record() : (an_record){0};
-        if (record.out_of_memory) return an_no_memory(error);
-        const char *automatic = !is_auto ? NULL : registry ? registry->automatic : record.automatic;
-        if (!automatic) AN_TRY(add_choice(choices, &choice, registry, error));
-        while (automatic) {
-            AN_TRY(next_name(&automatic, &choice, error));
+        AN_TRY(add_choice(choices, &choice, registry, error));
+    }
+    return ANNEAL_OK;
+}
+
+an_code an_choices_read(an_choices *choices, const char *list, const an_registry *registry, an_error *error) {
+    if (!list) list = "auto";
+    while (list) {
+        an_choice choice;
+        AN_TRY(next_name(&list, &choice, error));
+        if (strcmp(choice.name, "auto") == 0)
+            AN_TRY(add_automatic(choices, registry, error));
+        else
             AN_TRY(add_choice(choices, &choice, registry, error));
-        }
     }
     return ANNEAL_OK;
 }

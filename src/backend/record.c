@@ -6,7 +6,6 @@
 #include <sys/utsname.h>
 
 #include "base/json.h"
-#include "base/process.h"
 
 #define RECORD "machine.json"
 enum { RECORD_VERSION = 1, LARGEST_RECORD = 64 << 10 };
@@ -14,8 +13,10 @@ enum { RECORD_VERSION = 1, LARGEST_RECORD = 64 << 10 };
 an_identity an_identify(void) {
     an_identity id = {0};
     void *system = dlopen("/usr/lib/libSystem.B.dylib", RTLD_NOW);
-    while (!system && dlerror())
-        continue; /* glibc keeps the message, for the app to trip over, until it is read twice */
+    if (!system) {
+        /* glibc holds the failure's message until it has been read twice, and the app would take it for its own. */
+        while (dlerror()) continue;
+    }
     int (*ask)(const char *, void *, size_t *, void *, size_t) = system ? dlsym(system, "sysctlbyname") : NULL;
     struct utsname names;
     if (ask) {
@@ -30,35 +31,6 @@ an_identity an_identify(void) {
     return id;
 }
 
-static an_code own_path(const char *xdg_name, const char *under_home, const char *name, char **out, an_error *error) {
-    const char *own = an_variable("ANNEAL_HOME"), *xdg = an_variable(xdg_name), *home = an_variable("HOME");
-    an_buffer path = {0};
-    *out = NULL;
-    if (own)
-        an_buffer_printf(&path, "%s/%s", own, name);
-    else if (xdg)
-        an_buffer_printf(&path, "%s/anneal/%s", xdg, name);
-    else if (home)
-        an_buffer_printf(&path, "%s/%s/anneal/%s", home, under_home, name);
-    else
-        return an_fail(error, ANNEAL_NOT_FOUND, "anneal has no folder of its own: set HOME or ANNEAL_HOME");
-    *out = path.data;
-    return path.data ? ANNEAL_OK : an_no_memory(error);
-}
-
-#ifdef __APPLE__
-static const char CACHES[] = "Library/Caches", SETTINGS[] = "Library/Application Support";
-#else
-static const char CACHES[] = ".cache", SETTINGS[] = ".config";
-#endif
-
-an_code an_state_path(const char *name, char **out, an_error *error) {
-    return own_path("XDG_CACHE_HOME", CACHES, name, out, error);
-}
-an_code an_config_path(const char *name, char **out, an_error *error) {
-    return own_path("XDG_CONFIG_HOME", SETTINGS, name, out, error);
-}
-
 static an_record parse(json_t *root) {
     an_identity id = an_identify();
     const char *processor, *build, *route, *automatic;
@@ -68,7 +40,8 @@ static an_record parse(json_t *root) {
                     "several_functions", &several, "auto", &automatic) != 0 ||
         version != RECORD_VERSION || strcmp(processor, id.processor) != 0 || strcmp(build, id.build) != 0)
         return (an_record){0};
-    an_record record = {(char)(an_is_among(route, "A B C") ? route[0] : 0), old_dialect, fp16_io, several, {0}, false};
+    an_record record = {.old_dialect = old_dialect, .fp16_io = fp16_io, .several_functions = several};
+    if (an_is_among(route, "A B C")) record.ane_route = route[0];
     if (strlen(automatic) < sizeof record.automatic) strcpy(record.automatic, automatic);
     return record;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/own_folders.h"
 
 typedef struct {
     char processor[96], system[32], build[64]; /* "" where unknown */
@@ -11,17 +12,14 @@ typedef struct {
 an_identity an_identify(void);
 
 typedef struct {
-    char ane_route; /* 'A', 'B' or 'C'; 0 until one has been proved */
-    bool old_dialect, fp16_io, several_functions;
-    char automatic[128]; /* the list that "auto" stands for; "" until anneal doctor has timed a model */
-    bool out_of_memory;  /* so it could not be read */
+    char ane_route;         /* 'A', 'B' or 'C'; 0 until one has been proved */
+    bool old_dialect;       /* the Neural Engine takes only program(1.0) */
+    bool fp16_io;           /* it takes no fp32 inputs or outputs */
+    bool several_functions; /* it takes several functions in one program */
+    char automatic[128];    /* the list that "auto" stands for; "" until anneal doctor has timed a model */
+    bool out_of_memory;     /* the file could not be read for lack of memory */
 } an_record;
 
 /* Zeros if there is none, or it is of another machine or a later version of the format. */
 an_record an_record_read(void);
 an_code an_record_write(const an_record *record, an_error *error);
-
-/* A file or folder among anneal's own, to be freed. */
-an_code an_state_path(const char *name, char **out, an_error *error);
-/* The same for what the user chose, which must outlast a cleared cache. */
-an_code an_config_path(const char *name, char **out, an_error *error);
