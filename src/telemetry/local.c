@@ -1,5 +1,5 @@
-/* local.c: anneal.jsonl, and anneal.jsonl.1 to .4 behind it. The file is opened for each batch, under a lock, so
- * several processes can share it, and a tool may move it away. */
+#include "telemetry/local.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -7,9 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "telemetry/inside.h"
-
-enum { OLDER_FILES = 4 };
+enum { OLDER_FILES = 4, REOPEN = -1 };
 
 static int rotate(const char *path) {
     for (int i = OLDER_FILES; i > 0; i--) {
@@ -21,14 +19,14 @@ static int rotate(const char *path) {
     return 0;
 }
 
-/* Gives 0, an errno, or -1 if the file has been rotated and must be opened again. */
+/* Gives 0, an errno, or REOPEN if the file has been rotated. */
 static int append(const an_local_sink *sink, int file, const an_buffer *lines) {
     struct stat opened, named;
     if (flock(file, LOCK_EX) != 0 || fstat(file, &opened) != 0) return errno;
-    if (stat(sink->path, &named) != 0 || named.st_ino != opened.st_ino) return -1;
+    if (stat(sink->path, &named) != 0 || named.st_ino != opened.st_ino) return REOPEN;
     if (opened.st_size && (uint64_t)opened.st_size + lines->length > sink->file_bytes) {
         int failure = rotate(sink->path);
-        return failure ? failure : -1;
+        return failure ? failure : REOPEN;
     }
     for (size_t done = 0; done < lines->length;) {
         ssize_t put = write(file, lines->data + done, lines->length - done);
@@ -39,9 +37,9 @@ static int append(const an_local_sink *sink, int file, const an_buffer *lines) {
     return 0;
 }
 
-bool an_local_write(an_local_sink *sink, const an_buffer *lines) {
-    int failure = lines->failed ? ENOMEM : -1;
-    while (failure < 0) {
+bool an_local_sink_write(an_local_sink *sink, const an_buffer *lines) {
+    int failure = lines->failed ? ENOMEM : REOPEN;
+    while (failure == REOPEN) {
         int file = open(sink->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
         failure = file < 0 ? errno : append(sink, file, lines);
         if (file >= 0) close(file);

@@ -1,18 +1,42 @@
-/* protobuf.c: spans in OTLP's binary form. The numbers are those of opentelemetry-proto's trace.proto. */
-#include "telemetry/inside.h"
+#include "telemetry/otlp_protobuf.h"
 
-enum { VARINT = 0, FIXED64 = 1, SIZED = 2, SPAN_KIND_SERVER = 2, STATUS_ERROR = 2 };
+#include "base/assert.h"
+#include "telemetry/records.h"
+
+enum { VARINT = 0, FIXED64 = 1, SIZED = 2 }; /* wire types */
+enum { SPAN_KIND_SERVER = 2, STATUS_ERROR = 2 };
+
+/* Field numbers, by message. */
+enum {
+    REQUEST_RESOURCE_SPANS = 1,
+    RESOURCE_SPANS_RESOURCE = 1,
+    RESOURCE_SPANS_SCOPE_SPANS = 2,
+    RESOURCE_ATTRIBUTES = 1
+};
+enum { SCOPE_SPANS_SCOPE = 1, SCOPE_SPANS_SPANS = 2, SCOPE_NAME = 1 };
+enum { SPAN_TRACE_ID = 1, SPAN_ID = 2, SPAN_PARENT_ID = 4, SPAN_NAME = 5, SPAN_KIND = 6, SPAN_START = 7, SPAN_END = 8 };
+enum { SPAN_ATTRIBUTES = 9, SPAN_STATUS = 15, STATUS_CODE = 3 };
+enum {
+    PAIR_KEY = 1,
+    PAIR_VALUE = 2,
+    VALUE_STRING = 1,
+    VALUE_INT = 3,
+    VALUE_DOUBLE = 4,
+    VALUE_ARRAY = 5,
+    ARRAY_VALUES = 1
+};
 
 static void add_varint(an_buffer *out, uint64_t value) {
     uint8_t bytes[10];
     size_t count = 0;
-    do bytes[count++] = (uint8_t)((value & 0x7F) | (value > 0x7F ? 0x80 : 0));
-    while (value >>= 7);
+    for (; value > 0x7F; value >>= 7) bytes[count++] = (uint8_t)(value | 0x80);
+    bytes[count++] = (uint8_t)value;
     an_buffer_add(out, bytes, count);
 }
 
 static void add_number(an_buffer *out, unsigned field, uint64_t value) {
-    add_varint(out, field << 3 | VARINT), add_varint(out, value);
+    add_varint(out, field << 3 | VARINT);
+    add_varint(out, value);
 }
 
 static void add_fixed(an_buffer *out, unsigned field, const void *eight_bytes) {
@@ -21,12 +45,15 @@ static void add_fixed(an_buffer *out, unsigned field, const void *eight_bytes) {
 }
 
 static void add_bytes(an_buffer *out, unsigned field, const void *bytes, size_t length) {
-    add_varint(out, field << 3 | SIZED), add_varint(out, length);
+    add_varint(out, field << 3 | SIZED);
+    add_varint(out, length);
     an_buffer_add(out, bytes, length);
 }
 
 /* A message's length comes before it, so one byte is kept for that, and more are made if it needs them. */
 static size_t open_message(an_buffer *out, unsigned field) {
+    AN_ASSERT(field < 16); /* so that its tag is one byte */
+
     an_buffer_add(out, (uint8_t[]){(uint8_t)(field << 3 | SIZED), 0}, 2);
     return out->length;
 }
@@ -43,21 +70,25 @@ static void close_message(an_buffer *out, size_t start) {
 
 static void add_value(an_buffer *out, unsigned field, const an_span_attribute *a) {
     size_t value = open_message(out, field);
-    if (a->kind == AN_TEXT_VALUE) add_bytes(out, 1, a->text, a->length);
-    if (a->kind == AN_WHOLE_VALUE) add_number(out, 3, (uint64_t)a->number);
-    if (a->kind == AN_REAL_VALUE) add_fixed(out, 4, &a->number);
-    if (a->kind == AN_TEXT_LIST_VALUE) {
-        size_t list = open_message(out, 5);
-        add_value(out, 1, &(an_span_attribute){.text = a->text, .length = a->length});
+    switch (a->kind) {
+    case AN_ATTRIBUTE_TEXT: add_bytes(out, VALUE_STRING, a->text, a->length); break;
+    case AN_ATTRIBUTE_INTEGER: add_number(out, VALUE_INT, (uint64_t)a->number); break;
+    case AN_ATTRIBUTE_REAL: add_fixed(out, VALUE_DOUBLE, &a->number); break;
+    case AN_ATTRIBUTE_TEXT_LIST: {
+        size_t list = open_message(out, VALUE_ARRAY);
+        add_value(out, ARRAY_VALUES,
+                  &(an_span_attribute){.kind = AN_ATTRIBUTE_TEXT, .text = a->text, .length = a->length});
         close_message(out, list);
+        break;
+    }
     }
     close_message(out, value);
 }
 
 static void add_attribute(an_buffer *out, unsigned field, const an_span_attribute *a) {
     size_t pair = open_message(out, field);
-    add_bytes(out, 1, a->name, strlen(a->name));
-    add_value(out, 2, a);
+    add_bytes(out, PAIR_KEY, a->name, strlen(a->name));
+    add_value(out, PAIR_VALUE, a);
     close_message(out, pair);
 }
 
@@ -70,36 +101,49 @@ static void add_id(an_buffer *out, unsigned field, const char *hex) {
     if (count) add_bytes(out, field, bytes, count);
 }
 
-void an_add_otlp_span(an_buffer *out, const an_span_record *s) {
-    size_t span = open_message(out, 2);
-    add_id(out, 1, s->trace.trace), add_id(out, 2, s->trace.span), add_id(out, 4, s->trace.parent);
-    size_t name = open_message(out, 5);
-    an_buffer_add_text(out, s->method), an_buffer_add(out, " ", 1), an_buffer_add_text(out, s->route);
+void an_otlp_encode_span(an_buffer *out, const an_span_record *s) {
+    size_t span = open_message(out, SCOPE_SPANS_SPANS);
+    add_id(out, SPAN_TRACE_ID, s->trace.trace);
+    add_id(out, SPAN_ID, s->trace.span);
+    add_id(out, SPAN_PARENT_ID, s->trace.parent);
+    size_t name = open_message(out, SPAN_NAME);
+    an_buffer_add_text(out, s->method);
+    an_buffer_add(out, " ", 1);
+    an_buffer_add_text(out, s->route);
     close_message(out, name);
-    add_number(out, 6, SPAN_KIND_SERVER);
-    add_fixed(out, 7, &s->began_ns), add_fixed(out, 8, &s->ended_ns);
+    add_number(out, SPAN_KIND, SPAN_KIND_SERVER);
+    add_fixed(out, SPAN_START, &s->began_ns);
+    add_fixed(out, SPAN_END, &s->ended_ns);
     an_span_attribute attributes[AN_MOST_ATTRIBUTES];
-    for (size_t i = 0, count = an_span_attributes(s, attributes); i < count; i++) add_attribute(out, 9, &attributes[i]);
+    size_t count = an_span_attributes(s, attributes);
+    for (size_t i = 0; i < count; i++) add_attribute(out, SPAN_ATTRIBUTES, &attributes[i]);
     /* A 4xx is the caller's fault, and no error of a server's span. */
-    if (s->failure && s->status / 100 != 4) add_bytes(out, 15, (uint8_t[]){3 << 3 | VARINT, STATUS_ERROR}, 2);
+    if (s->failure && s->status / 100 != 4) {
+        size_t status = open_message(out, SPAN_STATUS);
+        add_number(out, STATUS_CODE, STATUS_ERROR);
+        close_message(out, status);
+    }
     close_message(out, span);
 }
 
-void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *attributes) {
-    size_t resource_spans = open_message(out, 1), resource = open_message(out, 1);
+void an_otlp_encode_request(an_buffer *out, const an_buffer *spans, json_t *attributes) {
+    size_t resource_spans = open_message(out, REQUEST_RESOURCE_SPANS);
+    size_t resource = open_message(out, RESOURCE_SPANS_RESOURCE);
     for (void *at = json_object_iter(attributes); at; at = json_object_iter_next(attributes, at)) {
         const json_t *value = json_object_iter_value(at);
-        add_attribute(out, 1,
+        add_attribute(out, RESOURCE_ATTRIBUTES,
                       &(an_span_attribute){json_object_iter_key(at), .text = json_string_value(value),
                                            .length = json_string_length(value)});
     }
     close_message(out, resource);
-    size_t scope_spans = open_message(out, 2), scope = open_message(out, 1);
-    add_bytes(out, 1, "anneal", strlen("anneal"));
+    size_t scope_spans = open_message(out, RESOURCE_SPANS_SCOPE_SPANS);
+    size_t scope = open_message(out, SCOPE_SPANS_SCOPE);
+    add_bytes(out, SCOPE_NAME, "anneal", strlen("anneal"));
     close_message(out, scope);
     an_buffer_add(out, spans->data, spans->length);
     out->failed |= spans->failed;
-    close_message(out, scope_spans), close_message(out, resource_spans);
+    close_message(out, scope_spans);
+    close_message(out, resource_spans);
 }
 
 /* ---- Reading ---- */
@@ -108,7 +152,8 @@ void an_wrap_otlp_spans(an_buffer *out, const an_buffer *spans, json_t *attribut
 static uint64_t take_varint(const char *bytes, size_t length, size_t *at) {
     uint64_t number = 0;
     for (int shift = 0; *at < length && shift < 64; shift += 7) {
-        uint8_t byte = (uint8_t)bytes[(*at)++];
+        uint8_t byte = (uint8_t)bytes[*at];
+        *at += 1;
         number |= (uint64_t)(byte & 0x7f) << shift;
         if (!(byte & 0x80)) break;
     }

@@ -1,13 +1,13 @@
-/* post.c: one HTTP request of a sink. It follows no redirect, so a key goes only where it was meant to. */
+#include "telemetry/post.h"
+
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "telemetry/inside.h"
 
 enum { LONGEST_REPLY = 1 << 20, POLL_MS = 20 };
 static const double FIRST_BACKOFF_S = 2, LONGEST_BACKOFF_S = 60;
 
-bool an_add_post_header(an_destination *to, const char *name, const char *value) {
+bool an_post_add_header(an_post_destination *to, const char *name, const char *value) {
     an_buffer line = {0};
     an_buffer_printf(&line, "%s: %s", name, value);
     struct curl_slist *more =
@@ -17,12 +17,12 @@ bool an_add_post_header(an_destination *to, const char *name, const char *value)
     return more != NULL;
 }
 
-void an_destination_free(an_destination *to) {
+void an_post_destination_free(an_post_destination *to) {
     free(to->url);
     curl_slist_free_all(to->headers);
 }
 
-void an_post_failed(an_destination *to, const char *why) {
+void an_post_failed(an_post_destination *to, const char *why) {
     an_error_set(&to->failure, ANNEAL_IO, "%s", why);
     to->backoff_s = fmin(fmax(2 * to->backoff_s, FIRST_BACKOFF_S), LONGEST_BACKOFF_S);
     to->not_before = an_now() + to->backoff_s;
@@ -37,7 +37,10 @@ static size_t take_reply(char *bytes, size_t size, size_t count, void *user) {
 static CURLcode perform(an_poster *poster, CURL *request, double timeout_s) {
     if (curl_multi_add_handle(poster->multi, request) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
     double until = an_now() + timeout_s;
-    for (int running = 1; curl_multi_perform(poster->multi, &running) == CURLM_OK && running && an_now() < until;) {
+    for (;;) {
+        int running = 0;
+        CURLMcode state = curl_multi_perform(poster->multi, &running);
+        if (state != CURLM_OK || !running || an_now() >= until) break;
         double hurry_until = atomic_load(&poster->hurry_until);
         if (hurry_until > 0) until = fmin(until, (an_now() + hurry_until) / 2);
         (void)curl_multi_poll(poster->multi, NULL, 0, POLL_MS, NULL);
@@ -48,7 +51,8 @@ static CURLcode perform(an_poster *poster, CURL *request, double timeout_s) {
     return code;
 }
 
-static bool prepare(CURL *request, const an_destination *to, const char *url, const an_buffer *body, an_buffer *reply) {
+static bool prepare(CURL *request, const an_post_destination *to, const char *url, const an_buffer *body,
+                    an_buffer *reply) {
     return request && url && !body->failed && !curl_easy_setopt(request, CURLOPT_URL, url) &&
            !curl_easy_setopt(request, CURLOPT_HTTPHEADER, to->headers) &&
            !curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L) &&
@@ -59,7 +63,7 @@ static bool prepare(CURL *request, const an_destination *to, const char *url, co
            !curl_easy_setopt(request, CURLOPT_WRITEDATA, reply);
 }
 
-bool an_post(an_poster *poster, an_destination *to, const char *path, const an_buffer *body, an_buffer *reply) {
+bool an_post(an_poster *poster, an_post_destination *to, const char *path, const an_buffer *body, an_buffer *reply) {
     an_buffer url = {0};
     an_buffer_printf(&url, "%s%s", to->url, path);
     CURL *request = curl_easy_init();

@@ -12,7 +12,7 @@ typedef struct an_telemetry an_telemetry;
 /* The strings must outlive the telemetry. The rest of the settings come from the WANDB_ and OTEL_ variables. */
 typedef struct {
     const char *role;      /* "serve" or "worker" */
-    const char *directory; /* of the local sink; NULL for none, but for what W&B cannot take */
+    const char *directory; /* of the local sink. With NULL, it holds only what W&B did not take. */
     uint64_t file_bytes;   /* at which that sink's file is rotated */
     const char *wandb;     /* a project, or entity/project; NULL for none */
     const char *otlp;      /* a collector's base address, or NULL */
@@ -23,7 +23,7 @@ typedef struct {
 /* One request, or one job of a worker. Zero is "not known" in every field that follows the status. */
 typedef struct {
     an_trace trace;
-    const char *method, *route; /* static strings, of which there are only so many */
+    const char *method, *route; /* static strings, which are compared by address */
     uint64_t began_ns, ended_ns;
     unsigned status;     /* as HTTP has it, or 0 */
     const char *failure; /* a static code */

@@ -1,12 +1,13 @@
-/* wandb.c: Weights & Biases. Metrics and events are rows of a run's history, by the protocol of its Python client,
- * which is private and may change. Spans go to Weave's OTLP endpoint. Nothing is tried twice: what fails goes to the
- * local sink. */
+#include "telemetry/wandb.h"
+
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
-#include "telemetry/inside.h"
+#include "base/process.h"
+#include "telemetry/otlp_protobuf.h"
+#include "telemetry/wandb_settings.h"
 
 static const char HOSTED[] = "https://api.wandb.ai";
 static const char UPSERT[] = "mutation UpsertBucket($name: String, $project: String, $entity: String, $displayName: "
@@ -23,16 +24,17 @@ static bool is_name(const char *text, size_t length) {
     return length > 0 && length <= 128;
 }
 
-static bool address(an_destination *to, const char *base, const char *path, const char *type, const char *key) {
+static bool address(an_post_destination *to, const char *base, const char *path, const char *type, const char *key) {
     an_buffer url = {0}, plain = {0}, basic = {0};
     an_buffer_printf(&url, "%s%s", base, path);
     an_buffer_printf(&plain, "api:%s", key);
     an_buffer_add_text(&basic, "Basic ");
     an_base64_encode(plain.data, plain.length, &basic);
-    *to = (an_destination){url.data, .timeout_s = 10};
-    bool fine = url.data && !plain.failed && !basic.failed && an_add_post_header(to, "Authorization", basic.data) &&
-                an_add_post_header(to, "Content-Type", type) && an_add_post_header(to, "Expect", "");
-    an_buffer_free(&plain), an_buffer_free(&basic);
+    *to = (an_post_destination){.url = url.data, .timeout_s = 10};
+    bool fine = url.data && !plain.failed && !basic.failed && an_post_add_header(to, "Authorization", basic.data) &&
+                an_post_add_header(to, "Content-Type", type) && an_post_add_header(to, "Expect", "");
+    an_buffer_free(&plain);
+    an_buffer_free(&basic);
     return fine;
 }
 
@@ -49,7 +51,8 @@ static an_code find_host(an_wandb_sink *w, an_buffer *base) {
     AN_TRY(an_wandb_setting("base_url", base, &w->trouble));
     if (!base->data) an_buffer_add_text(base, HOSTED);
     if (base->failed) return an_no_memory(&w->trouble);
-    while (base->length && base->data[base->length - 1] == '/') base->data[--base->length] = '\0';
+    while (base->length && base->data[base->length - 1] == '/') base->length--;
+    base->data[base->length] = '\0';
     if (strncasecmp(base->data, "http://", 7) == 0 || strncasecmp(base->data, "https://", 8) == 0) return ANNEAL_OK;
     return an_fail(&w->trouble, ANNEAL_INVALID, "W&B's base_url is not an http:// or https:// address");
 }
@@ -82,23 +85,26 @@ an_code an_wandb_open(an_wandb_sink *w, const an_telemetry_settings *settings, a
 }
 
 void an_wandb_close(an_wandb_sink *w) {
-    an_destination_free(&w->api);
+    an_post_destination_free(&w->api);
     an_otlp_close(&w->weave);
-    json_decref(w->history), json_decref(w->summary);
-    an_buffer_free(&w->run_lines), an_buffer_free(&w->span_lines);
+    json_decref(w->history);
+    json_decref(w->summary);
+    an_buffer_free(&w->run_lines);
+    an_buffer_free(&w->span_lines);
 }
 
 /* ---- Holding ---- */
 
-void an_wandb_add(an_wandb_sink *w, const an_entry_record *record) {
-    const an_span_record *s = &record->span;
-    an_add_json_line(record->kind == AN_SPAN ? &w->span_lines : &w->run_lines, record);
+void an_wandb_add(an_wandb_sink *w, const an_telemetry_record *record) {
+    an_records_add_json(record->kind == AN_TELEMETRY_SPAN ? &w->span_lines : &w->run_lines, record);
     if (w->why_off) return;
-    if (record->kind == AN_SPAN) return an_add_otlp_span(&w->weave.spans, s);
-    json_t *row = record->kind == AN_METRICS ? json_copy(s->content)
-                                             : json_pack("{s:s, s:O?}", "event", s->route, s->route, s->content);
-    row = an_json_put(row, "_timestamp", json_real((double)s->ended_ns / 1e9));
-    row = an_json_put(row, "_runtime", json_real((double)(int64_t)(s->ended_ns - w->began_ns) / 1e9));
+    if (record->kind == AN_TELEMETRY_SPAN) return an_otlp_encode_span(&w->weave.spans, &record->span);
+    const char *name = record->event.name;
+    json_t *row = record->kind == AN_TELEMETRY_METRICS
+                      ? json_copy(record->event.fields)
+                      : json_pack("{s:s, s:O?}", "event", name, name, record->event.fields);
+    row = an_json_put(row, "_timestamp", json_real((double)record->event.time_ns / 1e9));
+    row = an_json_put(row, "_runtime", json_real((double)(int64_t)(record->event.time_ns - w->began_ns) / 1e9));
     w->history = an_json_push(w->history ? w->history : json_array(), row);
 }
 
@@ -121,11 +127,11 @@ static bool post_json(an_poster *poster, an_wandb_sink *w, const char *path, jso
     return sent;
 }
 
-static bool start_run(an_poster *poster, an_wandb_sink *w) {
+static void start_run(an_poster *poster, an_wandb_sink *w) {
     if (!w->run[0]) memcpy(w->run, an_trace_begin(NULL).span, 17);
-    json_t *config = as_text(
-               json_pack("{s:{s:s}, s:{s:s}}", "anneal_version", "value", ANNEAL_VERSION, "role", "value", w->role)),
-           *answer = NULL;
+    json_t *config =
+        as_text(json_pack("{s:{s:s}, s:{s:s}}", "anneal_version", "value", ANNEAL_VERSION, "role", "value", w->role));
+    json_t *answer = NULL;
     an_buffer reply = {0};
     bool sent = post_json(poster, w, "/graphql",
                           json_pack("{s:s, s:s, s:{s:s, s:s, s:s?, s:s?, s:o}}", "operationName", "UpsertBucket",
@@ -140,25 +146,28 @@ static bool start_run(an_poster *poster, an_wandb_sink *w) {
                  is_name(entity, strlen(entity)) && is_name(project, strlen(project));
     if (sent && !w->started) an_post_failed(&w->api, "it would not start a run");
     if (w->started) {
-        memcpy(w->entity, entity, strlen(entity) + 1), memcpy(w->project, project, strlen(project) + 1);
+        memcpy(w->entity, entity, strlen(entity) + 1);
+        memcpy(w->project, project, strlen(project) + 1);
         json_decref(w->weave.resource);
         w->weave.resource =
             json_pack("{s:s, s:s, s:s}", "service.name", "anneal", "wandb.entity", entity, "wandb.project", project);
     }
     json_decref(answer);
     an_buffer_free(&reply);
-    return w->started;
 }
 
 static bool stream(an_poster *poster, an_wandb_sink *w, json_t *body) {
-    char *entity = curl_easy_escape(NULL, w->entity, 0), *project = curl_easy_escape(NULL, w->project, 0), path[1024];
+    char *entity = curl_easy_escape(NULL, w->entity, 0);
+    char *project = curl_easy_escape(NULL, w->project, 0);
+    char path[1024];
     (void)snprintf(path, sizeof path, "/files/%s/%s/%s/file_stream", entity ? entity : "", project ? project : "",
                    w->run);
-    curl_free(entity), curl_free(project);
+    curl_free(entity);
+    curl_free(project);
     return post_json(poster, w, path, body, NULL);
 }
 
-/* With no rows it is the heartbeat. */
+/* With no rows to send, an empty message tells the service that the run is alive. */
 static bool send_rows(an_poster *poster, an_wandb_sink *w) {
     size_t count = json_array_size(w->history);
     if (!count) return !w->run_lines.length && stream(poster, w, json_object());
@@ -178,6 +187,13 @@ static bool send_rows(an_poster *poster, an_wandb_sink *w) {
     return sent;
 }
 
+static bool send_spans(an_poster *poster, an_wandb_sink *w) {
+    if (an_now() < w->weave.to.not_before) return false;
+    uint64_t rejected = 0;
+    bool sent = an_otlp_send(poster, &w->weave, &rejected);
+    return sent && !rejected;
+}
+
 /* Says whether the service was told. */
 static bool end_run(an_poster *poster, an_wandb_sink *w, bool reachable) {
     bool told = reachable && stream(poster, w, json_pack("{s:b, s:i}", "complete", true, "exitcode", 0));
@@ -192,20 +208,20 @@ static bool end_run(an_poster *poster, an_wandb_sink *w, bool reachable) {
 
 const char *an_wandb_send(an_poster *poster, an_wandb_sink *w, bool finish, an_buffer *unsent) {
     if (!w->started && !w->run_lines.length && !w->span_lines.length) return NULL;
-    bool running = !w->why_off && (finish || an_now() >= w->api.not_before) && (w->started || start_run(poster, w));
+    bool may_send = !w->why_off && (finish || an_now() >= w->api.not_before);
+    if (may_send && !w->started) start_run(poster, w);
+    bool running = may_send && w->started;
     bool rows_sent = running && send_rows(poster, w);
-    uint64_t rejected = 0;
-    bool spans_sent = !w->span_lines.length || (running && an_now() >= w->weave.to.not_before &&
-                                                an_otlp_send(poster, &w->weave, &rejected) && !rejected);
+    bool spans_sent = !w->span_lines.length || (running && send_spans(poster, w));
     if (!rows_sent) an_buffer_add(unsent, w->run_lines.data, w->run_lines.length);
     if (!spans_sent) an_buffer_add(unsent, w->span_lines.data, w->span_lines.length);
     bool all_told = finish ? end_run(poster, w, rows_sent) : rows_sent;
-    an_buffer_free(&w->run_lines), an_buffer_free(&w->span_lines);
-    an_otlp_forget(&w->weave);
+    an_buffer_free(&w->run_lines);
+    an_buffer_free(&w->span_lines);
+    an_otlp_clear(&w->weave);
     json_decref(w->history);
     w->history = NULL;
-    return w->why_off    ? w->why_off
-           : !all_told   ? w->api.failure.message
-           : !spans_sent ? w->weave.to.failure.message
-                         : NULL;
+    if (w->why_off) return w->why_off;
+    if (!all_told) return w->api.failure.message;
+    return spans_sent ? NULL : w->weave.to.failure.message;
 }

@@ -1,14 +1,15 @@
-/* wandb_settings.c: settings as version 0.32 of the `wandb` package finds them. `wandb login --host` and `wandb
- * offline` write to its files, and leave nothing in the environment. */
+#include "telemetry/wandb_settings.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "telemetry/inside.h"
+#include "base/process.h"
 
 enum { LONGEST_FILE = 1 << 20 };
 
@@ -32,11 +33,13 @@ static bool is_word(span s, const char *word) {
 
 /* Python's configparser also takes a value from [DEFAULT], unless the section has its own. */
 bool an_find_setting(const char *text, const char *section, const char *name, an_buffer *out) {
-    enum { NOWHERE, OTHER, INHERITED, OWN } place = section ? NOWHERE : OWN, found_in = OTHER;
+    enum place { NOWHERE, OTHER, INHERITED, OWN }; /* a value in a later one wins */
+    enum place place = section ? NOWHERE : OWN, found_in = OTHER;
     span found = {0};
-    for (const char *end; *text; text = end + (*end != '\0')) {
-        end = text + strcspn(text, "\r\n");
-        span line = trim(text, end);
+    while (*text) {
+        const char *start = text, *end = start + strcspn(start, "\r\n");
+        text = *end ? end + 1 : end;
+        span line = trim(start, end);
         if (!length_of(line) || *line.start == '#' || *line.start == ';') continue;
         const char *bracket = *line.start == '[' ? memchr(line.start, ']', length_of(line)) : NULL;
         if (section && bracket) {
@@ -46,7 +49,7 @@ bool an_find_setting(const char *text, const char *section, const char *name, an
             continue;
         }
         const char *sign = line.start + strcspn(line.start, "=:\r\n");
-        if (sign >= line.end && line.start > text) continue; /* the rest of a value of several lines */
+        if (sign >= line.end && line.start > start) continue; /* the rest of a value of several lines */
         if (sign >= line.end || place == NOWHERE) return false;
         if (place == OTHER || place < found_in || !is_word(trim(line.start, sign), name)) continue;
         found = trim(sign + 1, line.end);

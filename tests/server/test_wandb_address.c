@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "telemetry/inside.h"
+#include "telemetry/wandb.h"
 #include "unit.h"
 
 static void expect_addresses(const char *base, const char *api, const char *weave) {
