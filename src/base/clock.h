@@ -1,3 +1,4 @@
+/* clock.h: measuring time, and waiting for a limited time. */
 #pragma once
 
 #include <pthread.h>
@@ -10,8 +11,8 @@ static inline double an_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* With the lock held. macOS has no monotonic condition variables, so keep waits short, and let an_now judge the time.
- */
+/* Waits on the condition, with the lock held. macOS times such a wait by a clock that can step, so keep it short, and
+ * ask an_now how long it really was. */
 void an_wait(pthread_cond_t *condition, pthread_mutex_t *lock, double seconds);
-/* Shortest first. */
+/* Sorts them, shortest first. */
 void an_sort_times(double *seconds, size_t count);

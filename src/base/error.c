@@ -6,7 +6,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-/* Messages quote files and are cut to fit, yet end up in JSON and in Swift strings. */
+/* A message may quote a file's bytes, or be cut inside a character, and JSON and Swift take only valid UTF-8. */
 static void replace_bad_utf8(char *text) {
     utf8proc_ssize_t left = (utf8proc_ssize_t)strlen(text);
     while (left > 0) {

@@ -21,7 +21,8 @@ void an_error_set(an_error *error, an_code code, const char *format, ...) AN_PRI
 /* Puts "context: " in front of the message. */
 void an_error_prefix(an_error *error, const char *format, ...) AN_PRINTF(2);
 
-/* Macros, so that static analysis sees which code comes back. `code` is evaluated twice. */
+/* These set the error and give its code. They are macros so that static analysis sees which code comes back. `code` is
+ * evaluated twice. */
 #define an_fail(error, code, ...) (an_error_set(error, code, __VA_ARGS__), (an_code)(code))
 #define an_no_memory(error) an_fail(error, ANNEAL_NO_MEMORY, "out of memory")
 

@@ -40,7 +40,8 @@ bool an_stamp_of_path(const char *path, an_file_stamp *out) {
 
 bool an_was_rewritten(const an_file_stamp *before, const an_file_stamp *after) {
     if (before->size != after->size || before->modified_ns != after->modified_ns) return true;
-    /* A copy can put the time of modification back, but not the time of change. Links and modes move that too. */
+    /* A copy can put the time of modification back, but not the time of change. A new link or mode also moves the time
+     * of change, and rewrites nothing. */
     return before->changed_ns != after->changed_ns && before->links == after->links && before->mode == after->mode;
 }
 
@@ -53,8 +54,8 @@ static an_code measure(an_file *file, an_error *error) {
     return ANNEAL_OK;
 }
 
-/* A write moves the file's times before it moves any byte, so a look after reading misses none that began since the
- * file was opened. */
+/* A write changes the file's times before it changes any byte. So a check after reading finds every write that has
+ * begun since the file was opened. */
 static an_code check_unchanged(const an_file *file, an_error *error) {
     struct stat status;
     if (fstat(file->descriptor, &status) != 0) return an_fail_errno(error, errno, file->path);
@@ -127,11 +128,13 @@ an_code an_make_parents(const char *path, an_error *error) {
     char *folder = strdup(path);
     if (!folder) return an_no_memory(error);
     an_code code = ANNEAL_OK;
-    for (char *slash = folder + (*folder == '/'); code == ANNEAL_OK && (slash = strchr(slash, '/')); *slash++ = '/') {
+    char *first = *folder == '/' ? folder + 1 : folder;
+    for (char *slash = strchr(first, '/'); slash && code == ANNEAL_OK; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         struct stat status;
         if (stat(folder, &status) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST)
             code = an_fail_errno(error, errno, folder);
+        *slash = '/';
     }
     free(folder);
     return code;
@@ -139,16 +142,18 @@ an_code an_make_parents(const char *path, an_error *error) {
 
 /* Gives 0 or an errno. */
 static int write_new(const char *path, const char *bytes, size_t size) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666), failure = 0;
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (descriptor < 0) return errno;
+    int failure = 0;
     for (size_t done = 0; done < size && !failure;) {
         ssize_t put = write(descriptor, bytes + done, an_min(size - done, LARGEST_TRANSFER));
         if (put >= 0) done += (size_t)put;
         if (put < 0 && errno != EINTR) failure = errno;
     }
-    /* Or a power cut could leave the new name on no data. */
+    /* Without this, a power cut after the rename could leave an empty file. */
     if (!failure && fsync(descriptor) != 0 && errno != EINVAL) failure = errno;
-    return close(descriptor) != 0 && !failure ? errno : failure;
+    if (close(descriptor) != 0 && !failure) failure = errno;
+    return failure;
 }
 
 an_code an_write_file(const char *path, const void *bytes, size_t size, an_error *error) {
@@ -164,10 +169,12 @@ an_code an_write_file(const char *path, const void *bytes, size_t size, an_error
 }
 
 bool an_path_stays_inside(const char *path) {
-    for (const char *part = path; *part; part += *part == '/') {
+    const char *part = path;
+    while (*part) {
         size_t length = strcspn(part, "/");
         if (an_text_is(part, length, "..")) return false;
         part += length;
+        if (*part == '/') part++;
     }
     return path[0] && path[0] != '/';
 }

@@ -1,5 +1,5 @@
-/* file.h: files. They are read, never mapped, so one that shrinks gives an error instead of a signal, and
- * so does one that is rewritten while it is open. Symbolic links are followed. Every message begins with the path. */
+/* file.h: reading and writing files. They are read, never mapped, so one that shrinks or is rewritten while it is open
+ * gives an error, and not a signal. Symbolic links are followed. Every message begins with the path. */
 #pragma once
 
 #include "base/memory.h"
@@ -17,7 +17,7 @@ bool an_stamp_of_path(const char *path, an_file_stamp *out);
 static inline bool an_is_same_file(const an_file_stamp *a, const an_file_stamp *b) {
     return a->device == b->device && a->inode == b->inode;
 }
-/* For two stamps of one file. Deleting it, or putting another in its place, does not count. */
+/* Whether one file was written to between two stamps. Deleting it, or putting another in its place, does not count. */
 bool an_was_rewritten(const an_file_stamp *before, const an_file_stamp *after);
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* json.h: jansson's parser, made safe when memory runs out, and ways to build values that need one check, at the end.
- */
+/* json.h: jansson's parser, made safe when memory runs out, and ways to build a value that need only one check for
+ * failure, at the end. */
 #pragma once
 
 #include <jansson.h>
@@ -32,11 +32,11 @@ static inline bool an_json_is(const json_t *value, const char *text) {
            !strcmp(json_string_value(value), text);
 }
 
-/* These add a value and return the container. If either is NULL, or memory runs out, they release both and return NULL.
- */
+/* These add a value and return the container. If the value or the container is NULL, or memory runs out, they release
+ * both and return NULL. */
 json_t *an_json_push(json_t *array, json_t *item);
 json_t *an_json_put(json_t *object, const char *key, json_t *value);
-/* A negative size, which is one that varies, becomes null. */
+/* A shape as an array. A size that varies is negative, and becomes null. */
 json_t *an_json_sizes(const int64_t *sizes, int count);
 
 /* Adds compact text, and releases the value. A NULL value fails the buffer. */

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/machine_linux.h"
 #include "base/pool.h"
 
 static int within_range(double threads) {
@@ -31,7 +32,7 @@ void an_prefer_fast_cores(void) { pthread_set_qos_class_self_np(QOS_CLASS_USER_I
 #else
 #include <sched.h>
 
-/* Gives 0 if the mask cannot be read. */
+/* Fills `set` with the allowed performance cores, and counts the physical ones. Gives 0 if the mask cannot be read. */
 static int fast_cores(cpu_set_t *set) {
     if (sched_getaffinity(0, sizeof *set, set) != 0) return 0;
     bool allowed[AN_MAX_CPUS];

@@ -1,12 +1,11 @@
-/* machine_linux.c: core kinds and cgroup limits, from /sys and /proc. A file that is absent sets no limit. */
+#include "base/machine_linux.h"
+
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "base/machine.h"
 
 enum { TEXT_SIZE = 4096 };
 
@@ -85,12 +84,16 @@ static void tighten(an_cgroup_limits *limits, const char *folder) {
     limits->memory = fmin(limits->memory, read_limit(folder, "memory.limit_in_bytes", false));
 }
 
-/* A line is "id:controllers:path", with no controllers in version 2. */
+/* Applies the limits of one cgroup and of each ancestor. A line is "id:controllers:path", with no controllers in
+ * version 2. */
 static void climb(an_cgroup_limits *limits, const char *root, char *line) {
     char *controllers = strchr(line, ':');
-    char *path = controllers ? strchr(++controllers, ':') : NULL;
+    if (!controllers) return;
+    controllers++;
+    char *path = strchr(controllers, ':');
     if (!path) return;
-    *path++ = '\0';
+    *path = '\0';
+    path++;
     if (*controllers && !strstr(controllers, "cpu") && !strstr(controllers, "memory")) return;
     for (;;) {
         char folder[TEXT_SIZE];

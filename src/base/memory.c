@@ -7,18 +7,23 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/assert.h"
+
 enum { ARENA_BLOCK = 32 << 10, HUGE_PAGE = 2 << 20 };
 
 bool an_is_among(const char *word, const char *words) {
-    for (size_t length; *words; words += length + (words[length] == ' ')) {
-        length = strcspn(words, " ");
+    while (*words) {
+        size_t length = strcspn(words, " ");
         if (an_text_is(words, length, word)) return true;
+        words += length;
+        if (*words == ' ') words++;
     }
     return false;
 }
 
 bool an_reserve(void *items, size_t *capacity, size_t needed, size_t item_size) {
     if (needed <= *capacity) return true;
+    AN_ASSERT(item_size > 0);
     if (needed > SIZE_MAX / 2 / item_size) return false;
     size_t grown = an_max(an_max(needed, *capacity * 2), 8);
     void *array;

@@ -17,8 +17,8 @@ static inline bool an_text_is(const char *text, size_t length, const char *word)
 /* Whether it is one of the words that spaces separate in `words`. */
 bool an_is_among(const char *word, const char *words);
 
-/* Asked before work takes more memory whose size could not be known at the start. A failure ends that work, and has
- * explained itself. `take` may be NULL. */
+/* Work that cannot know at the start how much memory it needs calls `take` before it allocates more. A failure ends
+ * the work, and `take` has then reported the reason. `take` may be NULL. */
 typedef struct {
     an_code (*take)(void *user, uint64_t bytes);
     void *user;

@@ -20,8 +20,10 @@ void an_problem(an_problems *problems, an_code code, const char *file, const cha
     anneal_problem problem = {code, keep_text(problems, file), keep_text(problems, message)};
     bool kept = code != ANNEAL_NO_MEMORY && problem.file && problem.message &&
                 an_reserve(&problems->items, &problems->capacity, problems->count + 1, sizeof problem);
-    if (kept) problems->items[problems->count++] = problem;
-    if (!kept) problems->out_of_memory = true;
+    if (kept)
+        problems->items[problems->count++] = problem;
+    else
+        problems->out_of_memory = true;
     if (!kept || code != ANNEAL_OK) problems->errors++;
 }
 

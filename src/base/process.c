@@ -17,8 +17,8 @@ an_own_path an_library_path(void) {
     static const char here = 0;
     Dl_info info;
     /* For the program itself, Linux gives only the name that it was started by. */
-    return dladdr(&here, &info) && info.dli_fname && info.dli_fname[0] == '/' ? resolved(info.dli_fname)
-                                                                              : an_program_path();
+    bool found = dladdr(&here, &info) && info.dli_fname && info.dli_fname[0] == '/';
+    return found ? resolved(info.dli_fname) : an_program_path();
 }
 
 #if defined(__APPLE__)
@@ -34,8 +34,8 @@ an_own_path an_program_path(void) {
 uint64_t an_resident_bytes(void) {
     task_vm_info_data_t info;
     mach_msg_type_number_t count = TASK_VM_INFO_COUNT;
-    return task_info(mach_task_self(), TASK_VM_INFO, (task_info_t)&info, &count) == KERN_SUCCESS ? info.phys_footprint
-                                                                                                 : 0;
+    if (task_info(mach_task_self(), TASK_VM_INFO, (task_info_t)&info, &count) != KERN_SUCCESS) return 0;
+    return info.phys_footprint;
 }
 #else
 an_own_path an_program_path(void) { return resolved("/proc/self/exe"); }
@@ -44,8 +44,10 @@ an_own_path an_program_path(void) { return resolved("/proc/self/exe"); }
 uint64_t an_resident_bytes(void) {
     char text[1024] = {0};
     int file = open("/proc/self/smaps_rollup", O_RDONLY | O_CLOEXEC);
-    const char *line = file >= 0 && read(file, text, sizeof text - 1) > 0 ? strstr(text, "\nRss:") : NULL;
-    if (file >= 0) close(file);
+    if (file < 0) return 0;
+    ssize_t got = read(file, text, sizeof text - 1);
+    close(file);
+    const char *line = got > 0 ? strstr(text, "\nRss:") : NULL;
     return line ? 1024 * strtoull(line + strlen("\nRss:"), NULL, 10) : 0;
 }
 #endif

@@ -1,3 +1,4 @@
+/* utf8.h: whether bytes are well-formed UTF-8. */
 #pragma once
 
 #include <stdbool.h>

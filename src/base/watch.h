@@ -9,18 +9,18 @@
 
 #include "base/memory.h"
 
-enum {
-    AN_WORK_A_LOOK =
-        1 << 18,          /* tens of microseconds at the fastest, and tens of milliseconds if every element misses */
-    AN_STRETCH = 1 << 14, /* the part of one loop that runs without counting */
-};
+/* This much work takes tens of microseconds at the fastest, and tens of milliseconds if every element misses the cache.
+ */
+enum { AN_WORK_A_LOOK = 1 << 18 };
+/* The elements of one loop that run without counting. */
+enum { AN_STRETCH = 1 << 14 };
 
 /* Start from {.interrupted, .user}. */
 typedef struct an_watch {
     bool (*interrupted)(void *user); /* may be NULL; once it has said true, it is not asked again */
     void *user;
     size_t task_work; /* what each task of a pool counts for, beside what it counts itself */
-    size_t work;      /* since the last look */
+    size_t work;      /* since the caller was last asked */
     char apart[128];  /* so that counting does not take the cache line that the other threads read */
     atomic_bool stopped;
 } an_watch;
@@ -53,6 +53,9 @@ static inline bool an_look(an_watch *watch) {
     return true;
 }
 
+/* The same as an `interrupted` callback, so that inner work can stop when this watch does. */
+static inline bool an_look_at(void *watch) { return an_look(watch); }
+
 /* Counts some work, and says whether to stop. */
 static inline __attribute__((always_inline)) bool an_stops_after(an_pace pace, size_t work) {
     if (!pace.watch) return false;
@@ -73,9 +76,6 @@ static inline __attribute__((always_inline)) bool an_stops_at(an_pace pace, size
 static inline size_t an_stretch(an_pace pace, size_t at, size_t count) {
     return at && at < count && an_stops_after(pace, AN_STRETCH) ? 0 : an_min(count - at, AN_STRETCH);
 }
-
-/* As a function for another watch to ask. */
-static inline bool an_look_at(void *watch) { return an_look(watch); }
 
 /* memcpy, unless it is stopped. */
 static inline void an_copy_bytes(an_pace pace, void *to, const void *from, size_t size) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
+#include "base/machine_linux.h"
 
 int main(int count, char **arguments) {
     if (count == 1) return printf("%d\n", an_machine_threads()) < 0;
