@@ -16,26 +16,26 @@ const an_hub_optional_file an_hub_optional_files[] = {
 
 an_code an_hub_repo_locate(const an_hub_name *name, an_hub_repo *out, an_error *error) {
     *out = (an_hub_repo){.name = *name};
-    an_path root;
+    an_hub_path root;
     AN_TRY(an_hub_cache_root(&root, error));
-    AN_TRY(an_path_format(&out->folder, error, "%s/models--%s--%s", root.text, name->owner, name->model));
-    return an_path_format(&out->locks, error, "%s/.locks/models--%s--%s", root.text, name->owner, name->model);
+    AN_TRY(an_hub_path_format(&out->folder, error, "%s/models--%s--%s", root.text, name->owner, name->model));
+    return an_hub_path_format(&out->locks, error, "%s/.locks/models--%s--%s", root.text, name->owner, name->model);
 }
 
 an_code an_hub_repo_set_commit(an_hub_repo *repo, const char *commit, an_error *error) {
     if (!an_hub_is_hex(commit, AN_HUB_COMMIT))
         return an_fail(error, ANNEAL_INVALID, "the commit is '%s', expected 40 hexadecimal digits", commit);
     memcpy(repo->commit, commit, sizeof repo->commit);
-    return an_path_format(&repo->snapshot, error, "%s/snapshots/%s", repo->folder.text, commit);
+    return an_hub_path_format(&repo->snapshot, error, "%s/snapshots/%s", repo->folder.text, commit);
 }
 
-static an_code ref_path(const an_hub_repo *repo, an_path *out, an_error *error) {
-    return an_path_format(out, error, "%s/refs/%s", repo->folder.text, repo->name.revision);
+static an_code ref_path(const an_hub_repo *repo, an_hub_path *out, an_error *error) {
+    return an_hub_path_format(out, error, "%s/refs/%s", repo->folder.text, repo->name.revision);
 }
 
 bool an_hub_repo_read_ref(an_hub_repo *repo) {
     if (an_hub_repo_set_commit(repo, repo->name.revision, NULL) == ANNEAL_OK) return true;
-    an_path path;
+    an_hub_path path;
     an_buffer ref;
     if (ref_path(repo, &path, NULL) != ANNEAL_OK || an_read_text(path.text, REF_LIMIT, &ref, NULL) != ANNEAL_OK)
         return false;
@@ -47,12 +47,12 @@ bool an_hub_repo_read_ref(an_hub_repo *repo) {
 
 an_code an_hub_repo_write_ref(const an_hub_repo *repo, an_error *error) {
     if (strcmp(repo->name.revision, repo->commit) == 0) return ANNEAL_OK;
-    an_path path;
+    an_hub_path path;
     AN_TRY(ref_path(repo, &path, error));
-    return an_path_write(&path, repo->commit, error);
+    return an_hub_path_write(&path, repo->commit, error);
 }
 
-static an_code read_json(const an_path *path, json_t **out, an_error *error) {
+static an_code read_json(const an_hub_path *path, json_t **out, an_error *error) {
     an_buffer text;
     AN_TRY(an_read_text(path->text, LISTING_LIMIT, &text, error));
     json_error_t fault;
@@ -80,9 +80,9 @@ static an_code collect_shards(json_t *weight_map, json_t *shards, an_error *erro
 
 an_code an_hub_repo_shards(const an_hub_repo *repo, json_t **out, an_error *error) {
     *out = NULL;
-    an_path path;
+    an_hub_path path;
     json_t *index;
-    AN_TRY(an_path_format(&path, error, "%s/" AN_HUB_INDEX, repo->snapshot.text));
+    AN_TRY(an_hub_path_format(&path, error, "%s/" AN_HUB_INDEX, repo->snapshot.text));
     AN_TRY(read_json(&path, &index, error));
     json_t *shards = json_object();
     an_code code = collect_shards(json_object_get(index, "weight_map"), shards, error);
@@ -94,10 +94,11 @@ an_code an_hub_repo_shards(const an_hub_repo *repo, json_t **out, an_error *erro
     return code;
 }
 
+/* Also adds the file's size to `*bytes`. */
 static bool has_file(const an_hub_repo *repo, const char *file, uint64_t *bytes) {
-    an_path path;
-    int64_t size =
-        an_path_format(&path, NULL, "%s/%s", repo->snapshot.text, file) == ANNEAL_OK ? an_path_size(&path) : -1;
+    an_hub_path path;
+    if (an_hub_path_format(&path, NULL, "%s/%s", repo->snapshot.text, file) != ANNEAL_OK) return false;
+    int64_t size = an_hub_path_size(&path);
     if (size > 0) *bytes += (uint64_t)size;
     return size >= 0;
 }
@@ -123,10 +124,10 @@ bool an_hub_repo_has_core(const an_hub_repo *repo, bool text_only) { return has_
 /* ---- Optional files. Other tools fetch only those that they need, so absence from a snapshot proves nothing. ---- */
 
 bool an_hub_repo_has_asked(const an_hub_repo *repo, const char *file) {
-    an_path mark;
+    an_hub_path mark;
     return has_file(repo, file, &(uint64_t){0}) ||
-           (an_path_format(&mark, NULL, "%s/.no_exist/%s/%s", repo->folder.text, repo->commit, file) == ANNEAL_OK &&
-            an_path_size(&mark) >= 0);
+           (an_hub_path_format(&mark, NULL, "%s/.no_exist/%s/%s", repo->folder.text, repo->commit, file) == ANNEAL_OK &&
+            an_hub_path_size(&mark) >= 0);
 }
 
 /* `listing` is the repository's files, or NULL if they are not known. */
@@ -144,9 +145,9 @@ static void add_gap(an_hub_gap gap, const char *name, an_hub_gap *worst, an_buff
 }
 
 an_hub_gap an_hub_repo_gaps(const an_hub_repo *repo, an_buffer *names) {
-    an_path path;
+    an_hub_path path;
     json_t *tree = NULL;
-    if (an_path_format(&path, NULL, "%s/trees/%s.json", repo->folder.text, repo->commit) == ANNEAL_OK)
+    if (an_hub_path_format(&path, NULL, "%s/trees/%s.json", repo->folder.text, repo->commit) == ANNEAL_OK)
         (void)read_json(&path, &tree, NULL);
     const json_t *listing = json_object_get(tree, "files");
     an_hub_gap worst = AN_HUB_SETTLED;

@@ -21,7 +21,7 @@
 
 typedef struct {
     const char *name;
-    bool usual; /* nearly every model has it, so one that is not in the cache is probably just missing from there */
+    bool usual; /* nearly every model has it, so if the cache lacks it, it was probably just never fetched */
 } an_hub_optional_file;
 
 /* The other files that anneal reads if a model has them, ended by one with no name. */
@@ -29,9 +29,9 @@ extern const an_hub_optional_file an_hub_optional_files[];
 
 typedef struct {
     an_hub_name name;
-    an_path folder, locks;
+    an_hub_path folder, locks;
     char commit[AN_HUB_COMMIT + 1]; /* this and `snapshot` are empty until the commit is known */
-    an_path snapshot;
+    an_hub_path snapshot;
 } an_hub_repo;
 
 /* Touches no file. */
@@ -50,7 +50,7 @@ typedef enum {
     AN_HUB_SETTLED, /* the snapshot has the file, or the repository is known not to */
     AN_HUB_UNKNOWN, /* nobody has asked the hub */
     AN_HUB_MISSING, /* the repository has it, or most likely does */
-} an_hub_gap;
+} an_hub_gap;       /* from best to worst */
 
 /* The worst gap among the optional files. `names`, which may be NULL, gets those files that have it. */
 an_hub_gap an_hub_repo_gaps(const an_hub_repo *repo, an_buffer *names);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/file.h"
 
 #ifdef __APPLE__
@@ -95,6 +96,7 @@ an_code an_hash_parts(const an_part *parts, size_t count, an_sha256 *out, an_err
 }
 
 an_code an_hub_check_digest(const char *path, const char *tag, bool *matches, an_error *error) {
+    AN_ASSERT(an_hub_is_hex(tag, AN_HUB_COMMIT) || an_hub_is_hex(tag, AN_HUB_SHA256));
     an_file *file;
     AN_TRY(an_file_open(path, &file, error));
     unsigned char digest[AN_HUB_SHA256 / 2] = {0};

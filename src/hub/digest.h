@@ -15,5 +15,5 @@ typedef struct {
     char text[AN_HUB_SHA256 + 1];
 } an_sha256;
 
-/* Of each part's size and bytes, so that moving a boundary changes it. */
+/* The SHA-256 of each part's size and bytes, so that moving a boundary between parts changes it. */
 an_code an_hash_parts(const an_part *parts, size_t count, an_sha256 *out, an_error *error);

@@ -12,7 +12,7 @@
 typedef struct {
     an_hub_session *session;
     const an_hub_file *file;
-    an_path path; /* the .incomplete file */
+    an_hub_path path; /* the .incomplete file */
     int descriptor;
     uint64_t done;
     bool receiving; /* this request's body has begun */
@@ -29,7 +29,7 @@ static void report(const transfer *job) {
     if (options->progress) options->progress(job->file->name, job->done, total, options->user);
 }
 
-static an_code begin_body(transfer *job, const an_http_reply *reply, an_error *error) {
+static an_code begin_body(transfer *job, const an_hub_http_reply *reply, an_error *error) {
     /* A server that ignores the range sends the whole file. */
     if (reply->status == 200) AN_TRY(start_over(job, error));
     if (reply->status == 206 && reply->range_start != (int64_t)job->done)
@@ -40,7 +40,8 @@ static an_code begin_body(transfer *job, const an_http_reply *reply, an_error *e
     return ANNEAL_OK;
 }
 
-static an_code write_body(const an_http_reply *reply, const char *bytes, size_t length, void *user, an_error *error) {
+static an_code write_body(const an_hub_http_reply *reply, const char *bytes, size_t length, void *user,
+                          an_error *error) {
     transfer *job = user;
     if (!job->receiving) AN_TRY(begin_body(job, reply, error));
     if (job->file->size >= 0 && job->done + length > (uint64_t)job->file->size)
@@ -60,10 +61,11 @@ static an_code write_body(const an_http_reply *reply, const char *bytes, size_t 
 /* Every try starts from the hub's own address, since the signed one that it redirects to expires. */
 static an_code receive(transfer *job, an_error *error) {
     uint64_t furthest = job->done;
-    for (int retries = 0; (int64_t)job->done != job->file->size;) {
+    int retries = 0;
+    while ((int64_t)job->done != job->file->size) {
         if (job->file->size < 0 || job->done > (uint64_t)job->file->size) AN_TRY(start_over(job, error));
-        an_http_request request = {.offset = job->done, .write = write_body, .user = job};
-        an_http_reply reply;
+        an_hub_http_request request = {.offset = job->done, .write = write_body, .user = job};
+        an_hub_http_reply reply;
         job->receiving = false;
         an_code code = an_hub_request(job->session, job->file->name, request, &reply, error);
         if (code == ANNEAL_OK && (int64_t)job->done >= job->file->size) break;
@@ -95,11 +97,11 @@ static an_code receive_and_check(transfer *job, an_error *error) {
                    job->file->tag);
 }
 
-static an_code fetch_blob(an_hub_session *session, const an_hub_file *file, const an_path *blob, an_error *error) {
+static an_code fetch_blob(an_hub_session *session, const an_hub_file *file, const an_hub_path *blob, an_error *error) {
     transfer job = {.session = session, .file = file};
-    AN_TRY(an_path_format(&job.path, error, "%s.incomplete", blob->text));
+    AN_TRY(an_hub_path_format(&job.path, error, "%s.incomplete", blob->text));
     AN_TRY(an_make_parents(blob->text, error));
-    int64_t kept = an_path_size(&job.path);
+    int64_t kept = an_hub_path_size(&job.path);
     job.done = kept > 0 ? (uint64_t)kept : 0;
     job.descriptor = open(job.path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (job.descriptor < 0) return an_fail_errno(error, errno, job.path.text);
@@ -111,17 +113,17 @@ static an_code fetch_blob(an_hub_session *session, const an_hub_file *file, cons
 }
 
 static an_code place(an_hub_session *session, const an_hub_file *file, an_error *error) {
-    an_path blob, link, target;
-    AN_TRY(an_path_format(&blob, error, "%s/blobs/%s", session->repo.folder.text, file->tag));
-    AN_TRY(an_path_format(&link, error, "%s/%s", session->repo.snapshot.text, file->name));
-    AN_TRY(an_path_format(&target, error, "../../blobs/%s", file->tag));
+    an_hub_path blob, link, target;
+    AN_TRY(an_hub_path_format(&blob, error, "%s/blobs/%s", session->repo.folder.text, file->tag));
+    AN_TRY(an_hub_path_format(&link, error, "%s/%s", session->repo.snapshot.text, file->name));
+    AN_TRY(an_hub_path_format(&target, error, "../../blobs/%s", file->tag));
     bool sound = false;
-    if (an_path_size(&blob) >= 0) {
+    if (an_hub_path_size(&blob) >= 0) {
         AN_TRY(an_hub_check_digest(blob.text, file->tag, &sound, error));
         if (!sound) an_hub_notice(session, "the cached %s does not match its hash", file->name);
     }
     if (!sound) AN_TRY(fetch_blob(session, file, &blob, error));
-    return an_path_link(&link, target.text, error);
+    return an_hub_path_link(&link, target.text, error);
 }
 
 /* Some network file systems have no flock. The hash check still keeps a garbled blob out of the cache. */
@@ -132,8 +134,8 @@ static void wait_for_lock(const an_hub_session *session, const an_hub_file *file
 }
 
 an_code an_hub_download(an_hub_session *session, const an_hub_file *file, an_error *error) {
-    an_path path;
-    AN_TRY(an_path_format(&path, error, "%s/%s.lock", session->repo.locks.text, file->tag));
+    an_hub_path path;
+    AN_TRY(an_hub_path_format(&path, error, "%s/%s.lock", session->repo.locks.text, file->tag));
     AN_TRY(an_make_parents(path.text, error));
     int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
     if (lock < 0) return an_fail_errno(error, errno, path.text);

@@ -15,9 +15,9 @@ typedef struct {
     char text[320];
 } origin;
 
-struct an_http {
+struct an_hub_http {
     CURL *curl;
-    an_path endpoint;
+    an_hub_path endpoint;
     origin home;
     an_buffer authorization;
     char fault[CURL_ERROR_SIZE];
@@ -25,9 +25,9 @@ struct an_http {
 
 /* One request and its reply; a redirect makes another. */
 typedef struct {
-    const an_http_request *request;
-    an_http_reply *reply;
-    an_code written;
+    const an_hub_http_request *request;
+    an_hub_http_reply *reply;
+    an_code written; /* what the request's `write` last gave */
     an_error *error;
     size_t reason_bytes;
 } exchange;
@@ -76,7 +76,7 @@ static void take_number(const char *line, const char *name, int64_t *to) {
 }
 
 static size_t on_header(const char *bytes, size_t size, size_t count, void *user) {
-    an_http_reply *reply = ((exchange *)user)->reply;
+    an_hub_http_reply *reply = ((exchange *)user)->reply;
     char line[512];
     (void)snprintf(line, sizeof line, "%.*s", (int)an_min(size * count, sizeof line), bytes);
     line[strcspn(line, "\r\n")] = '\0';
@@ -121,11 +121,12 @@ static size_t on_body(const char *bytes, size_t size, size_t count, void *user) 
 
 /* ---- The client ---- */
 
-static an_code configure(an_http *http, an_error *error) {
+static an_code configure(an_hub_http *http, an_error *error) {
     AN_TRY(an_hub_endpoint(&http->endpoint, error));
     AN_TRY(find_origin(http->endpoint.text, &http->home, error));
     AN_TRY(an_hub_authorization(&http->authorization, error));
-    CURL *curl = http->curl = curl_easy_init();
+    CURL *curl = curl_easy_init();
+    http->curl = curl;
     if (!curl) return an_fail(error, ANNEAL_UNAVAILABLE, "libcurl did not start");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "anneal/" ANNEAL_VERSION);
     /* Sizes and offsets must count the file's own bytes. A body that is compressed anyway is still decoded. */
@@ -138,43 +139,44 @@ static an_code configure(an_http *http, an_error *error) {
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     /* The curl program reads these variables, but its library does not. */
-    const char *bundle = an_hub_variable("CURL_CA_BUNDLE", "SSL_CERT_FILE"),
-               *folder = an_hub_variable("SSL_CERT_DIR", NULL);
+    const char *bundle = an_hub_variable("CURL_CA_BUNDLE", "SSL_CERT_FILE");
+    const char *folder = an_hub_variable("SSL_CERT_DIR", NULL);
     if (bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
     if (folder) curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
     return ANNEAL_OK;
 }
 
-an_code an_http_new(an_http **out, an_error *error) {
+an_code an_hub_http_new(an_hub_http **out, an_error *error) {
     *out = NULL;
-    an_http *http = calloc(1, sizeof *http);
+    an_hub_http *http = calloc(1, sizeof *http);
     if (!http) return an_no_memory(error);
     an_code code = configure(http, error);
     if (code == ANNEAL_OK)
         *out = http;
     else
-        an_http_free(http);
+        an_hub_http_free(http);
     return code;
 }
 
-void an_http_limit_wait(an_http *http, long seconds) {
+void an_hub_http_limit_wait(an_hub_http *http, long seconds) {
     if (seconds > an_hub_timeout()) return;
     curl_easy_setopt(http->curl, CURLOPT_CONNECTTIMEOUT, seconds);
     curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, seconds);
 }
 
-void an_http_free(an_http *http) {
+void an_hub_http_free(an_hub_http *http) {
     if (!http) return;
     curl_easy_cleanup(http->curl);
     an_buffer_free(&http->authorization);
     free(http);
 }
 
-const char *an_http_endpoint(const an_http *http) { return http->endpoint.text; }
+const char *an_hub_http_endpoint(const an_hub_http *http) { return http->endpoint.text; }
 
-bool an_http_has_token(const an_http *http) { return http->authorization.length > 0; }
+bool an_hub_http_has_token(const an_hub_http *http) { return http->authorization.length > 0; }
 
-/* An unknown host or a refused connection is not among them: someone with no network should hear so at once. */
+/* Whether a failure may pass by itself. An unknown host or a refused connection does not count, since someone with no
+ * network should hear so at once. */
 static bool may_pass(CURLcode result) {
     static const CURLcode passing[] = {CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT, CURLE_GOT_NOTHING,
                                        CURLE_SEND_ERROR,   CURLE_RECV_ERROR,         CURLE_HTTP2,
@@ -184,14 +186,14 @@ static bool may_pass(CURLcode result) {
     return false;
 }
 
-static an_code send_once(an_http *http, const char *address, exchange *turn, an_error *error) {
+static an_code send_once(an_hub_http *http, const char *address, exchange *turn, an_error *error) {
     origin target;
     AN_TRY(find_origin(address, &target, error));
     bool plain_allowed = starts_with(http->home.text, "http:");
     if (!starts_with(target.text, "https:") && !(plain_allowed && starts_with(target.text, "http:")))
         return an_fail(error, ANNEAL_INVALID, "refused a redirect to %s, which is not HTTPS", target.text);
     struct curl_slist *headers = NULL;
-    if (an_http_has_token(http) && strcasecmp(target.text, http->home.text) == 0) {
+    if (an_hub_http_has_token(http) && strcasecmp(target.text, http->home.text) == 0) {
         headers = curl_slist_append(NULL, http->authorization.data);
         if (!headers) return an_no_memory(error);
     }
@@ -219,14 +221,15 @@ static an_code send_once(an_http *http, const char *address, exchange *turn, an_
 }
 
 /* Where the last reply points, or NULL if it is the answer. A redirect that describes the file answers a HEAD. */
-static const char *next_address(an_http *http, const exchange *turn) {
+static const char *next_address(an_hub_http *http, const exchange *turn) {
     char *location = NULL;
     if (!turn->request->write && turn->reply->linked_tag[0] && turn->reply->linked_size >= 0) return NULL;
     return curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &location) == CURLE_OK ? location : NULL;
 }
 
-an_code an_http_send(an_http *http, const an_http_request *request, an_http_reply *reply, an_error *error) {
-    *reply = (an_http_reply){.linked_size = -1, .retry_after_s = -1};
+an_code an_hub_http_send(an_hub_http *http, const an_hub_http_request *request, an_hub_http_reply *reply,
+                         an_error *error) {
+    *reply = (an_hub_http_reply){.linked_size = -1, .retry_after_s = -1};
     const char *start = http->endpoint.text, *rest = request->path;
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         exchange turn = {.request = request, .reply = reply, .error = error};

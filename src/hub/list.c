@@ -1,4 +1,5 @@
-/* list.c: finds the models in the cache: each revision that has a ref, and each snapshot that none points at. */
+#include "hub/list.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -6,16 +7,15 @@
 
 #include "hub/cache.h"
 #include "hub/environment.h"
-#include "hub/hub.h"
 
 #define PREFIX "models--"
 
 typedef struct {
     an_hub_models *models;
     bool validates;
-    size_t first;   /* the repository's first entry in `models` */
-    an_path id;     /* org/name */
-    an_path folder; /* the repository's */
+    size_t first;       /* the repository's first entry in `models` */
+    an_hub_path id;     /* org/name */
+    an_hub_path folder; /* the repository's */
 } walk;
 
 typedef an_code (*visit_fn)(walk *state, const char *parent, const char *entry, an_error *error);
@@ -59,8 +59,8 @@ static an_code add_if_valid(const walk *state, const char *name, const an_hub_re
 }
 
 static an_code add_revision(walk *state, const char *revision, an_error *error) {
-    an_path text;
-    AN_TRY(an_path_format(&text, error, "%s@%s", state->id.text, revision));
+    an_hub_path text;
+    AN_TRY(an_hub_path_format(&text, error, "%s@%s", state->id.text, revision));
     an_hub_name name;
     an_hub_repo repo;
     uint64_t bytes;
@@ -72,12 +72,12 @@ static an_code add_revision(walk *state, const char *revision, an_error *error) 
 
 /* A revision with slashes is a file in nested folders. Its greatest length bounds the recursion. */
 static an_code visit_ref(walk *state, const char *parent, const char *entry, an_error *error) {
-    an_path path;
-    AN_TRY(an_path_format(&path, error, "%s/%s", parent, entry));
+    an_hub_path path;
+    AN_TRY(an_hub_path_format(&path, error, "%s/%s", parent, entry));
     const char *revision = path.text + strlen(state->folder.text) + strlen("/refs/");
     if (strlen(revision) > AN_HUB_REVISION) return ANNEAL_OK;
-    return an_path_size(&path) >= 0 ? add_revision(state, revision, error)
-                                    : each_entry(state, path.text, visit_ref, error);
+    return an_hub_path_size(&path) >= 0 ? add_revision(state, revision, error)
+                                        : each_entry(state, path.text, visit_ref, error);
 }
 
 static an_code visit_snapshot(walk *state, const char *parent, const char *commit, an_error *error) {
@@ -91,12 +91,12 @@ static an_code visit_repository(walk *state, const char *root, const char *entry
     if (strncmp(entry, PREFIX, strlen(PREFIX)) != 0) return ANNEAL_OK;
     const char *owner = entry + strlen(PREFIX), *split = strstr(owner, "--");
     if (!split) return ANNEAL_OK;
-    an_path refs, snapshots;
+    an_hub_path refs, snapshots;
     state->first = state->models->count;
-    AN_TRY(an_path_format(&state->id, error, "%.*s/%s", (int)(split - owner), owner, split + 2));
-    AN_TRY(an_path_format(&state->folder, error, "%s/%s", root, entry));
-    AN_TRY(an_path_format(&refs, error, "%s/refs", state->folder.text));
-    AN_TRY(an_path_format(&snapshots, error, "%s/snapshots", state->folder.text));
+    AN_TRY(an_hub_path_format(&state->id, error, "%.*s/%s", (int)(split - owner), owner, split + 2));
+    AN_TRY(an_hub_path_format(&state->folder, error, "%s/%s", root, entry));
+    AN_TRY(an_hub_path_format(&refs, error, "%s/refs", state->folder.text));
+    AN_TRY(an_hub_path_format(&snapshots, error, "%s/snapshots", state->folder.text));
     AN_TRY(each_entry(state, refs.text, visit_ref, error));
     return each_entry(state, snapshots.text, visit_snapshot, error);
 }
@@ -107,7 +107,7 @@ static int by_name(const void *a, const void *b) {
 
 static an_code list(an_hub_models *out, bool validates, an_error *error) {
     *out = (an_hub_models){0};
-    an_path root;
+    an_hub_path root;
     AN_TRY(an_hub_cache_root(&root, error));
     walk state = {.models = out, .validates = validates};
     an_code code = each_entry(&state, root.text, visit_repository, error);

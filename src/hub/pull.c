@@ -1,5 +1,7 @@
 /* pull.c: a model's files come smallest first, with a check after each stage, so that one which anneal cannot run is
  * refused before gigabytes move. */
+#include "hub/pull.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +45,7 @@ static an_code check_folder(const an_hub_repo *repo, bool text_only, an_error *e
     return code;
 }
 
-/* Its config is fetched so that the snapshot is refused as the whole repository would be. */
+/* An adapter's config is fetched too, so that the snapshot is refused just as the whole repository would be. */
 static an_code check_for_adapter(an_hub_session *session, an_error *error) {
     bool found;
     AN_TRY(fetch(session, AN_ADAPTER_CONFIG, &found, error));
@@ -115,9 +117,9 @@ static an_code give_path(const char *path, char **out, an_error *error) {
 static an_code online(an_hub_session *session, an_code (*work)(an_hub_session *, an_error *), an_error *error) {
     const char *offline = an_hub_offline();
     if (offline) return an_fail(error, ANNEAL_UNAVAILABLE, "cannot download while %s is set", offline);
-    AN_TRY(an_http_new(&session->http, error));
+    AN_TRY(an_hub_http_new(&session->http, error));
     an_code code = work(session, error);
-    an_http_free(session->http);
+    an_hub_http_free(session->http);
     return code;
 }
 
@@ -138,7 +140,7 @@ static an_code fetch_unless_asked(an_hub_session *session, const char *name, an_
 static an_code fetch_the_rest(an_hub_session *session, an_error *error) {
     enum { BRIEF_S = 3 };
     an_hub_file config;
-    if (session->never_retries) an_http_limit_wait(session->http, BRIEF_S);
+    if (session->never_retries) an_hub_http_limit_wait(session->http, BRIEF_S);
     AN_TRY(an_hub_describe(session, AN_HUB_CONFIG, &config, error));
     AN_TRY(fetch_unless_asked(session, AN_ADAPTER_CONFIG, error));
     for (const an_hub_optional_file *file = an_hub_optional_files; file->name; file++)
@@ -146,7 +148,8 @@ static an_code fetch_the_rest(an_hub_session *session, an_error *error) {
     return ANNEAL_OK;
 }
 
-/* It keeps to the snapshot's own commit, so that no weights move. */
+/* Fetches the optional files that a snapshot lacks. It keeps to the snapshot's own commit, so no weights are
+ * downloaded. */
 static an_code complete(const an_hub_repo *repo, const an_hub_options *options, an_error *error) {
     an_hub_gap gap = an_hub_repo_gaps(repo, NULL);
     an_hub_session session = {.repo = *repo, .options = options, .never_retries = gap == AN_HUB_UNKNOWN};
