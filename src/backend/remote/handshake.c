@@ -1,11 +1,12 @@
-/* handshake.c: both ends send a random challenge, and a proof is the HMAC-SHA-256 of its sender's role and the two. */
+/* handshake.c: both ends send a random challenge. A proof is the HMAC-SHA-256, under the secret, of its sender's role
+ * and both challenges. */
+#include "backend/remote/handshake.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-
-#include "backend/remote/link.h"
 
 enum { BYTES = 32 };
 
@@ -24,7 +25,7 @@ static hex to_hex(const uint8_t *bytes) {
     return out;
 }
 
-/* The system's own, found at run time, so that an app which names no remote backend need not link it. */
+/* The system's HMAC-SHA-256, found at run time, so that an app which names no remote backend need not link it. */
 static bool hmac(const char *key, const char *text, uint8_t *out) {
 #ifdef __APPLE__
     enum { SHA256 = 2 };
@@ -45,8 +46,8 @@ static bool hmac(const char *key, const char *text, uint8_t *out) {
 typedef struct {
     an_link *link;
     const char *secret;
-    hex workers, clients; /* challenges */
-    hex proof;            /* the last that came */
+    hex worker_challenge, client_challenge;
+    hex proof; /* the last that came */
     an_error *error;
 } greeting;
 
@@ -60,20 +61,21 @@ static an_code make_challenge(const greeting *g, hex *out) {
 static an_code prove(const greeting *g, const char *role, hex *out) {
     char text[160];
     uint8_t digest[BYTES];
-    (void)snprintf(text, sizeof text, "%s %s %s", role, g->workers.text, g->clients.text);
+    (void)snprintf(text, sizeof text, "%s %s %s", role, g->worker_challenge.text, g->client_challenge.text);
     if (!hmac(g->secret, text, digest))
         return an_fail(g->error, ANNEAL_UNAVAILABLE, "the system has no libcrypto to check the secret with");
     *out = to_hex(digest);
     return ANNEAL_OK;
 }
 
-/* `challenge` may be NULL. */
-static an_code hear(greeting *g, hex *challenge) {
+/* Reads the other end's proof into `g`, and its challenge into `challenge`, which may be NULL. */
+static an_code receive(greeting *g, hex *challenge) {
     an_buffer bytes = {0};
     an_packet packet;
     an_code code = an_link_receive(g->link, &bytes, &packet, g->error);
-    const char *given = an_packet_text(&packet, "challenge"), *proof = an_packet_text(&packet, "proof"),
-               *refusal = an_packet_text(&packet, "message");
+    const char *given = an_packet_text(&packet, "challenge");
+    const char *proof = an_packet_text(&packet, "proof");
+    const char *refusal = an_packet_text(&packet, "message");
     if (challenge) (void)snprintf(challenge->text, sizeof challenge->text, "%s", given ? given : "");
     (void)snprintf(g->proof.text, sizeof g->proof.text, "%s", proof ? proof : "");
     if (refusal) code = an_fail(g->error, ANNEAL_UNAVAILABLE, "%s", refusal);
@@ -82,25 +84,25 @@ static an_code hear(greeting *g, hex *challenge) {
     return code;
 }
 
-/* In constant time. */
+/* Compares the proof that came with the right one, in constant time. */
 static an_code check(const greeting *g, const char *role) {
     hex wanted;
     AN_TRY(prove(g, role, &wanted));
     volatile int difference = 0;
     for (size_t i = 0; i < sizeof wanted.text; i++) difference |= wanted.text[i] ^ g->proof.text[i];
-    return difference
-               ? an_fail(g->error, ANNEAL_UNAVAILABLE, "the two ends have different secrets in ANNEAL_WORKER_SECRET")
-               : ANNEAL_OK;
+    if (!difference) return ANNEAL_OK;
+    return an_fail(g->error, ANNEAL_UNAVAILABLE, "the two ends have different secrets in ANNEAL_WORKER_SECRET");
 }
 
 an_code an_greet_worker(an_link *link, const char *secret, an_error *error) {
     greeting g = {.link = link, .secret = secret, .error = error};
     hex proof;
-    AN_TRY(hear(&g, &g.workers));
-    AN_TRY(make_challenge(&g, &g.clients));
+    AN_TRY(receive(&g, &g.worker_challenge));
+    AN_TRY(make_challenge(&g, &g.client_challenge));
     AN_TRY(prove(&g, "client", &proof));
-    AN_TRY(an_link_say(link, json_pack("{s:s, s:s}", "challenge", g.clients.text, "proof", proof.text), error));
-    AN_TRY(hear(&g, NULL));
+    AN_TRY(
+        an_link_say(link, json_pack("{s:s, s:s}", "challenge", g.client_challenge.text, "proof", proof.text), error));
+    AN_TRY(receive(&g, NULL));
     return check(&g, "worker");
 }
 
@@ -108,9 +110,9 @@ an_code an_greet_worker(an_link *link, const char *secret, an_error *error) {
 an_code an_greet_client(an_link *link, const char *secret, an_error *error) {
     greeting g = {.link = link, .secret = secret, .error = error};
     hex proof;
-    AN_TRY(make_challenge(&g, &g.workers));
-    AN_TRY(an_link_say(link, json_pack("{s:s}", "challenge", g.workers.text), error));
-    AN_TRY(hear(&g, &g.clients));
+    AN_TRY(make_challenge(&g, &g.worker_challenge));
+    AN_TRY(an_link_say(link, json_pack("{s:s}", "challenge", g.worker_challenge.text), error));
+    AN_TRY(receive(&g, &g.client_challenge));
     an_code code = check(&g, "client");
     if (code == ANNEAL_OK) code = prove(&g, "worker", &proof);
     if (code == ANNEAL_OK) return an_link_say(link, json_pack("{s:s}", "proof", proof.text), error);

@@ -9,8 +9,8 @@ enum { AN_LINK_VERSION = 1, AN_LONGEST_GREETING = 4096, AN_LONGEST_FRAME = 1 << 
 
 typedef struct {
     int socket;                      /* -1 once it is closed */
-    double timeout_s;                /* the longest that the other end may take and give nothing */
-    size_t longest;                  /* frame that is accepted */
+    double timeout_s;                /* how long the other end may stay silent */
+    size_t longest;                  /* the longest frame that is accepted */
     bool (*interrupted)(void *user); /* asked while waiting; may be NULL */
     void *user;
 } an_link;
@@ -28,9 +28,9 @@ void an_link_close(an_link *link);
 /* Whether the other end has sent something, or has gone. */
 bool an_link_has_news(const an_link *link);
 
-/* A failure closes the link, but for ANNEAL_CANCELLED before a frame has begun to arrive. */
+/* A failure closes the link, except ANNEAL_CANCELLED before a frame has begun to arrive. */
 an_code an_link_send(an_link *link, const an_buffer *packet, an_error *error);
-/* One with no bytes. Releases the head. */
+/* Sends a packet that is only a head, and releases the head. */
 an_code an_link_say(an_link *link, json_t *head, an_error *error);
 /* The packet points into `bytes`, whose old contents go. */
 an_code an_link_receive(an_link *link, an_buffer *bytes, an_packet *out, an_error *error);

@@ -15,8 +15,8 @@ an_code an_packet_read(const char *bytes, size_t length, an_packet *out, an_erro
     const char *end = length ? memchr(bytes, 0, an_min(length, LONGEST_HEAD)) : NULL;
     an_code code = end ? an_json_parse(bytes, (size_t)(end - bytes), JSON_ALLOW_NUL, &out->head, &(json_error_t){0})
                        : ANNEAL_INVALID;
-    if (code != ANNEAL_OK)
-        return code == ANNEAL_NO_MEMORY ? an_no_memory(error) : an_fail(error, code, "a message has no head of JSON");
+    if (code == ANNEAL_NO_MEMORY) return an_no_memory(error);
+    if (code != ANNEAL_OK) return an_fail(error, code, "a message has no head of JSON");
     out->rest = end + 1;
     out->left = length - (size_t)(out->rest - bytes);
     return ANNEAL_OK;
@@ -30,15 +30,17 @@ json_t *an_packet_tensor(const char *name, const an_type *type) {
 bool an_packet_type(const json_t *description, an_type *out) {
     const json_t *shape = json_object_get(description, "shape");
     const char *dtype = json_string_value(json_object_get(description, "dtype"));
-    bool fine = dtype && an_is_among(dtype, "fp32 fp16 bool int8 int16 int32 uint8 uint16") && json_is_array(shape) &&
-                json_array_size(shape) <= AN_MAX_RANK;
-    *out = (an_type){.dtype = fine ? an_dtype_find(dtype, strlen(dtype)) : AN_UINT8};
-    for (an_type *type = out; fine && (size_t)type->rank < json_array_size(shape); type->rank++) {
-        const json_t *size = json_array_get(shape, (size_t)type->rank);
-        type->dims[type->rank] = json_integer_value(size);
-        fine = json_is_integer(size) && type->dims[type->rank] >= 0 && type->dims[type->rank] <= INT32_MAX;
+    *out = (an_type){.dtype = AN_UINT8};
+    if (!dtype || !an_is_among(dtype, "fp32 fp16 bool int8 int16 int32 uint8 uint16")) return false;
+    if (!json_is_array(shape) || json_array_size(shape) > AN_MAX_RANK) return false;
+    out->dtype = an_dtype_find(dtype, strlen(dtype));
+    for (size_t i = 0; i < json_array_size(shape); i++) {
+        const json_t *size = json_array_get(shape, i);
+        if (!json_is_integer(size) || json_integer_value(size) < 0 || json_integer_value(size) > INT32_MAX)
+            return false;
+        out->dims[out->rank++] = json_integer_value(size);
     }
-    return fine && an_type_fits(out);
+    return an_type_fits(out);
 }
 
 an_code an_packet_take(an_packet *packet, const json_t *description, an_tensor *out, an_error *error) {
@@ -52,9 +54,10 @@ an_code an_packet_take(an_packet *packet, const json_t *description, an_tensor *
 
 static an_code print_function(const an_func *func, an_buffer *text, an_buffer *weights, an_error *error) {
     an_program *alone = an_program_new();
+    if (!alone) return an_no_memory(error);
+    alone->bounds = func->program->bounds;
     an_func *copy;
-    if (alone) alone->bounds = func->program->bounds;
-    an_code code = alone ? an_func_clone(func, alone, &copy, error) : an_no_memory(error);
+    an_code code = an_func_clone(func, alone, &copy, error);
     if (code == ANNEAL_OK) {
         copy->name = "main";
         alone->minor_version = func->program->minor_version;
@@ -71,14 +74,14 @@ an_code an_packet_of_function(const an_func *func, json_t *more, an_buffer *out,
     an_buffer text = {0}, weights = {0};
     an_code code = print_function(func, &text, &weights, error);
     json_t *files = json_array();
-    if (weights.length)
-        files = an_json_push(
-            files,
-            an_packet_tensor(WEIGHTS, &(an_type){.dtype = AN_UINT8, .rank = 1, .dims = {(int64_t)weights.length}}));
-    an_packet_begin(out,
-                    an_json_put(an_json_put(more, "weights", files), "mil", json_integer((json_int_t)text.length)));
+    an_type file = {.dtype = AN_UINT8, .rank = 1, .dims = {(int64_t)weights.length}};
+    if (weights.length) files = an_json_push(files, an_packet_tensor(WEIGHTS, &file));
+    json_t *head = an_json_put(more, "weights", files);
+    head = an_json_put(head, "mil", json_integer((json_int_t)text.length));
+    an_packet_begin(out, head);
     an_buffer_add(out, text.data, text.length);
     an_buffer_add(out, weights.data, weights.length);
-    an_buffer_free(&text), an_buffer_free(&weights);
+    an_buffer_free(&text);
+    an_buffer_free(&weights);
     return code == ANNEAL_OK && out->failed ? an_no_memory(error) : code;
 }
