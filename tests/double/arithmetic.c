@@ -80,7 +80,10 @@ multiply(const float *w, const lanes *x, size_t depth, lanes *sums, lanes *bound
             sum[row] += product;
             bound[row] += (lanes)((bits)product & INT32_MAX);
         }
-    for (size_t row = 0; row < ROWS; row++) sums[row] = sum[row], bounds[row] = bound[row];
+    for (size_t row = 0; row < ROWS; row++) {
+        sums[row] = sum[row];
+        bounds[row] = bound[row];
+    }
 }
 
 static double sum_with_overflow(const float *w, const lanes *x, size_t lane, size_t depth) {

@@ -99,8 +99,8 @@ static verdict refusal(const char *stage, const char *reason) {
 
 verdict compile_file(const char *path, bool dense, compiled **out) {
     static bool failed_last;
-    if (is_set("transient-compile-failure") && (failed_last = !failed_last))
-        return refusal("CompilationFailure", "for no reason");
+    failed_last = is_set("transient-compile-failure") && !failed_last;
+    if (failed_last) return refusal("CompilationFailure", "for no reason");
     an_program *source;
     an_error error;
     an_code code = an_mil_read(path, &source, NULL, &error);
@@ -114,17 +114,22 @@ verdict compile_file(const char *path, bool dense, compiled **out) {
         an_program_free(source);
     else
         *out = build(source, dense);
-    counts.compiles += !reason;
+    if (!reason) counts.compiles++;
     return v;
 }
 
 verdict load_program(void) {
     static int turned_away;
     bool full = (is_set("loaded-program-limit") ? counts.compiles - 1 : counts.programs) >= PROGRAM_LIMIT;
-    if (full || (is_set("machine-wide-pool") && turned_away++ < 3))
+    if (!full && is_set("machine-wide-pool") && turned_away < 3) {
+        turned_away++;
+        full = true;
+    }
+    if (full)
         return is_set("macos27-errors") ? (verdict){54, "no ANE resources (transient; retry later)"}
                                         : (verdict){54, "no ANE resources, underlying 0x5"};
-    if (++counts.programs > counts.most_programs) counts.most_programs = counts.programs;
+    counts.programs++;
+    if (counts.programs > counts.most_programs) counts.most_programs = counts.programs;
     publish();
     return (verdict){0};
 }

@@ -23,7 +23,8 @@ static handle *expect(handle *h, kind wanted) {
 }
 
 static handle *make(handle **out, kind its, handle *parent) {
-    handle *h = *out = allocate(sizeof *h);
+    handle *h = allocate(sizeof *h);
+    *out = h;
     h->kind = its;
     h->parent = parent;
     if (parent) parent->users++;
@@ -66,7 +67,9 @@ static int64_t compile(handle *compiler, const char *path, handle *options, hand
 
 static int64_t load(handle **out, handle *settings) {
     REQUIRE(expect(settings, SETTINGS)->settings == 2, "e5rt: an operation's option was not set");
-    return load_program().code ? 54 : (make(out, OPERATION, settings), 0);
+    if (load_program().code) return 54;
+    make(out, OPERATION, settings);
+    return 0;
 }
 
 static void find_port(handle *operation, const char *name, int side, handle **out) {
@@ -80,7 +83,8 @@ static void find_port(handle *operation, const char *name, int side, handle **ou
 static void new_buffer(handle **out, uint64_t bytes, uint32_t flags) {
     REQUIRE(bytes % 64 == 0 && flags == 0, "e5rt: a buffer's size or flags are odd");
     handle *h = make(out, BUFFER, NULL);
-    h->memory = memset(allocate(h->size = bytes), 0x7E, bytes);
+    h->size = bytes;
+    h->memory = memset(allocate(bytes), 0x7E, bytes);
 }
 
 static void bind(handle *to, handle *buffer) {
@@ -144,7 +148,8 @@ static int64_t let_go(handle **held, kind its) {
     free(h->memory);
     free(h);
     *held = NULL;
-    if (--counts.handles == 0) publish();
+    counts.handles--;
+    if (counts.handles == 0) publish();
     leave();
     return 0;
 }

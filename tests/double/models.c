@@ -17,7 +17,8 @@ static const verdict INJECTED = {3, "an injected fault"}, FINE = {0, ""};
 /* One injected fault in two leaves the error nil. */
 static word answer(verdict v, word error) {
     if (v.code && (v.code != INJECTED.code || counts.calls % 2)) {
-        object *made = *(object **)error = new_bytes(ERROR, v.text, strlen(v.text));
+        object *made = new_bytes(ERROR, v.text, strlen(v.text));
+        *(object **)error = made;
         made->number = v.code;
     }
     return BOOLEAN(v.code == 0);
@@ -57,6 +58,11 @@ static verdict unload(object *model) {
     model->loaded = false;
     unload_program();
     return FINE;
+}
+
+static word purge(object *model) {
+    model->purged = true;
+    return NULL;
 }
 
 static word is_compiled(const object *model) {
@@ -239,7 +245,7 @@ METHOD(identifier) { return fails("hexStringIdentifier", WORK) ? NULL : new_stri
 METHOD(local_path) { return fails("localModelPath", WORK) ? NULL : new_string(self->items[0]->bytes); }
 METHOD(inner_model) { return fails("innerModel", WORK) ? NULL : self->items[0]; }
 METHOD(exists_in_memory) { return is_compiled(self->items[0]); }
-METHOD(purge_in_memory) { return self->items[0]->purged = true, NULL; }
+METHOD(purge_in_memory) { return purge(self->items[0]); }
 METHOD(load_in_memory) { return answer(load(self->items[0]), a[2]); }
 METHOD(attributes_in_memory) { return attributes(self->items[0]); }
 METHOD(evaluate_in_memory) { return answer(evaluate(self->items[0], OBJECT(2)), a[3]); }
@@ -262,7 +268,7 @@ METHOD(connection) { return fails("sharedConnection", WORK) ? NULL : new_object(
 METHOD(model_at) { return fails("modelAtURL", WORK) ? NULL : new_bytes(MODEL, OBJECT(0)->bytes, OBJECT(0)->length); }
 METHOD(model_attributes) { return attributes(self); }
 METHOD(exists_by_client) { return is_compiled(OBJECT(0)); }
-METHOD(purge_by_client) { return OBJECT(0)->purged = true, NULL; }
+METHOD(purge_by_client) { return purge(OBJECT(0)); }
 METHOD(load_by_client) { return answer(load(OBJECT(0)), a[3]); }
 METHOD(unload_by_client) { return answer(unload(OBJECT(0)), a[3]); }
 METHOD(evaluate_by_client) { return answer(evaluate(OBJECT(0), OBJECT(2)), a[4]); }

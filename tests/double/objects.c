@@ -22,10 +22,12 @@ static void append(object *holder, object *item) {
     holder->items[holder->count++] = item;
 }
 
+static long *count_for(class_letter letter) { return letter == SURFACE ? &counts.surfaces : &counts.objects; }
+
 object *new_owned(class_letter letter) {
     object *o = allocate(sizeof *o);
     *o = (object){.magic = ALIVE, .letter = letter, .references = 1};
-    ++*(letter == SURFACE ? &counts.surfaces : &counts.objects);
+    *count_for(letter) += 1;
     return o;
 }
 
@@ -52,7 +54,7 @@ object *new_number(long value) {
 }
 
 object *hold(object *holder, object *item) {
-    item->references += item->references > 0;
+    if (item->references > 0) item->references++;
     append(holder, item);
     return holder;
 }
@@ -71,7 +73,9 @@ static void let_go(object *holder) {
 }
 
 void release(object *o) {
-    if (o->references == 0 || --o->references > 0) return;
+    if (o->references == 0) return;
+    o->references--;
+    if (o->references > 0) return;
     REQUIRE(!o->loaded, "a model was released while it was loaded");
     REQUIRE(!o->locked, "a surface was released while it was locked");
     let_go(o);
@@ -80,7 +84,7 @@ void release(object *o) {
         an_pages_free(o->bytes, o->length);
     else
         free(o->bytes);
-    --*(o->letter == SURFACE ? &counts.surfaces : &counts.objects);
+    *count_for(o->letter) -= 1;
     *(volatile uint32_t *)&o->magic = 0;
     free(o);
 }
@@ -95,7 +99,8 @@ void *push_pool(void) {
     p->outer = innermost;
     counts.pools++;
     leave();
-    return innermost = p;
+    innermost = p;
+    return p;
 }
 
 void pop_pool(void *token) {
@@ -104,14 +109,28 @@ void pop_pool(void *token) {
     let_go(&innermost->held);
     innermost = innermost->outer;
     free(token);
-    if (--counts.pools == 0 && counts.programs == 0) publish();
+    counts.pools--;
+    if (counts.pools == 0 && counts.programs == 0) publish();
     leave();
 }
 
 /* ---- Foundation ---- */
 
-METHOD(retain) { return self->references += self->references > 0, self; }
-METHOD(drop) { return release(self), NULL; }
+METHOD(retain) {
+    if (self->references > 0) self->references++;
+    return self;
+}
+
+METHOD(drop) {
+    release(self);
+    return NULL;
+}
+
+METHOD(add) {
+    hold(self, (object *)a[0]);
+    return NULL;
+}
+
 METHOD(description) { return new_string(self->letter == ERROR ? self->bytes : "an object"); }
 METHOD(make_string) { return new_string(a[0]); }
 METHOD(text_of) { return self->bytes; }
@@ -120,7 +139,6 @@ METHOD(number_of) { return WORD(self->number); }
 METHOD(make_data) { return new_bytes(DATA, a[0], (uintptr_t)a[1]); }
 METHOD(look_up) { return get(self, ((const object *)a[0])->bytes); }
 METHOD(make_array) { return new_object(ARRAY); }
-METHOD(add) { return hold(self, (object *)a[0]), NULL; }
 METHOD(count_of) { return WORD(self->letter == ARRAY ? self->count : self->length); }
 METHOD(make_url) { return new_bytes(URL, ((const object *)a[0])->bytes, ((const object *)a[0])->length); }
 

@@ -161,7 +161,10 @@ static word send(word receiver, const char *selector, ...) {
     word arguments[8] = {0};
     va_list list;
     va_start(list, selector);
-    for (size_t i = 0; m->takes[i]; i++) check_argument(m, m->takes[i], arguments[i] = va_arg(list, word));
+    for (size_t i = 0; m->takes[i]; i++) {
+        arguments[i] = va_arg(list, word);
+        check_argument(m, m->takes[i], arguments[i]);
+    }
     va_end(list);
     word result = m->run(self, arguments);
     leave();

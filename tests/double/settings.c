@@ -56,9 +56,14 @@ static const char *chosen(void) {
     return list ? list : "";
 }
 
+static const char *next_item(const char *list) {
+    list += strcspn(list, ",");
+    return *list ? list + 1 : list;
+}
+
 /* What follows the word in a list. */
 static const char *find(const char *list, const char *word) {
-    for (; *list; list += strcspn(list, ","), list += *list == ',')
+    for (; *list; list = next_item(list))
         if (an_text_is(list, strcspn(list, ",="), word)) return list + strlen(word);
     return NULL;
 }
@@ -87,7 +92,8 @@ int system_value(const char *name, void *to, size_t *size, void *unused, size_t 
                                                                       : NULL;
     if (value == PROFILES[profile()].build && is_set("new-build")) value = "99Z1";
     if (!value || *size <= strlen(value)) return -1;
-    memcpy(to, value, *size = strlen(value) + 1);
+    *size = strlen(value) + 1;
+    memcpy(to, value, *size);
     return 0;
 }
 
@@ -109,13 +115,17 @@ static void hang(void) {
 
 bool fails(const char *name, call_kind kind) {
     if (!is_watched(name)) return false;
-    long call = ++counts.calls;
+    counts.calls++;
+    long call = counts.calls;
     if (call == setting("kill")) (void)raise(SIGKILL);
-    if (call == setting("crash")) kill(getpid(), SIGABRT), pause();
+    if (call == setting("crash")) {
+        kill(getpid(), SIGABRT);
+        pause();
+    }
     /* Locking a surface does not wait for the device. */
     if (is_set("hang") && call >= setting("hang") && kind != LOCKING && !hanging) hang();
     bool failing = call == setting("fail") || (is_set("fail-from") && call >= setting("fail-from") && kind != TEARDOWN);
-    counts.faults += failing;
+    if (failing) counts.faults++;
     return failing;
 }
 
@@ -146,7 +156,7 @@ void publish(void) {
 }
 
 __attribute__((constructor)) static void check_settings(void) {
-    for (const char *list = chosen(); *list; list += strcspn(list, ","), list += *list == ',') {
+    for (const char *list = chosen(); *list; list = next_item(list)) {
         char word[64];
         (void)snprintf(word, sizeof word, "%.*s", (int)strcspn(list, ",="), list);
         (void)is_set(word);

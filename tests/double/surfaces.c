@@ -31,7 +31,8 @@ static object *create(const object *properties) {
             "a surface is not one row of bytes");
     object *surface = fails("IOSurfaceCreate", WORK) ? NULL : new_owned(SURFACE);
     if (surface) {
-        surface->bytes = an_pages_alloc(surface->length = (size_t)bytes, false);
+        surface->length = (size_t)bytes;
+        surface->bytes = an_pages_alloc(surface->length, false);
         if (!surface->bytes) violation("out of memory");
         memset(surface->bytes, 0x7E, surface->length); /* NaN, unless the caller zeroes it */
         protect(surface);

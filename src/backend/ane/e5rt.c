@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/ane/device.h"
+#include "backend/ane/staging.h"
+#include "base/assert.h"
 
 #define FRAMEWORK "/System/Library/PrivateFrameworks/Espresso.framework/Espresso"
-enum { ONLY_THE_ANE = 4 }; /* with more bits it could fall back without a word */
+enum { ONLY_THE_ANE = 4 }; /* a mask of devices; with more bits the runtime could silently use another */
 
 typedef void *handle;
 #define FUNCTIONS(F)                                                                                                   \
@@ -56,11 +57,12 @@ typedef struct {
 
 static an_code check(an_buffer *notes, an_error *error) {
     (void)notes;
-    const an_symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    const an_library_symbol symbols[] = {FUNCTIONS(SYMBOL)};
     return an_load_symbols(FRAMEWORK, symbols, AN_COUNT(symbols), error);
 }
 
-/* The reason goes to standard error: the function that would give it returns a C++ string. */
+/* Only the status is known. The runtime prints the reason to standard error, and the function that would give it
+ * returns a C++ string. */
 static an_code judge(an_ane_program *p, int64_t status, const char *name) {
     an_code code = strcmp(name, "e5_compiler_compile") == 0 ? ANNEAL_UNSUPPORTED : ANNEAL_BACKEND;
     return status ? an_fail(&p->outcome, code, "e5rt_%s failed with status %" PRId64, name, status) : ANNEAL_OK;
@@ -89,14 +91,14 @@ static an_code compile(an_ane_program *p, handles *h, const char *path) {
 static an_code bind_side(an_ane_program *p, const handles *h, int side, struct binding *binding) {
     an_ane_port *ports = p->functions->ports[side];
     for (size_t i = 0; i < p->block_counts[side]; i++) {
-        an_usual_layout(&ports[i], 1);
-        p->block_bytes[side] = an_max(p->block_bytes[side], an_round_up(an_port_bytes(&ports[i]), 64));
+        an_ane_usual_layout(&ports[i], 1);
+        p->block_bytes[side] = an_max(p->block_bytes[side], an_round_up(an_ane_port_bytes(&ports[i]), 64));
     }
     for (size_t i = 0; i < p->block_counts[side]; i++, binding++) {
         void **memory = &p->blocks[side][ports[i].slot];
         if (side == AN_IN)
             CALL(execution_stream_operation_retain_input_port, h->operation, ports[i].name, &binding->port);
-        if (side == AN_OUT)
+        else
             CALL(execution_stream_operation_retain_output_port, h->operation, ports[i].name, &binding->port);
         CALL(buffer_object_alloc, &binding->buffer, p->block_bytes[side], 0);
         CALL(buffer_object_get_data_ptr, binding->buffer, memory);
@@ -107,11 +109,13 @@ static an_code bind_side(an_ane_program *p, const handles *h, int side, struct b
 }
 
 static an_code load(an_ane_program *p) {
-    handles *h = p->handles =
-        an_arena_alloc(&p->arena, sizeof *h + (p->block_counts[AN_IN] + p->block_counts[AN_OUT]) * sizeof *h->bindings);
+    AN_ASSERT(p->function_count == 1);
+    size_t ports = p->block_counts[AN_IN] + p->block_counts[AN_OUT];
+    handles *h = an_arena_alloc(&p->arena, sizeof *h + ports * sizeof *h->bindings);
     if (!h) return an_no_memory(&p->outcome);
-    AN_TRY(an_stage_at(p, NULL));
-    AN_TRY(an_stage_files(p));
+    p->handles = h;
+    AN_TRY(an_ane_stage_at(p, NULL));
+    AN_TRY(an_ane_stage_files(p));
     char *path = an_path_join(p->folder, "model.mil");
     an_code code = path ? compile(p, h, path) : an_no_memory(&p->outcome);
     free(path);
@@ -143,8 +147,14 @@ static void unload(an_ane_program *p) {
     RELEASE(e5_compiler_config_options, h->config);
 }
 
-static void *map(const an_ane_program *p, int side, size_t slot, bool done) {
-    return done ? NULL : p->blocks[side][slot];
-}
+static void *map(const an_ane_program *p, int side, size_t slot) { return p->blocks[side][slot]; }
 
-const an_route an_e5rt_route = {'C', "weights.bin", check, load, evaluate, unload, map};
+const an_route an_ane_e5rt_route = {
+    .letter = 'C',
+    .weights = "weights.bin",
+    .check = check,
+    .load = load,
+    .evaluate = evaluate,
+    .unload = unload,
+    .map = map,
+};

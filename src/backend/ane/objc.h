@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 
-typedef void *an_id;
+typedef void *an_objc_id;
 
-typedef enum { AN_FOUNDATION, AN_REQUESTS, AN_IN_MEMORY, AN_CLIENT, AN_PROCEDURES, AN_DEVICE_INFO } an_message_group;
+typedef enum { AN_FOUNDATION, AN_REQUESTS, AN_IN_MEMORY, AN_CLIENT, AN_PROCEDURES, AN_DEVICE_INFO } an_objc_group;
 
 /* Name, group, class, selector with its sign, and the type encoding that we expect. */
 #define AN_MESSAGES(M)                                                                                                 \
@@ -61,32 +61,40 @@ typedef enum { AN_FOUNDATION, AN_REQUESTS, AN_IN_MEMORY, AN_CLIENT, AN_PROCEDURE
     M(ARCHITECTURE, DEVICE_INFO, "_ANEDeviceInfo", "+aneArchitectureType", "@@:")
 
 #define AN_MESSAGE_NAME(name, ...) AN_MSG_##name,
-typedef enum { AN_MESSAGES(AN_MESSAGE_NAME) AN_MSG_TOTAL } an_message;
+typedef enum { AN_MESSAGES(AN_MESSAGE_NAME) AN_MSG_TOTAL } an_objc_message;
 
 enum { AN_SURFACE_KEYS = 6 };
 
 typedef struct {
     void (*send)(void);
-    an_id (*find_class)(const char *name);
-    void *(*find_selector)(const char *name), *(*class_method)(an_id, void *), *(*instance_method)(an_id, void *);
+    an_objc_id (*find_class)(const char *name);
+    void *(*find_selector)(const char *name);
+    void *(*class_method)(an_objc_id owner, void *selector);
+    void *(*instance_method)(an_objc_id owner, void *selector);
     const char *(*encoding)(void *method);
     void *(*push_pool)(void);
     void (*pop_pool)(void *pool);
     void (*release)(void *object); /* CFRelease */
-    void *(*surface_new)(an_id properties), *(*surface_address)(void *surface);
+    void *(*surface_new)(an_objc_id properties);
+    void *(*surface_address)(void *surface);
     size_t (*surface_size)(void *surface);
-    int (*surface_lock)(void *, uint32_t, uint32_t *), (*surface_unlock)(void *, uint32_t, uint32_t *);
-    an_id *surface_keys[AN_SURFACE_KEYS]; /* width, bytes in a row, size, height, bytes in an element, pixel format */
-    an_id classes[AN_MSG_TOTAL];
+    int (*surface_lock)(void *surface, uint32_t options, uint32_t *seed);
+    int (*surface_unlock)(void *surface, uint32_t options, uint32_t *seed);
+    an_objc_id
+        *surface_keys[AN_SURFACE_KEYS]; /* width, bytes in a row, size, height, bytes in an element, pixel format */
+    an_objc_id classes[AN_MSG_TOTAL];
     void *selectors[AN_MSG_TOTAL]; /* NULL until checked */
 } an_objc;
+
+/* The process's one instance, for routes A and B. It is filled in while the device is being set up. */
+extern an_objc an_apple;
 
 /* Looks up functions or variables, into the pointers that `to` points at. The library stays loaded. */
 typedef struct {
     const char *name;
     void *to;
-} an_symbol;
-an_code an_load_symbols(const char *library, const an_symbol *symbols, size_t count, an_error *error);
+} an_library_symbol;
+an_code an_load_symbols(const char *library, const an_library_symbol *symbols, size_t count, an_error *error);
 
 #define AN_ANE_FRAMEWORK "/System/Library/PrivateFrameworks/AppleNeuralEngine.framework/AppleNeuralEngine"
 
@@ -94,20 +102,20 @@ an_code an_load_symbols(const char *library, const an_symbol *symbols, size_t co
 an_code an_objc_open(an_objc *objc, an_error *error);
 /* The encodings above are mostly inferred, so only the number of arguments and their registers are compared. Any other
  * difference is added to `notes`, which may be NULL. */
-an_code an_objc_check(an_objc *objc, an_message_group group, an_buffer *notes, an_error *error);
+an_code an_objc_check(an_objc *objc, an_objc_group group, an_buffer *notes, an_error *error);
 
 /* Every argument and result travels in an integer register. A class message ignores `receiver`. */
-uintptr_t an_send(const an_objc *objc, an_id receiver, an_message message, const void *const *arguments);
+uintptr_t an_objc_send(const an_objc *objc, an_objc_id receiver, an_objc_message message, const void *const *arguments);
 #define AN_WORD(number) ((const void *)(uintptr_t)(number))
 #define AN_SEND_WORD(objc, receiver, ...) AN_SEND_LIST(objc, receiver, __VA_ARGS__, NULL)
 #define AN_SEND_LIST(objc, receiver, message, ...)                                                                     \
-    an_send(objc, receiver, AN_MSG_##message, (const void *[8]){__VA_ARGS__})
-#define AN_SEND(...) ((an_id)AN_SEND_WORD(__VA_ARGS__))
+    an_objc_send(objc, receiver, AN_MSG_##message, (const void *[8]){__VA_ARGS__})
+#define AN_SEND(...) ((an_objc_id)AN_SEND_WORD(__VA_ARGS__))
 #define AN_ASK(...) ((uint8_t)AN_SEND_WORD(__VA_ARGS__) != 0) /* the rest of a BOOL's register is undefined */
 
 /* These give nil for nil, and for an object of another class. What they make is autoreleased. */
-an_id an_of_class(const an_objc *objc, an_id object, an_message of_that_class);
-const char *an_text_of(const an_objc *objc, an_id string);
-an_id an_entry(const an_objc *objc, an_id dictionary, const char *key);
-/* Up to AN_SURFACE_KEYS. */
-an_id an_dictionary(const an_objc *objc, const an_id *keys, const an_id *values, size_t count);
+an_objc_id an_objc_of_class(const an_objc *objc, an_objc_id object, an_objc_message of_that_class);
+const char *an_objc_text(const an_objc *objc, an_objc_id string);
+an_objc_id an_objc_entry(const an_objc *objc, an_objc_id dictionary, const char *key);
+/* Nil if any key or value is. */
+an_objc_id an_objc_dictionary(const an_objc *objc, const an_objc_id *keys, const an_objc_id *values, size_t count);

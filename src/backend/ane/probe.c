@@ -1,5 +1,6 @@
-/* probe.c: classes can exist where nothing runs, as in a virtual machine. The only proof is to compile, run and
- * compare. */
+#include "backend/ane/probe.h"
+
+#include "backend/ane/program.h"
 #include "backend/ane/projections.h"
 
 enum { SIDE = 64 };
@@ -19,30 +20,33 @@ static an_code try_form(const an_route *route, bool old_dialect, size_t function
     return code;
 }
 
-static bool noted(an_code code, const an_route *route, const char *what, const an_error *failure, an_buffer *notes) {
-    if (notes)
-        an_buffer_printf(notes, "route %c, %s: %s\n", route->letter, what,
-                         code == ANNEAL_OK ? "works" : failure->message);
-    return code == ANNEAL_OK;
+static void note(an_buffer *notes, const an_route *route, const char *what, an_code code, const an_error *failure) {
+    if (!notes) return;
+    an_buffer_printf(notes, "route %c, %s: %s\n", route->letter, what, code == ANNEAL_OK ? "works" : failure->message);
 }
 
 static an_code try_route(const an_route *route, an_record *found, an_buffer *notes, an_error *error) {
     an_code code = route->check(notes, error);
-    if (!noted(code, route, "classes and functions", error, notes)) return code;
+    note(notes, route, "classes and functions", code, error);
+    if (code != ANNEAL_OK) return code;
     *found = (an_record){.ane_route = route->letter};
+
     code = try_form(route, false, 1, error);
-    if (!noted(code, route, "program(1.3)", error, notes)) {
-        if (code != ANNEAL_UNSUPPORTED) return code;
+    note(notes, route, "program(1.3)", code, error);
+    if (code == ANNEAL_UNSUPPORTED) {
         found->old_dialect = true;
         code = try_form(route, true, 1, error);
-        (void)noted(code, route, "program(1.0)", error, notes);
+        note(notes, route, "program(1.0)", code, error);
         return code;
     }
-    if (route == &an_e5rt_route) return ANNEAL_OK;
+    /* Only the Objective-C routes can have several functions in a program. */
+    if (code != ANNEAL_OK || !route->uses_objc) return code;
+
     code = an_objc_check(&an_apple, AN_PROCEDURES, notes, error);
-    found->several_functions =
-        noted(code == ANNEAL_OK ? try_form(route, false, 2, error) : code, route, "several functions", error, notes);
-    return an_courier_check(error);
+    if (code == ANNEAL_OK) code = try_form(route, false, 2, error);
+    note(notes, route, "several functions", code, error);
+    found->several_functions = code == ANNEAL_OK;
+    return an_ane_thread_check(error);
 }
 
 static void describe_device(an_buffer *notes) {
@@ -51,7 +55,7 @@ static void describe_device(an_buffer *notes) {
         an_objc_check(&an_apple, AN_DEVICE_INFO, notes, NULL) != ANNEAL_OK)
         return;
     void *pool = o->push_pool();
-    const char *architecture = an_text_of(o, AN_SEND(o, NULL, ARCHITECTURE));
+    const char *architecture = an_objc_text(o, AN_SEND(o, NULL, ARCHITECTURE));
     an_buffer_printf(notes, "the system reports %s, %u cores, architecture %s%s\n",
                      AN_ASK(o, NULL, HAS_ANE) ? "a Neural Engine" : "no Neural Engine",
                      (unsigned)AN_SEND_WORD(o, NULL, CORES), architecture ? architecture : "unknown",
@@ -66,7 +70,7 @@ an_code an_ane_probe(an_record *found, an_buffer *notes, an_error *error) {
         an_error failure;
         an_code code = try_route(an_ane_route(*letter), found, notes, &failure);
         if (code == ANNEAL_OK) return code;
-        if (code == ANNEAL_NO_MEMORY || an_courier_check(NULL) != ANNEAL_OK)
+        if (code == ANNEAL_NO_MEMORY || an_ane_thread_check(NULL) != ANNEAL_OK)
             return an_fail(error, code, "%s", failure.message);
         an_error_set(&reasons, code, "%s%sroute %c: %.280s", reasons.message, *letter > 'A' ? "; " : "", *letter,
                      failure.message);
