@@ -1,5 +1,6 @@
 /* runtime.c: the dynamic loader and the Objective-C runtime. */
 #include <dlfcn.h>
+#include <openssl/sha.h>
 #include <stdarg.h>
 
 #include "double/objects.h"
@@ -32,7 +33,11 @@ static const class CLASSES[] = {
 
 #define PUBLIC(name) "/System/Library/Frameworks/" name ".framework/" name
 #define PRIVATE(name) "/System/Library/PrivateFrameworks/" name ".framework/" name
-static const symbol none[] = {{0}}, system_symbols[] = {{"sysctlbyname", (void *)system_value}, {0}};
+
+static uint8_t *sha256(const void *bytes, uint32_t length, uint8_t *digest) { return SHA256(bytes, length, digest); }
+
+static const symbol none[] = {{0}};
+static const symbol system_symbols[] = {{"sysctlbyname", (void *)system_value}, {"CC_SHA256", (void *)sha256}, {0}};
 static struct library {
     const char *path;
     const symbol *symbols;

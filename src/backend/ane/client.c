@@ -1,5 +1,4 @@
 /* client.c: route B, _ANEClient, which route A wraps. Here the folder is ours. */
-#include "backend/ane/fingerprint.h"
 #include "backend/ane/requests.h"
 #include "backend/ane/staging.h"
 
@@ -31,7 +30,7 @@ static const an_ane_compiler compiler = {
 
 static an_code load(an_ane_program *p) {
     AN_TRY(an_ane_stage_at(p, NULL));
-    an_objc_id path = string(p->folder), key = string(an_ane_fingerprint_of(p).text);
+    an_objc_id path = string(p->folder), key = string(p->fingerprint.text);
     an_objc_id url = path ? AN_SEND(o, NULL, URL, path, AN_WORD(true)) : NULL;
     p->client = AN_SEND(o, AN_SEND(o, NULL, CONNECTION), RETAIN);
     p->model = url && key ? AN_SEND(o, AN_SEND(o, NULL, MODEL_AT, url, key), RETAIN) : NULL;

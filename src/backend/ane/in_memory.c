@@ -1,5 +1,4 @@
 /* in_memory.c: route A, _ANEInMemoryModel. It is never sent setModelURL:, which fails on macOS 27. */
-#include "backend/ane/fingerprint.h"
 #include "backend/ane/requests.h"
 #include "backend/ane/staging.h"
 #include "mil/blobs.h"
@@ -25,10 +24,10 @@ static bool load_model(const an_ane_program *p, an_objc_id *failure) {
  * so it gets a fingerprint, which saves it two copies of the weights. */
 static an_objc_id list_weights(const an_ane_program *p) {
     if (!p->weights.length) return an_ane_no_options();
-    an_ane_fingerprint print = an_ane_fingerprint_of(p);
+    const char *fingerprint = p->fingerprint.text;
     an_objc_id keys[] = {AN_SEND(o, NULL, STRING, "offset"), AN_SEND(o, NULL, STRING, "data")};
     an_objc_id values[] = {AN_SEND(o, NULL, NUMBER, AN_WORD(0)),
-                           AN_SEND(o, NULL, DATA, print.text, AN_WORD(strlen(print.text)))};
+                           AN_SEND(o, NULL, DATA, fingerprint, AN_WORD(strlen(fingerprint)))};
     return an_objc_dictionary(o, (an_objc_id[]){AN_SEND(o, NULL, STRING, AN_MODEL_PATH AN_MERGED_WEIGHTS)},
                               (an_objc_id[]){an_objc_dictionary(o, keys, values, 2)}, 1);
 }

@@ -158,7 +158,8 @@ static an_code write_out(an_ane_program *p, an_program *source, an_error *error)
     AN_TRY(an_ane_admit(error));
     p->counted = true;
     AN_TRY(an_mil_merge_weights(source, p->route->weights, &p->weights, error));
-    return an_mil_print(source, &p->text, error);
+    AN_TRY(an_mil_print(source, &p->text, error));
+    return an_ane_fingerprint_of(&p->text, &p->weights, &p->fingerprint, error);
 }
 
 an_code an_ane_load(const an_route *route, an_program *source, bool patient, an_ane_program **out, an_error *error) {

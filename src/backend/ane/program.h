@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/ane/device_thread.h"
+#include "backend/ane/fingerprint.h"
 #include "backend/ane/objc.h"
 #include "backend/ane/route.h"
 #include "ir/ir.h"
@@ -32,6 +33,7 @@ struct an_ane_program {
     void **blocks[2];
     size_t block_counts[2], block_bytes[2];
     size_t lanes_used; /* of a projection's input, by the last call */
+    an_ane_fingerprint fingerprint;
     an_arena arena;
     bool counted; /* it has a place in the budget of programs */
     bool patient; /* failures that may pass are tried again */

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "backend/ane/fingerprint.h"
 #include "base/file.h"
 #include "base/own_folders.h"
 
@@ -66,7 +65,7 @@ an_code an_ane_stage_at(an_ane_program *program, const char *folder) {
         return program->folder ? ANNEAL_OK : an_no_memory(error);
     }
     char name[96];
-    (void)snprintf(name, sizeof name, "staging/%s-%u", an_ane_fingerprint_of(program).text, staged);
+    (void)snprintf(name, sizeof name, "staging/%s-%u", program->fingerprint.text, staged);
     staged++;
     return an_state_path(name, &program->folder, error);
 }
