@@ -1,13 +1,22 @@
 /* server.c: from settings to a listening socket, and the way back down. */
+#include "server/server.h"
+
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "server/admin/openapi.h"
+#include "server/admin/tailscale.h"
+#include "server/http/connections.h"
+#include "server/http/guard.h"
+#include "server/http/server_internal.h"
+#include "server/http/transport.h"
 #include "server/routes.h"
 #include "service/core/listen.h"
 
-static const double FAREWELL_SECONDS = 2; /* for work that was ended to send its 503 */
+static const double LAST_REPLIES_SECONDS = 2; /* for work that was ended to send its 503 */
 
 an_server_settings an_server_defaults(void) {
     return (an_server_settings){.host = "127.0.0.1",
@@ -24,23 +33,27 @@ static an_code start(an_server *server, an_error *error) {
     server->settings.port = listener.port;
     (void)snprintf(server->url, sizeof server->url, "http://%s", listener.address);
     an_code code = an_guard_prepare(server, listener.loopback, error);
-    if (code == ANNEAL_OK) code = an_build_openapi(server, error);
-    if (code == ANNEAL_OK) code = an_door_new(&server->settings, &server->door, error);
+    if (code == ANNEAL_OK)
+        code = an_openapi_build(server->routes, server->settings.api_key != NULL, &server->openapi, error);
+    if (code == ANNEAL_OK) code = an_tailscale_new(&server->settings, &server->tailscale, error);
+    if (code == ANNEAL_OK) code = an_http_connections_new(&server->settings, &server->connections, error);
     if (code == ANNEAL_OK) return an_http_start(server, listener.socket, error);
     close(listener.socket);
     return code;
 }
 
 an_code an_server_start(an_service *service, const an_server_settings *settings, an_server **out, an_error *error) {
-    an_server *server = *out = calloc(1, sizeof *server);
+    *out = NULL;
+    an_server *server = calloc(1, sizeof *server);
     if (!server) return an_no_memory(error);
     server->settings = *settings;
     server->service = service;
-    server->tailscale_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    server->routes = &an_server_routes;
     an_code code = start(server, error);
-    if (code == ANNEAL_OK) return code;
-    an_server_free(server);
-    *out = NULL;
+    if (code == ANNEAL_OK)
+        *out = server;
+    else
+        an_server_free(server);
     return code;
 }
 
@@ -59,12 +72,11 @@ void an_server_free(an_server *server) {
     if (!server) return;
     an_server_drain(server);
     an_service_stop(server->service);
-    for (double until = an_now() + FAREWELL_SECONDS; !an_server_is_drained(server) && an_now() < until;)
-        (void)poll(NULL, 0, 10);
+    double until = an_now() + LAST_REPLIES_SECONDS;
+    while (!an_server_is_drained(server) && an_now() < until) (void)poll(NULL, 0, 10);
     if (server->daemon) an_http_stop(server);
-    an_door_free(server->door);
-    json_decref(server->tailscale);
-    pthread_mutex_destroy(&server->tailscale_lock);
+    an_http_connections_free(server->connections);
+    an_tailscale_free(server->tailscale);
     an_buffer_free(&server->openapi);
     free(server);
 }

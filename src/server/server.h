@@ -1,22 +1,17 @@
-/* server.h: a service over HTTP. A route decodes a request, calls the service and encodes the answer. */
+/* server.h: a service over HTTP. A route's handler decodes a request, calls the service and encodes the answer.
+ *
+ *   http/                          the transport, access, routing, bodies and replies; it knows no route
+ *   chat/                          what the chat protocols share, and the routes that manage language models
+ *   openai/, anthropic/, ollama/   the chat protocols
+ *   compute/, kserve/              MIL programs: anneal's own API, and the Open Inference Protocol over it
+ *   admin/                         the server about itself: health, resources, telemetry, OpenAPI and the console
+ *   routes.c                       the table that joins them */
 #pragma once
 
+#include "server/http/settings.h"
 #include "service/core/service.h"
 
 typedef struct an_server an_server;
-
-typedef struct {
-    const char *host;
-    int32_t port; /* 0 for any that is free */
-    const char *api_key;
-    bool allow_unauthenticated;
-    const char *allowed_hosts; /* names, between commas */
-    const char *public_endpoint;
-    uint64_t max_body;
-    uint64_t body_memory; /* for all requests and replies in flight */
-    int32_t max_connections;
-    int32_t idle_timeout; /* seconds */
-} an_server_settings;
 
 an_server_settings an_server_defaults(void);
 

@@ -3,6 +3,8 @@
 
 #include <utf8proc.h>
 
+#include "base/assert.h"
+
 typedef struct {
     float logprob;
     uint32_t length : 27, alternatives : 5; /* that follow */
@@ -15,6 +17,7 @@ typedef struct {
 
 bool an_logprobs_add(an_logprob_list *list, const an_event *event) {
     size_t count = event->piece->logprob_count;
+    AN_ASSERT(count <= 1 << 5); /* a record has five bits for its alternatives */
     for (size_t i = 0; i < count; i++) {
         const an_spelling *spelling = &event->spellings[i];
         record head = {event->piece->logprobs[i].logprob, (uint32_t)spelling->length, (uint32_t)(count - 1 - i)};
@@ -31,21 +34,27 @@ static entry read_entry(const an_logprob_list *list, an_logprob_cursor *cursor) 
     return e;
 }
 
-/* Part of a character shows as U+FFFD; "bytes" has the truth. */
+/* Part of a character shows as U+FFFD; "bytes" has what the token really holds. */
 static json_t *token_json(entry e) {
     an_buffer text = {0};
     an_buffer_add(&text, "", 0);
     for (size_t at = 0; at < e.head.length;) {
         utf8proc_ssize_t used =
             utf8proc_iterate((const uint8_t *)e.bytes + at, (utf8proc_ssize_t)(e.head.length - at), &(int32_t){0});
-        an_buffer_add(&text, used > 0 ? e.bytes + at : "\xEF\xBF\xBD", used > 0 ? (size_t)used : 3);
-        at += used > 0 ? (size_t)used : 1;
+        if (used > 0) {
+            an_buffer_add(&text, e.bytes + at, (size_t)used);
+            at += (size_t)used;
+        } else {
+            an_buffer_add_text(&text, "\xEF\xBF\xBD");
+            at++;
+        }
     }
     json_t *string = text.failed ? NULL : json_stringn(text.data, text.length);
     an_buffer_free(&text);
     return string;
 }
 
+/* JSON has no infinity, and OpenAI gives -9999 for a token that cannot be chosen. */
 static json_t *value_json(entry e) { return json_real(fmax(e.head.logprob, -9999)); }
 
 static json_t *entry_json(entry e) {
@@ -66,25 +75,30 @@ static json_t *add_top(json_t *tops, entry e) {
 static json_t *offset_json(an_logprob_cursor *cursor, entry e) {
     json_t *token = token_json(e), *offset = token ? json_integer((json_int_t)cursor->characters) : NULL;
     const char *text = json_string_value(token);
-    for (size_t i = 0; i < json_string_length(token); i++) cursor->characters += (unsigned char)text[i] >> 6 != 2;
+    for (size_t i = 0; i < json_string_length(token); i++) {
+        bool continues_character = ((unsigned char)text[i] & 0xC0) == 0x80;
+        if (!continues_character) cursor->characters++;
+    }
     json_decref(token);
     return offset;
 }
 
 json_t *an_logprobs_next(const an_logprob_list *list, an_logprob_cursor *cursor, an_logprob_form form) {
     entry chosen = read_entry(list, cursor);
-    json_t *others = form == AN_AS_ENTRIES ? json_array() : form == AN_AS_TOPS ? json_object() : NULL;
+    json_t *others = NULL;
+    if (form == AN_LOGPROBS_AS_ENTRIES) others = json_array();
+    if (form == AN_LOGPROBS_AS_TOPS) others = json_object();
     for (size_t i = 0; i < chosen.head.alternatives; i++) {
         entry other = read_entry(list, cursor);
-        if (form == AN_AS_ENTRIES) others = an_json_push(others, entry_json(other));
-        if (form == AN_AS_TOPS) others = add_top(others, other);
+        if (form == AN_LOGPROBS_AS_ENTRIES) others = an_json_push(others, entry_json(other));
+        if (form == AN_LOGPROBS_AS_TOPS) others = add_top(others, other);
     }
     switch (form) {
-    case AN_AS_ENTRIES: return an_json_put(entry_json(chosen), "top_logprobs", others);
-    case AN_AS_TOKENS: return token_json(chosen);
-    case AN_AS_LOGPROBS: return value_json(chosen);
-    case AN_AS_OFFSETS: return offset_json(cursor, chosen);
-    case AN_AS_TOPS: break;
+    case AN_LOGPROBS_AS_ENTRIES: return an_json_put(entry_json(chosen), "top_logprobs", others);
+    case AN_LOGPROBS_AS_TOKENS: return token_json(chosen);
+    case AN_LOGPROBS_AS_VALUES: return value_json(chosen);
+    case AN_LOGPROBS_AS_OFFSETS: return offset_json(cursor, chosen);
+    case AN_LOGPROBS_AS_TOPS: break;
     }
     return others;
 }

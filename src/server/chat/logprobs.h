@@ -1,5 +1,5 @@
-/* logprobs.h: a choice's log-probabilities, kept small until they are written. As JSON they take many times the room.
- */
+/* logprobs.h: a choice's log-probabilities, kept small until they are written, since as JSON they take many times the
+ * room. */
 #pragma once
 
 #include "base/json.h"
@@ -12,7 +12,13 @@ typedef struct {
 
 /* What is written for each token: a {"token", "logprob", "bytes", "top_logprobs"}, or one column of OpenAI's older
  * route. */
-typedef enum { AN_AS_ENTRIES, AN_AS_TOKENS, AN_AS_LOGPROBS, AN_AS_TOPS, AN_AS_OFFSETS } an_logprob_form;
+typedef enum {
+    AN_LOGPROBS_AS_ENTRIES,
+    AN_LOGPROBS_AS_TOKENS,
+    AN_LOGPROBS_AS_VALUES,
+    AN_LOGPROBS_AS_TOPS,
+    AN_LOGPROBS_AS_OFFSETS
+} an_logprob_form;
 
 /* Start from {0}. */
 typedef struct {
