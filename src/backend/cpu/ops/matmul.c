@@ -1,5 +1,6 @@
 /* matmul.c: linear and matmul. */
-#include "backend/cpu/ops/gemm.h"
+#include "backend/cpu/ops/batched_gemm.h"
+#include "backend/cpu/ops/core/copy.h"
 
 typedef struct {
     const an_factor *packed; /* or NULL */
@@ -16,21 +17,23 @@ static an_factor loose(const an_factors *axes, const an_view *y) {
                        .n_stride = wide ? y->strides[axes->y_columns] : 0};
 }
 
-static an_code arrange(an_graph *g, const an_node *node, const an_view *elements, an_factor *out, size_t *count) {
-    (void)g;
+static an_code arrange(an_cpu_context *ctx, const an_cpu_node *node, const an_view *elements, an_factor *out,
+                       size_t *count) {
+    (void)ctx;
     *count = 1;
     *out = loose(&((const matmul_plan *)node->plan)->axes, elements);
     return ANNEAL_OK;
 }
 
-static an_code compile(an_graph *g, an_node *node) {
+static an_code compile(an_cpu_context *ctx, an_cpu_node *node) {
     matmul_plan *plan = node->plan;
     int rank = an_op_arg(node->op, "x")->type.rank;
     bool linear = node->op->kind == AN_OP_LINEAR;
     plan->right = linear ? "weight" : "y";
     plan->axes = linear ? (an_factors){rank - 2, rank - 1, 1, 0} : an_factors_of(node->op);
     if (an_op_arg(node->op, plan->right)->type.rank > 2) return ANNEAL_OK;
-    return an_pack_arg(g, node, plan->right, 1 + plan->axes.y_depth, arrange, &plan->packed);
+    an_cell_packing packing = {AN_PACKED_FACTOR, plan->axes.y_depth};
+    return an_factor_pack_arg(ctx, node, plan->right, packing, arrange, &plan->packed);
 }
 
 static int64_t batch_stride(const an_view *view, int from_right) {
@@ -39,7 +42,8 @@ static int64_t batch_stride(const an_view *view, int from_right) {
 }
 
 /* Leading axes that y does not have are only more rows. */
-static void add_loops(an_gemm *gemm, const an_factors *axes, const an_view *x, const an_view *y, const an_view *out) {
+static void add_loops(an_batched_gemm *gemm, const an_factors *axes, const an_view *x, const an_view *y,
+                      const an_view *out) {
     int leading = out->rank - (axes->x_rows >= 0) - (axes->y_columns >= 0);
     for (int i = 0; i < leading; i++) {
         int64_t w_stride = y ? batch_stride(y, leading - i) : 0;
@@ -56,7 +60,8 @@ static uint32_t bits_at(const float *at) {
     return bits;
 }
 
-static void multiply_integer_row(an_pace pace, const an_gemm *gemm, const float *x, const float *w, float *out) {
+static void multiply_integer_row(an_pace pace, const an_batched_gemm *gemm, const float *x, const float *w,
+                                 float *out) {
     for (ptrdiff_t n = 0; n < (ptrdiff_t)gemm->w.n && !an_stops_after(pace, gemm->w.k + 1); n++) {
         uint32_t sum = gemm->bias ? bits_at(gemm->bias + n) : 0;
         for (size_t at = 0, part; (part = an_stretch(pace, at, gemm->w.k)); at += part)
@@ -66,8 +71,8 @@ static void multiply_integer_row(an_pace pace, const an_gemm *gemm, const float 
     }
 }
 
-static void multiply_integers(an_pace pace, const an_gemm *gemm) {
-    an_cursor batch = {0}, row = {0};
+static void multiply_integers(an_pace pace, const an_batched_gemm *gemm) {
+    an_nest_cursor batch = {0}, row = {0};
     for (size_t i = an_nest_count(&gemm->batches); i-- > 0; an_nest_step(&gemm->batches, &batch))
         for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row)) {
             if (an_has_stopped(pace.watch)) return;
@@ -77,32 +82,37 @@ static void multiply_integers(an_pace pace, const an_gemm *gemm) {
         }
 }
 
-static an_code with_contiguous_rows(an_graph *g, an_view *x, int depth) {
+static an_code with_contiguous_rows(an_cpu_context *ctx, an_view *x, int depth) {
     if (x->strides[depth] == 1 || x->dims[depth] == 1) return ANNEAL_OK;
     int order[AN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     order[depth] = x->rank - 1;
     order[x->rank - 1] = depth;
-    x->at = (float *)an_laid_out(g, x, order);
+    x->at = (float *)an_copy_laid_out(ctx, x, order);
     an_view_lay_out(x, order);
     return x->at ? ANNEAL_OK : ANNEAL_NO_MEMORY;
 }
 
-static an_code run(an_graph *g, an_node *node) {
+static an_code run(an_cpu_context *ctx, an_cpu_node *node) {
     const matmul_plan *plan = node->plan;
-    const an_cell *out = an_result(g, node, 0);
-    const an_view *y = plan->packed ? NULL : &an_cell_of(g, node->op, plan->right)->view;
-    an_view x = an_cell_of(g, node->op, "x")->view;
-    AN_TRY(with_contiguous_rows(g, &x, plan->axes.x_depth));
-    an_gemm gemm = {.x = x.at,
-                    .runs = 1,
-                    .w = plan->packed ? *plan->packed : loose(&plan->axes, y),
-                    .out = out->view.at,
-                    .round = an_is_half(out)};
-    AN_TRY(an_dense_arg(g, node->op, "bias", &gemm.bias));
+    const an_cell *out = node->results;
+    const an_view *y = plan->packed ? NULL : &an_cell_of(ctx, node->op, plan->right)->view;
+    an_view x = an_cell_of(ctx, node->op, "x")->view;
+    AN_TRY(with_contiguous_rows(ctx, &x, plan->axes.x_depth));
+    an_batched_gemm gemm = {.x = x.at,
+                            .runs = 1,
+                            .w = plan->packed ? *plan->packed : loose(&plan->axes, y),
+                            .out = out->view.at,
+                            .round = an_cell_is_half(out)};
+    AN_TRY(an_cell_dense_arg(ctx, node->op, "bias", &gemm.bias));
     add_loops(&gemm, &plan->axes, &x, y, &out->view);
-    if (an_is_float(out)) return an_multiply(g, &gemm);
-    multiply_integers(g->pace, &gemm);
+    if (an_cell_is_float(out)) return an_batched_gemm_run(ctx, &gemm);
+    multiply_integers(ctx->pace, &gemm);
     return ANNEAL_OK;
 }
 
-const an_handler an_multiplying = {sizeof(matmul_plan), compile, NULL, run, false};
+const an_cpu_op an_cpu_matmul = {
+    .plan_size = sizeof(matmul_plan),
+    .compile = compile,
+    .run = run,
+    .rounding = AN_ROUNDS_FP16_ITSELF,
+};
