@@ -11,7 +11,11 @@ uint32_t an_blob_code(an_dtype dtype) {
     return codes[dtype];
 }
 
-int an_blob_opset(an_dtype dtype) { return !an_blob_code(dtype) ? INT32_MAX : an_blob_code(dtype) <= 4 ? 15 : 18; }
+int an_blob_opset(an_dtype dtype) {
+    uint32_t code = an_blob_code(dtype);
+    if (!code) return INT32_MAX;
+    return code <= 4 ? 15 : 18;
+}
 
 static void collect(an_op *op, void *user) {
     an_constants *list = user;
@@ -42,8 +46,11 @@ static int by_blob_then_place(const void *left, const void *right) {
 
 an_constants an_list_constants(const an_program *program, const an_func *func) {
     an_constants list = {0};
-    for (const an_func *each = func ? func : program->funcs; each; each = func ? NULL : each->next)
-        an_each_op(each->ops, collect, &list);
+    if (func) {
+        an_each_op(func->ops, collect, &list);
+    } else {
+        for (const an_func *each = program->funcs; each; each = each->next) an_each_op(each->ops, collect, &list);
+    }
     if (list.count) qsort(list.ops, list.count, sizeof(an_op *), by_blob_then_place);
     return list;
 }
@@ -59,8 +66,8 @@ an_weight_totals an_total_weights(const an_constants *list) {
         if (an_constant_repeats(list, i)) continue;
         const char *path = list->ops[i]->data.blob.path;
         totals.bytes = an_min(totals.bytes + an_type_bytes(&list->ops[i]->results->type), INT64_MAX);
-        totals.blobs += path != NULL;
-        totals.files += path && (!last || strcmp(path, last) != 0);
+        if (path) totals.blobs++;
+        if (path && (!last || strcmp(path, last) != 0)) totals.files++;
         last = path;
     }
     return totals;

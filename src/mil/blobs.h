@@ -24,7 +24,7 @@ enum { AN_BLOB_VERSION = 2 };
 
 /* 0 if no weight file can hold that type. */
 uint32_t an_blob_code(an_dtype dtype);
-/* The first opset whose weight files hold that type. */
+/* The first opset whose weight files hold that type; INT32_MAX if there is none. */
 int an_blob_opset(an_dtype dtype);
 
 /* Constants, in the order of their file and record, with literals first. Free `ops`. */

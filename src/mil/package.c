@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "mil/mil.h"
+#include "mil/decode/model.h"
 
 /* The weights lie beside the model's file, so even a large model's is a few megabytes. */
 enum { LARGEST_MANIFEST = 1 << 20, LARGEST_MODEL = 256 << 20 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/diagnostics.h"
+#include "mil/port/names.h"
 
 typedef struct {
     int opset;            /* 16 for program(1.0) with ios16, 18 for program(1.3) with ios18; 0 changes neither */
@@ -12,7 +13,3 @@ typedef struct {
 /* What cannot be expressed is refused with its place. Changes to a function's inputs and outputs are added to `notes`,
  * a line each. After a failure the program is fit only to be freed. */
 an_code an_mil_port(an_program *program, const an_port_options *options, an_buffer *notes, an_error *error);
-
-/* Gives every value that is no input or output a plain name of its own, and spells no constant inline: passes may have
- * left names that clash, and one compiler is reported to refuse keywords and inline flags. */
-an_code an_mil_rename_values(an_func *func, an_error *error);

@@ -17,6 +17,7 @@ bool an_proto_is(an_proto text, const char *expected) {
 
 static bool has_more(const an_proto *message) { return message->at != message->end && !*message->fault; }
 
+/* Notes the first damage, and gives false. */
 static bool damaged(const an_proto *message, const uint8_t *at) {
     if (!*message->fault) *message->fault = at;
     return false;
@@ -32,12 +33,13 @@ static bool take_varint(an_proto *from, uint64_t *bits) {
     return false;
 }
 
-static bool take_number(an_proto *from, an_wire wire, uint64_t *bits) {
-    if (wire == AN_WIRE_VARINT) return take_varint(from, bits);
-    size_t size = wire == AN_WIRE_32 ? 4 : 8;
-    if ((wire != AN_WIRE_32 && wire != AN_WIRE_64) || an_proto_length(*from) < size) return false;
+static bool take_number(an_proto *from, an_proto_wire wire, uint64_t *bits) {
+    if (wire == AN_PROTO_VARINT) return take_varint(from, bits);
+    size_t size = wire == AN_PROTO_32 ? 4 : 8;
+    if ((wire != AN_PROTO_32 && wire != AN_PROTO_64) || an_proto_length(*from) < size) return false;
     *bits = 0;
-    for (size_t i = 0; i < size; i++) *bits |= (uint64_t)*from->at++ << (8 * i);
+    for (size_t i = 0; i < size; i++) *bits |= (uint64_t)from->at[i] << (8 * i);
+    from->at += size;
     return true;
 }
 
@@ -54,21 +56,26 @@ bool an_proto_next(an_proto *message, an_proto_field *field) {
     const uint8_t *start = message->at;
     uint64_t tag;
     if (!take_varint(message, &tag) || tag >> 3 == 0 || tag >> 3 > LARGEST_FIELD_NUMBER) return damaged(message, start);
-    *field = (an_proto_field){.number = (uint32_t)(tag >> 3), .wire = (an_wire)(tag & 7), .body.fault = message->fault};
-    bool whole = field->wire == AN_WIRE_BYTES ? take_body(message, &field->body)
-                                              : take_number(message, field->wire, &field->bits);
-    return whole || damaged(message, start);
+    *field = (an_proto_field){
+        .number = (uint32_t)(tag >> 3), .wire = (an_proto_wire)(tag & 7), .body.fault = message->fault};
+    bool whole = field->wire == AN_PROTO_BYTES ? take_body(message, &field->body)
+                                               : take_number(message, field->wire, &field->bits);
+    if (!whole) return damaged(message, start);
+    return true;
 }
 
-static bool find(an_proto *message, uint32_t number, an_wire wire, an_proto_field *field) {
-    for (const uint8_t *start = message->at; an_proto_next(message, field); start = message->at)
-        if (field->number == number) return field->wire == wire || damaged(message, start);
+static bool find(an_proto *message, uint32_t number, an_proto_wire wire, an_proto_field *field) {
+    for (const uint8_t *start = message->at; an_proto_next(message, field); start = message->at) {
+        if (field->number != number) continue;
+        if (field->wire != wire) return damaged(message, start);
+        return true;
+    }
     return false;
 }
 
 bool an_proto_each(an_proto *message, uint32_t number, an_proto *body) {
     an_proto_field field;
-    if (!find(message, number, AN_WIRE_BYTES, &field)) return false;
+    if (!find(message, number, AN_PROTO_BYTES, &field)) return false;
     *body = field.body;
     return true;
 }
@@ -81,14 +88,14 @@ size_t an_proto_count(an_proto message, uint32_t number) {
 
 an_proto an_proto_get(an_proto message, uint32_t number) {
     an_proto body = {.fault = message.fault}, second;
-    if (an_proto_each(&message, number, &body) && an_proto_each(&message, number, &second))
-        (void)damaged(&message, second.at);
+    if (!an_proto_each(&message, number, &body)) return body;
+    if (an_proto_each(&message, number, &second)) (void)damaged(&message, second.at);
     return body;
 }
 
 uint64_t an_proto_integer(an_proto message, uint32_t number) {
     uint64_t last = 0;
-    for (an_proto_field field; find(&message, number, AN_WIRE_VARINT, &field);) last = field.bits;
+    for (an_proto_field field; find(&message, number, AN_PROTO_VARINT, &field);) last = field.bits;
     return last;
 }
 
@@ -98,12 +105,14 @@ bool an_proto_next_number(an_proto_numbers *numbers, uint64_t *bits) {
         an_proto_field field;
         if (!an_proto_next(&numbers->message, &field)) return false;
         if (field.number != numbers->number) continue;
-        if (field.wire != AN_WIRE_BYTES) {
+        if (field.wire != AN_PROTO_BYTES) {
             *bits = field.bits;
-            return field.wire == numbers->wire || damaged(&numbers->message, start);
+            if (field.wire != numbers->wire) return damaged(&numbers->message, start);
+            return true;
         }
         numbers->packed = field.body;
     }
     const uint8_t *start = numbers->packed.at;
-    return take_number(&numbers->packed, numbers->wire, bits) || damaged(&numbers->packed, start);
+    if (!take_number(&numbers->packed, numbers->wire, bits)) return damaged(&numbers->packed, start);
+    return true;
 }

@@ -1,7 +1,7 @@
 /* protobuf.h: reads Protocol Buffers' wire format in place, without a schema and without allocating.
  *
- * Damage sticks: the first bad byte is noted in `*fault`, and from then on every message that shares it reads as empty.
- * So a caller reads plainly and checks once. Each look-up scans one message, stepping over what is nested in it. */
+ * The first bad byte is noted in `*fault`, and from then on every message that shares it reads as empty. So a caller
+ * checks for damage once, at the end. Each look-up scans one message, stepping over what is nested in it. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,13 +14,13 @@ typedef struct {
     const uint8_t **fault;
 } an_proto;
 
-typedef enum { AN_WIRE_VARINT = 0, AN_WIRE_64 = 1, AN_WIRE_BYTES = 2, AN_WIRE_32 = 5 } an_wire;
+typedef enum { AN_PROTO_VARINT = 0, AN_PROTO_64 = 1, AN_PROTO_BYTES = 2, AN_PROTO_32 = 5 } an_proto_wire;
 
 typedef struct {
     uint32_t number;
-    an_wire wire;
+    an_proto_wire wire;
     uint64_t bits; /* of a number */
-    an_proto body; /* of AN_WIRE_BYTES */
+    an_proto body; /* of AN_PROTO_BYTES */
 } an_proto_field;
 
 an_proto an_proto_open(const void *bytes, size_t length, const uint8_t **fault);
@@ -37,11 +37,11 @@ an_proto an_proto_get(an_proto message, uint32_t number);
 /* An integer, bool or enum; 0 if it is absent. */
 uint64_t an_proto_integer(an_proto message, uint32_t number);
 
-/* A repeated number field, packed or not. Start from {.message, .number, .wire}, the last being an element's. */
+/* A repeated number field, packed or not. Start from {.message, .number, .wire}, with one element's wire type. */
 typedef struct {
     an_proto message;
     uint32_t number;
-    an_wire wire;
+    an_proto_wire wire;
     an_proto packed;
 } an_proto_numbers;
 

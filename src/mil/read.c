@@ -1,4 +1,5 @@
-/* read.c: a program from a file or a folder. */
+#include "mil/read.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -36,9 +37,9 @@ static an_code read_default_function(const char *folder, an_program *program, an
     const char *name = json_string_value(json_object_get(json_array_get(metadata, 0), AN_DEFAULT_FUNCTION));
     const an_func *func = name ? an_program_func(program, name) : NULL;
     if (func) program->default_func = func->name;
-    an_code code = name && !func ? an_fail(error, ANNEAL_INVALID,
-                                           "%s names the default function %.80s, which is missing", path, name)
-                                 : ANNEAL_OK;
+    an_code code = ANNEAL_OK;
+    if (name && !func)
+        code = an_fail(error, ANNEAL_INVALID, "%s names the default function %.80s, which is missing", path, name);
     json_decref(metadata);
     an_buffer_free(&text);
     free(path);

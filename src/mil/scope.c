@@ -3,9 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
+
 struct an_scope_entry {
     an_value *value;
-    size_t length, earlier; /* of its name; the entry before it in its bucket, plus one */
+    size_t length;  /* of its name */
+    size_t earlier; /* the position of the entry before it in its bucket plus one, or 0 */
     uint64_t hash;
 };
 
@@ -40,7 +43,8 @@ static void chain(an_scope *scope, size_t position) {
 }
 
 static bool grow(an_scope *scope) {
-    size_t count = an_max(256, 4 * scope->bucket_count), *buckets = calloc(count, sizeof *buckets);
+    size_t count = an_max(256, 4 * scope->bucket_count);
+    size_t *buckets = calloc(count, sizeof *buckets);
     if (!buckets) return false;
     free(scope->buckets);
     scope->buckets = buckets;
@@ -53,14 +57,18 @@ bool an_scope_define(an_scope *scope, an_value *value) {
     if (!an_reserve(&scope->entries, &scope->capacity, scope->count + 1, sizeof *scope->entries)) return false;
     if (scope->count == scope->bucket_count && !grow(scope)) return false;
     size_t length = strlen(value->name);
-    scope->entries[scope->count] = (struct an_scope_entry){value, length, 0, hash_name(value->name, length)};
-    chain(scope, scope->count++);
+    scope->entries[scope->count] =
+        (struct an_scope_entry){.value = value, .length = length, .hash = hash_name(value->name, length)};
+    chain(scope, scope->count);
+    scope->count++;
     return true;
 }
 
 void an_scope_forget(an_scope *scope, size_t mark) {
+    AN_ASSERT(mark <= scope->count);
     while (scope->count > mark) {
-        const struct an_scope_entry *entry = &scope->entries[--scope->count];
+        scope->count--;
+        const struct an_scope_entry *entry = &scope->entries[scope->count];
         *bucket(scope, entry->hash) = entry->earlier;
     }
 }

@@ -1,4 +1,5 @@
-/* write.c: a program as a folder, with its weights in one file. */
+#include "mil/write.h"
+
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -9,16 +10,26 @@
 /* Longer constants go into the weight file, even if the text spelled them out. */
 enum { LONGEST_LITERAL = 256 };
 
+static bool is_bound(const an_op *op) { return op->data.bytes || op->data.file; }
+
+/* Reading a blob that is not bound fails, with the right message. */
+static an_code refuse_unbound(const an_op *op, an_error *error) { return an_data_read(&op->data, 0, NULL, 0, error); }
+
 static an_code add_record(an_op *op, const char *path, an_buffer *out, an_error *error) {
     static const char zeros[sizeof(an_blob_record)];
     const an_type *type = &op->results->type;
     if (!out->length) an_buffer_add(out, &(an_blob_header){.version = AN_BLOB_VERSION}, sizeof(an_blob_header));
-    an_buffer_add(out, zeros, -out->length % sizeof zeros);
-    size_t at = out->length, size = an_type_bytes(type),
-           bits = (size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype);
-    an_blob_record record = {AN_BLOB_SENTINEL, an_blob_code(type->dtype), size, at + sizeof record, -bits % 8, {0}};
+    size_t at = an_round_up(out->length, sizeof zeros);
+    an_buffer_add(out, zeros, at - out->length);
+    size_t size = an_type_bytes(type);
+    size_t bits = (size_t)an_type_elements(type, 0) * an_dtype_bits(type->dtype);
+    an_blob_record record = {.sentinel = AN_BLOB_SENTINEL,
+                             .code = an_blob_code(type->dtype),
+                             .size = size,
+                             .payload = at + sizeof record,
+                             .unused_bits = an_round_up(bits, 8) - bits};
     an_buffer_add(out, &record, sizeof record);
-    if (!op->data.bytes && !op->data.file) return an_data_read(&op->data, 0, NULL, 0, error);
+    if (!is_bound(op)) return refuse_unbound(op, error);
     if (out->failed || !an_reserve(&out->data, &out->capacity, out->length + size + 1, 1)) return an_no_memory(error);
     AN_TRY(an_data_read(&op->data, 0, out->data + out->length, size, error));
     out->length += size;
@@ -28,17 +39,20 @@ static an_code add_record(an_op *op, const char *path, an_buffer *out, an_error 
 }
 
 static an_code merge(const an_constants *constants, int opset, const char *path, an_buffer *out, an_error *error) {
-    for (size_t i = 0, end; i < constants->count; i = end) {
-        for (end = i + 1; end < constants->count && an_constant_repeats(constants, end);) end++;
+    size_t i = 0;
+    while (i < constants->count) { /* Those from i to `end` are one blob. */
+        size_t end = i + 1;
+        while (end < constants->count && an_constant_repeats(constants, end)) end++;
         an_op *op = constants->ops[i];
         const an_type *type = &op->results->type;
         if (opset >= an_blob_opset(type->dtype) && (op->data.blob.path || an_type_bytes(type) > LONGEST_LITERAL))
             AN_TRY(add_record(op, path, out, error));
-        else if (op->data.bytes || op->data.file)
+        else if (is_bound(op))
             op->data.blob = (an_blob){0};
         else
-            return an_data_read(&op->data, 0, NULL, 0, error);
+            return refuse_unbound(op, error);
         for (size_t j = i + 1; j < end; j++) constants->ops[j]->data = op->data;
+        i = end;
     }
     return ANNEAL_OK;
 }
@@ -83,7 +97,8 @@ static an_code write_both(an_program *program, const char *text_path, const char
     return code;
 }
 
-/* A file that is there already describes the program that was replaced, and its default must not outlive that. */
+/* If the file exists, it describes the program that was just replaced. So it is rewritten even when there is no
+ * default. */
 static an_code write_default(const an_program *program, const char *path, an_error *error) {
     struct stat status;
     if (!program->funcs->next || (!program->default_func && lstat(path, &status) != 0)) return ANNEAL_OK;

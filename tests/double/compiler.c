@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "double/double.h"
-#include "mil/mil.h"
+#include "mil/read.h"
 
 enum { PROGRAM_LIMIT = 119 };
 

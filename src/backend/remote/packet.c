@@ -1,6 +1,7 @@
 #include "backend/remote/packet.h"
 
 #include "mil/mil.h"
+#include "mil/write.h"
 
 #define WEIGHTS "weights/weight.bin"
 enum { LONGEST_HEAD = 64 << 20 };

@@ -1,10 +1,13 @@
-/* model.c: the Model around a program, and the program's functions. */
+#include "mil/decode/model.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "mil/decode/decoder.h"
-#include "mil/mil.h"
+#include "mil/decode/body.h"
+#include "mil/decode/names.h"
+#include "mil/decode/shapes.h"
+#include "mil/decode/values.h"
 
 enum { MODEL_DESCRIPTION = 2, MODEL_PROGRAM = 502 };
 enum { DESCRIPTION_INPUTS = 1, DESCRIPTION_FUNCTIONS = 20, DESCRIPTION_DEFAULT = 21 };
@@ -42,7 +45,7 @@ static an_code refuse_other_format(an_proto model, an_error *error) {
     return an_fail(error, ANNEAL_INVALID, "the file holds no model: it is cut short, or is not a Core ML file");
 }
 
-static an_code decode_string(an_decoder *decoder, an_proto value, const char **out) {
+static an_code decode_string(an_mil_decoder *decoder, an_proto value, const char **out) {
     an_type type;
     an_data data;
     AN_TRY(an_decode_constant(decoder, value, &type, &data));
@@ -52,7 +55,7 @@ static an_code decode_string(an_decoder *decoder, an_proto value, const char **o
     return ANNEAL_OK;
 }
 
-static an_code decode_build_info(an_decoder *decoder, an_proto message) {
+static an_code decode_build_info(an_mil_decoder *decoder, an_proto message) {
     an_program *program = decoder->program;
     an_proto value = an_decode_lookup(message, PROGRAM_ATTRIBUTES, "buildInfo");
     an_proto pairs = an_proto_get(an_proto_get(value, VALUE_IMMEDIATE), IMMEDIATE_DICT);
@@ -67,7 +70,7 @@ static an_code decode_build_info(an_decoder *decoder, an_proto message) {
     return ANNEAL_OK;
 }
 
-static an_code decode_function(an_decoder *decoder, an_proto message) {
+static an_code decode_function(an_mil_decoder *decoder, an_proto message) {
     static const struct {
         const char *name;
         int opset;
@@ -84,21 +87,25 @@ static an_code decode_function(an_decoder *decoder, an_proto message) {
     return an_decode_body(decoder, message, block);
 }
 
+/* What the model says of one function. */
+struct description {
+    an_proto message;
+    uint32_t inputs; /* the number of the field that lists them */
+};
+
 typedef struct {
-    an_named_entry *entries; /* sorted */
+    an_decode_entry *entries;         /* sorted */
+    struct description *descriptions; /* one for each entry */
     size_t count;
-    struct description {
-        an_proto message;
-        uint32_t inputs; /* the number of that field */
-    } * descriptions;
 } function_list;
 
 static int compare_name(const void *name, const void *entry) {
-    return strcmp(name, ((const an_named_entry *)entry)->name);
+    return strcmp(name, ((const an_decode_entry *)entry)->name);
 }
 
-static an_code describe(an_decoder *decoder, function_list *list, const char *name, struct description description) {
-    const an_named_entry *entry = bsearch(name, list->entries, list->count, sizeof *entry, compare_name);
+static an_code describe(an_mil_decoder *decoder, function_list *list, const char *name,
+                        struct description description) {
+    const an_decode_entry *entry = bsearch(name, list->entries, list->count, sizeof *entry, compare_name);
     if (!entry)
         return an_fail(decoder->error, ANNEAL_INVALID, "the description names the function %.80s, which is missing",
                        name);
@@ -107,7 +114,7 @@ static an_code describe(an_decoder *decoder, function_list *list, const char *na
 }
 
 /* A model describes each function by name, or else only the one that it runs, which is "main". */
-static an_code find_descriptions(an_decoder *decoder, an_proto description, function_list *list) {
+static an_code find_descriptions(an_mil_decoder *decoder, an_proto description, function_list *list) {
     AN_TRY(an_decode_alloc(decoder, list->count, sizeof *list->descriptions, &list->descriptions));
     an_proto named = an_proto_get(description, DESCRIPTION_DEFAULT);
     const char *name = list->count == 1 ? list->entries[0].name : "main";
@@ -124,7 +131,7 @@ static an_code find_descriptions(an_decoder *decoder, an_proto description, func
     return ANNEAL_OK;
 }
 
-static an_code decode_functions(an_decoder *decoder, an_proto message, an_proto description) {
+static an_code decode_functions(an_mil_decoder *decoder, an_proto message, an_proto description) {
     function_list list;
     AN_TRY(an_decode_map(decoder, message, PROGRAM_FUNCTIONS, &list.entries, &list.count));
     if (list.count == 0) return an_fail(decoder->error, ANNEAL_INVALID, "the program has no function");
@@ -141,7 +148,7 @@ static an_code decode_functions(an_decoder *decoder, an_proto message, an_proto 
     return ANNEAL_OK;
 }
 
-static an_code decode_model(an_decoder *decoder, an_proto model) {
+static an_code decode_model(an_mil_decoder *decoder, an_proto model) {
     an_proto program = an_proto_get(model, MODEL_PROGRAM);
     if (!program.at) return refuse_other_format(model, decoder->error);
     uint64_t version = an_proto_integer(program, PROGRAM_VERSION);
@@ -151,7 +158,7 @@ static an_code decode_model(an_decoder *decoder, an_proto model) {
     return decode_functions(decoder, program, an_proto_get(model, MODEL_DESCRIPTION));
 }
 
-static void say_where(const an_decoder *decoder) {
+static void say_where(const an_mil_decoder *decoder) {
     if (decoder->subject) an_error_prefix(decoder->error, "%.80s", decoder->subject);
     if (decoder->operation) an_error_prefix(decoder->error, "operation %.80s", decoder->operation);
     if (decoder->func) an_error_prefix(decoder->error, "function %.80s", decoder->func->name);
@@ -159,7 +166,7 @@ static void say_where(const an_decoder *decoder) {
 
 an_code an_mil_decode(const void *bytes, size_t length, const char *path, an_program **out, an_error *error) {
     *out = NULL;
-    an_decoder decoder = {.program = an_program_new(), .error = error};
+    an_mil_decoder decoder = {.program = an_program_new(), .error = error};
     if (!decoder.program) return an_no_memory(error);
     const uint8_t *fault;
     an_proto model = an_proto_open(bytes, length, &fault);

@@ -1,17 +1,19 @@
-/* names.c: text, names and maps, checked and copied out of the message. */
+#include "mil/decode/names.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/utf8.h"
-#include "mil/decode/decoder.h"
 
-an_code an_decode_alloc(an_decoder *decoder, size_t count, size_t size, void *out) {
+an_code an_decode_alloc(an_mil_decoder *decoder, size_t count, size_t size, void *out) {
+    AN_ASSERT(size > 0);
     void *items = count <= SIZE_MAX / size ? an_arena_alloc(&decoder->program->arena, count * size) : NULL;
     memcpy(out, &items, sizeof items);
     return items ? ANNEAL_OK : an_no_memory(decoder->error);
 }
 
-an_code an_decode_text(an_decoder *decoder, an_proto text, const char **out) {
+an_code an_decode_text(an_mil_decoder *decoder, an_proto text, const char **out) {
     size_t length = an_proto_length(text);
     const char *copy = an_arena_copy(&decoder->program->arena, text.at, length);
     if (!copy) return an_no_memory(decoder->error);
@@ -23,7 +25,7 @@ an_code an_decode_text(an_decoder *decoder, an_proto text, const char **out) {
 
 static bool starts_name(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
-an_code an_decode_name(an_decoder *decoder, an_proto text, const char **out) {
+an_code an_decode_name(an_mil_decoder *decoder, an_proto text, const char **out) {
     const char *name;
     AN_TRY(an_decode_text(decoder, text, &name));
     if (!*name) return an_fail(decoder->error, ANNEAL_INVALID, "a name is missing");
@@ -38,11 +40,12 @@ an_code an_decode_name(an_decoder *decoder, an_proto text, const char **out) {
 }
 
 static int by_name(const void *a, const void *b) {
-    return strcmp(((const an_named_entry *)a)->name, ((const an_named_entry *)b)->name);
+    return strcmp(((const an_decode_entry *)a)->name, ((const an_decode_entry *)b)->name);
 }
 
-an_code an_decode_map(an_decoder *decoder, an_proto message, uint32_t number, an_named_entry **out, size_t *count) {
-    an_named_entry *entries;
+an_code an_decode_map(an_mil_decoder *decoder, an_proto message, uint32_t number, an_decode_entry **out,
+                      size_t *count) {
+    an_decode_entry *entries;
     AN_TRY(an_decode_alloc(decoder, an_proto_count(message, number), sizeof *entries, &entries));
     size_t found = 0;
     for (an_proto entry; an_proto_each(&message, number, &entry); found++) {

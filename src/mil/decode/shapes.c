@@ -1,11 +1,14 @@
-/* shapes.c: flexible shapes, which a package keeps in the model's description and not in its program. */
+#include "mil/decode/shapes.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "mil/decode/decoder.h"
+#include "base/assert.h"
+#include "mil/decode/names.h"
 
 enum { FEATURE_NAME = 1, FEATURE_TYPE = 3, TYPE_IMAGE = 4, TYPE_ARRAY = 5 };
-/* An array and an image have these two alike, and each wraps its items in field 1. */
+/* An array and an image use the same numbers for their enumerated shapes and their ranges. Both list their items in
+ * field 1. */
 enum { ENUMERATED = 21, RANGES = 31, ITEMS = 1 };
 enum { ARRAY_SHAPE = 1, IMAGE_WIDTH = 1, IMAGE_HEIGHT = 2, RANGE_LOW = 1, RANGE_HIGH = 2 };
 
@@ -29,7 +32,7 @@ static an_code read_shape(const feature *input, an_proto message, int64_t *dims)
         dims[type->rank - 2] = (int64_t)an_proto_integer(message, IMAGE_HEIGHT);
         dims[type->rank - 1] = (int64_t)an_proto_integer(message, IMAGE_WIDTH);
     } else {
-        an_proto_numbers sizes = {.message = message, .number = ARRAY_SHAPE, .wire = AN_WIRE_VARINT};
+        an_proto_numbers sizes = {.message = message, .number = ARRAY_SHAPE, .wire = AN_PROTO_VARINT};
         size_t count = 0;
         for (uint64_t size; an_proto_next_number(&sizes, &size); count++)
             if (count < AN_MAX_RANK) dims[count] = (int64_t)size;
@@ -42,7 +45,7 @@ static an_code read_shape(const feature *input, an_proto message, int64_t *dims)
     return ANNEAL_OK;
 }
 
-static an_code read_choices(an_decoder *decoder, const feature *input, an_proto enumerated) {
+static an_code read_choices(an_mil_decoder *decoder, const feature *input, an_proto enumerated) {
     an_flexible *sizes = input->sizes;
     AN_TRY(an_decode_alloc(decoder, an_proto_count(enumerated, ITEMS), sizeof *sizes->choices, &sizes->choices));
     for (an_proto shape; an_proto_each(&enumerated, ITEMS, &shape); sizes->choice_count++) {
@@ -79,7 +82,7 @@ static an_code read_ranges(const feature *input, an_proto ranges) {
 }
 
 /* With neither choices nor ranges, Core ML takes only the usual shape. */
-static an_code read_sizes(an_decoder *decoder, const feature *input) {
+static an_code read_sizes(an_mil_decoder *decoder, const feature *input) {
     an_flexible *sizes = input->sizes;
     if (input->is_image && input->type->rank < 2) return wrong_rank(input, 2);
     AN_TRY(read_shape(input, input->message, sizes->usual));
@@ -104,26 +107,30 @@ static bool has_unknown_size(const an_type *type) {
     return false;
 }
 
-static an_code read_feature(an_decoder *decoder, an_proto message) {
+static an_code read_feature(an_mil_decoder *decoder, an_proto message) {
     an_func *func = decoder->func;
     AN_TRY(an_decode_name(decoder, an_proto_get(message, FEATURE_NAME), &decoder->subject));
     const an_value *value = an_scope_find(&decoder->scope, decoder->subject, strlen(decoder->subject));
     if (!value || value->op)
         return an_fail(decoder->error, ANNEAL_INVALID, "the description lists this input, but the function lacks it");
     an_proto type = an_proto_get(message, FEATURE_TYPE), image = an_proto_get(type, TYPE_IMAGE);
-    feature input = {&value->type, image.at != NULL, image.at ? image : an_proto_get(type, TYPE_ARRAY), NULL,
-                     decoder->error};
+    feature input = {.type = &value->type,
+                     .is_image = image.at != NULL,
+                     .message = image.at ? image : an_proto_get(type, TYPE_ARRAY),
+                     .error = decoder->error};
     if (!input.message.at || !has_unknown_size(&value->type)) return ANNEAL_OK;
     if (!func->flexible) AN_TRY(an_decode_alloc(decoder, func->input_count, sizeof(an_flexible *), &func->flexible));
     AN_TRY(an_decode_alloc(decoder, 1, sizeof *input.sizes, &input.sizes));
-    func->flexible[value->id] = input.sizes; /* the inputs have the first ids */
+    AN_ASSERT(value->id < func->input_count); /* the inputs have the first ids */
+    func->flexible[value->id] = input.sizes;
     return read_sizes(decoder, &input);
 }
 
-static an_code check_choices_pair_up(an_decoder *decoder) {
+static an_code check_choices_pair_up(an_mil_decoder *decoder) {
     const an_func *func = decoder->func;
+    if (!func->flexible) return ANNEAL_OK;
     size_t expected = 0;
-    for (size_t i = 0; func->flexible && i < func->input_count; i++) {
+    for (size_t i = 0; i < func->input_count; i++) {
         size_t count = func->flexible[i] ? func->flexible[i]->choice_count : 0;
         if (expected == 0) expected = count;
         if (count && count != expected)
@@ -134,7 +141,7 @@ static an_code check_choices_pair_up(an_decoder *decoder) {
     return ANNEAL_OK;
 }
 
-an_code an_decode_shapes(an_decoder *decoder, an_proto description, uint32_t number) {
+an_code an_decode_shapes(an_mil_decoder *decoder, an_proto description, uint32_t number) {
     for (an_proto message; an_proto_each(&description, number, &message);) {
         AN_TRY(read_feature(decoder, message));
         decoder->subject = NULL;

@@ -1,8 +1,9 @@
-/* values.c: types and constants. */
+#include "mil/decode/values.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "mil/decode/decoder.h"
+#include "mil/decode/names.h"
 
 enum { TYPE_TENSOR = 1, TYPE_LIST = 2, TYPE_TUPLE = 3, TYPE_DICT = 4, TYPE_STATE = 5, STATE_TYPE = 1 };
 enum { TENSOR_DTYPE = 1, TENSOR_RANK = 2, TENSOR_DIMS = 3 };
@@ -19,13 +20,19 @@ static const struct {
     {34, AN_UINT64}, {35, AN_UINT4}, {36, AN_UINT2}, {37, AN_UINT1}, {38, AN_UINT6},  {39, AN_UINT3},
 };
 
+static const char *unsupported_dtype(uint64_t code) {
+    if (code == 12) return "fp64";
+    if (code == 24) return "int64";
+    return code == 40 || code == 41 ? "fp8" : NULL;
+}
+
 static an_code decode_dtype(uint64_t code, an_dtype *out, an_error *error) {
     for (size_t i = 0; i < AN_COUNT(DTYPES); i++) {
         if (DTYPES[i].code != code) continue;
         *out = DTYPES[i].dtype;
         return ANNEAL_OK;
     }
-    const char *name = code == 12 ? "fp64" : code == 24 ? "int64" : code == 40 || code == 41 ? "fp8" : NULL;
+    const char *name = unsupported_dtype(code);
     if (name) return an_fail(error, ANNEAL_UNSUPPORTED, "the element type %s is not supported", name);
     return an_fail(error, ANNEAL_INVALID, "%" PRIu64 " is not the code of an element type", code);
 }
@@ -49,32 +56,36 @@ static an_code decode_tensor_type(an_proto tensor, an_type *out, an_error *error
         return an_fail(error, ANNEAL_INVALID, "a tensor of rank %" PRId64 " lists %zu sizes", rank, count);
     if (rank > AN_MAX_RANK)
         return an_fail(error, ANNEAL_LIMIT, "the rank is %" PRId64 ", expected at most %d", rank, AN_MAX_RANK);
-    for (an_proto dim; an_proto_each(&tensor, TENSOR_DIMS, &dim);)
-        AN_TRY(decode_dim(dim, &out->dims[out->rank++], error));
+    for (an_proto dim; an_proto_each(&tensor, TENSOR_DIMS, &dim); out->rank++)
+        AN_TRY(decode_dim(dim, &out->dims[out->rank], error));
     if (!an_type_fits(out)) return an_fail(error, ANNEAL_LIMIT, "%s is too large", an_type_format(out).text);
     return ANNEAL_OK;
 }
 
-an_code an_decode_type(an_decoder *decoder, an_proto message, an_type *out) {
+static const char *unsupported_kind(an_proto type) {
+    if (an_proto_get(type, TYPE_LIST).at) return "list";
+    if (an_proto_get(type, TYPE_TUPLE).at) return "tuple";
+    return an_proto_get(type, TYPE_DICT).at ? "dictionary" : NULL;
+}
+
+an_code an_decode_type(an_mil_decoder *decoder, an_proto message, an_type *out) {
     an_proto state = an_proto_get(message, TYPE_STATE);
     *out = (an_type){.state = state.at != NULL};
     if (out->state) message = an_proto_get(state, STATE_TYPE);
     an_proto tensor = an_proto_get(message, TYPE_TENSOR);
     if (tensor.at) return decode_tensor_type(tensor, out, decoder->error);
-    const char *kind = an_proto_get(message, TYPE_LIST).at    ? "list"
-                       : an_proto_get(message, TYPE_TUPLE).at ? "tuple"
-                       : an_proto_get(message, TYPE_DICT).at  ? "dictionary"
-                                                              : NULL;
+    const char *kind = unsupported_kind(message);
     if (kind) return an_fail(decoder->error, ANNEAL_UNSUPPORTED, "a %s is not supported, only tensors", kind);
     return an_fail(decoder->error, ANNEAL_INVALID, "the tensor type is missing");
 }
 
-static an_code miscounted(an_decoder *decoder, const an_type *type, size_t expected, size_t found, const char *what) {
+static an_code miscounted(an_mil_decoder *decoder, const an_type *type, size_t expected, size_t found,
+                          const char *what) {
     return an_fail(decoder->error, ANNEAL_INVALID, "%s takes %zu %s, but the constant has %zu",
                    an_type_format(type).text, expected, what, found);
 }
 
-static an_code decode_string(an_decoder *decoder, an_proto tensor, const an_type *type, an_data *data) {
+static an_code decode_string(an_mil_decoder *decoder, an_proto tensor, const an_type *type, an_data *data) {
     if (type->rank) return an_fail(decoder->error, ANNEAL_UNSUPPORTED, "a tensor of strings is not supported");
     an_proto strings = an_proto_get(tensor, STRINGS);
     size_t count = an_proto_count(strings, ELEMENTS);
@@ -85,7 +96,7 @@ static an_code decode_string(an_decoder *decoder, an_proto tensor, const an_type
     return ANNEAL_OK;
 }
 
-static an_code decode_bytes(an_decoder *decoder, an_proto bytes, const an_type *type, an_data *data) {
+static an_code decode_bytes(an_mil_decoder *decoder, an_proto bytes, const an_type *type, an_data *data) {
     size_t size = an_proto_length(bytes);
     if (size != an_type_bytes(type)) return miscounted(decoder, type, an_type_bytes(type), size, "bytes");
     data->bytes = an_arena_copy(&decoder->program->arena, bytes.at, size);
@@ -112,11 +123,11 @@ static an_code store(an_dtype dtype, uint8_t *bytes, size_t i, uint64_t bits, an
     return an_fail(error, ANNEAL_INVALID, "%" PRId64 " does not fit %s", (int64_t)bits, an_dtype_name(dtype));
 }
 
-static an_code decode_numbers(an_decoder *decoder, an_proto tensor, const an_type *type, an_data *data) {
+static an_code decode_numbers(an_mil_decoder *decoder, an_proto tensor, const an_type *type, an_data *data) {
     uint32_t field = number_field(type->dtype);
     an_proto_numbers numbers = {.message = an_proto_get(tensor, field),
                                 .number = ELEMENTS,
-                                .wire = field == FLOATS ? AN_WIRE_32 : AN_WIRE_VARINT};
+                                .wire = field == FLOATS ? AN_PROTO_32 : AN_PROTO_VARINT};
     /* Counted first, so that a small file cannot ask for much memory. */
     size_t count = 0, expected = (size_t)an_type_elements(type, 0);
     uint64_t bits;
@@ -130,7 +141,7 @@ static an_code decode_numbers(an_decoder *decoder, an_proto tensor, const an_typ
     return ANNEAL_OK;
 }
 
-an_code an_decode_constant(an_decoder *decoder, an_proto message, an_type *type, an_data *data) {
+an_code an_decode_constant(an_mil_decoder *decoder, an_proto message, an_type *type, an_data *data) {
     *data = (an_data){0};
     AN_TRY(an_decode_type(decoder, an_proto_get(message, VALUE_TYPE), type));
     if (type->state || an_type_elements(type, 0) < 0)

@@ -1,10 +1,11 @@
-/* boundary.c: rewrites that change a function's inputs and outputs. */
+#include "mil/port/boundary.h"
+
 #include <stdlib.h>
 
-#include "mil/port/steps.h"
+#include "ir/builder.h"
 #include "mil/scope.h"
 
-/* A table by id, for the values that exist now. */
+/* A value, or NULL, for each id that existed when the table was made. */
 typedef struct {
     an_value **values;
     size_t count;
@@ -46,11 +47,12 @@ static const char *unused_name(an_builder *b, const an_scope *taken, const char 
 }
 
 static bool list_names(const an_func *func, an_scope *taken) {
-    bool fine = true;
-    for (size_t i = 0; i < func->input_count; i++) fine &= an_scope_define(taken, func->inputs[i]);
+    for (size_t i = 0; i < func->input_count; i++)
+        if (!an_scope_define(taken, func->inputs[i])) return false;
     for (an_op *op = func->ops; op; op = op->next)
-        for (size_t i = 0; i < op->result_count; i++) fine &= an_scope_define(taken, &op->results[i]);
-    return fine;
+        for (size_t i = 0; i < op->result_count; i++)
+            if (!an_scope_define(taken, &op->results[i])) return false;
+    return true;
 }
 
 /* The Neural Engine refuses a final identity, and takes a product with 1. */
@@ -66,9 +68,12 @@ static an_code add_state_outputs(an_func *func, const table *latest, an_buffer *
     if (!outputs || !list_names(func, &taken)) (void)an_no_memory(&b.error);
     if (outputs) func->outputs = memcpy(outputs, func->outputs, func->output_count * sizeof(an_value *));
     for (size_t i = 0; i < func->input_count && !an_builder_failed(&b); i++) {
-        an_value *state = func->inputs[i],
-                 *next = latest->values[state->id] ? copy_of(&b, latest->values[state->id]) : NULL;
-        if (!next || !(next->name = unused_name(&b, &taken, state->name))) continue;
+        an_value *state = func->inputs[i];
+        if (!latest->values[state->id]) continue;
+        an_value *next = copy_of(&b, latest->values[state->id]);
+        if (!next) continue;
+        next->name = unused_name(&b, &taken, state->name);
+        if (!next->name) continue;
         func->outputs[func->output_count++] = next;
         an_buffer_printf(notes, "the state %s is now an input: pass zeros at first, and then the output %s\n",
                          state->name, next->name);
@@ -107,8 +112,8 @@ static void replace_arguments(an_op *op, void *user) {
         for (size_t i = 0; i < block->output_count; i++) block->outputs[i] = look_up(user, block->outputs[i]);
 }
 
-/* Each input gets a cast back to fp32 for whoever needs that. Those who cast it to fp16 take the input itself, and
- * pruning then removes both casts. */
+/* Each input gets a cast back to fp32, for the operations that need that. Where the program cast it to fp16, the input
+ * itself is used, and pruning then removes both casts. */
 static void narrow_inputs(an_builder *b, table *instead, an_buffer *notes) {
     an_func *func = b->func;
     an_op *first = func->ops;
@@ -127,7 +132,7 @@ static void narrow_inputs(an_builder *b, table *instead, an_buffer *notes) {
     an_each_op(first, replace_arguments, instead);
 }
 
-/* The fp16 value takes the output's name, and gives its own in return. `taken` has those that cannot do so. */
+/* The fp16 value swaps names with the output. `taken` has the values that must keep their names, which are copied. */
 static an_value *narrow_output(an_builder *b, an_value *output, table *taken) {
     const an_op *cast = an_value_from(output, AN_OP_CAST);
     an_value *narrow = cast ? an_op_arg(cast, "x") : NULL;
@@ -140,7 +145,7 @@ static an_value *narrow_output(an_builder *b, an_value *output, table *taken) {
     an_value swapped = *output;
     output->name = narrow->name;
     narrow->name = swapped.name;
-    if (narrow->id >= taken->count) { /* so that the one with the builder's name is still known as new */
+    if (narrow->id >= taken->count) { /* ids are swapped too, so that the builder's name is replaced later */
         output->id = narrow->id;
         narrow->id = swapped.id;
     }

@@ -1,6 +1,7 @@
-/* constants.c: between the two generations of compressed constants. What the other cannot say is expanded. */
+#include "mil/port/constants.h"
+
 #include "base/watch.h"
-#include "mil/port/steps.h"
+#include "ir/expand.h"
 
 static void *load(an_builder *b, const an_value *constant) {
     void *bytes = an_builder_alloc(b, an_type_bytes(&constant->type) + 1);
@@ -10,9 +11,9 @@ static void *load(an_builder *b, const an_value *constant) {
 an_value *an_port_convert(an_builder *b, const an_value *constant, an_dtype dtype) {
     an_type type = constant->type;
     type.dtype = dtype;
-    void *from = load(b, constant),
-         *to = dtype == constant->type.dtype ? from : an_builder_alloc(b, an_type_bytes(&type) + 1);
-    an_pace pace = {b->func->program->bounds.watch, 0};
+    void *from = load(b, constant);
+    void *to = dtype == constant->type.dtype ? from : an_builder_alloc(b, an_type_bytes(&type) + 1);
+    an_pace pace = {.watch = b->func->program->bounds.watch};
     size_t count = from && to && to != from ? (size_t)an_type_elements(&type, 0) : 0;
     for (size_t i = 0; i < count && !an_stops_at(pace, i); i++)
         an_element_set(dtype, to, i, an_element_get(constant->type.dtype, from, i));
@@ -47,8 +48,9 @@ static an_value *to_affine(an_builder *b, const an_op *op) {
         (offset && offset->type.dtype != data->type.dtype) ||
         (count > 1 && (scale->type.dims[axis] != count || data->type.dims[axis] != count)))
         return NULL;
-    an_type scales = {.dtype = scale->type.dtype, .rank = count > 1, .dims = {count}},
-            zeros = {.dtype = data->type.dtype, .rank = count > 1, .dims = {count}};
+    int rank = count > 1 ? 1 : 0;
+    an_type scales = {.dtype = scale->type.dtype, .rank = rank, .dims = {count}};
+    an_type zeros = {.dtype = data->type.dtype, .rank = rank, .dims = {count}};
     an_value *zero = offset ? retype(b, offset, zeros) : an_scalar(b, zeros.dtype, 0);
     an_value *along = an_int(b, axis), *codes = retype(b, data, data->type);
     return AN_EMIT(b, AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE, {"axis", along}, {"quantized_data", codes},
@@ -90,8 +92,8 @@ bool an_port_old_constant(an_builder *b, an_op *op, void *user) {
 
 static an_value *to_new_table(an_builder *b, const an_op *op) {
     const an_value *lut = an_op_arg(op, "lut");
-    an_type indices = op->results->type,
-            table = {.dtype = lut->type.dtype, .rank = indices.rank + 2, .dims = {1, 1, 1, 1, 1, 1, 1, 1}};
+    an_type indices = op->results->type;
+    an_type table = {.dtype = lut->type.dtype, .rank = indices.rank + 2, .dims = {1, 1, 1, 1, 1, 1, 1, 1}};
     if (table.rank > AN_MAX_RANK) return an_port_convert(b, op->results, table.dtype);
     indices.dtype = an_dtype_of_codes(lut->type.dims[0]);
     table.dims[indices.rank] = lut->type.dims[0];

@@ -1,8 +1,11 @@
-/* down.c: operations of ios17 and ios18, spelled in those of ios16. */
+#include "mil/port/down.h"
+
+#include "ir/geometry.h"
 #include "ir/lower.h"
 #include "mil/blobs.h"
 #include "mil/opset.h"
-#include "mil/port/steps.h"
+#include "mil/port/constants.h"
+#include "mil/port/operands.h"
 
 /* ---- ios18 ---- */
 
@@ -61,7 +64,7 @@ static an_value *parameter(an_builder *b, const an_op *op, const char *name, an_
     if (value && value->type.dtype != dtype)
         value = an_value_is_constant(value) ? an_port_convert(b, value, dtype) : an_cast(b, value, dtype);
     if (value && value->type.rank && an_axis_of(op, "axis", 0, rank, &axis, &b->error) != ANNEAL_OK) return NULL;
-    return an_along_axis(b, value, axis, rank);
+    return an_port_along_axis(b, value, axis, rank);
 }
 
 /* The result becomes int32, as every short integer does. */
@@ -72,8 +75,8 @@ static an_value *quantize(an_builder *b, const an_op *op) {
     x = AN_BINARY(b, REAL_DIV, x, parameter(b, op, "scale", floats));
     x = AN_EMIT(b, AN_OP_ROUND, {"x", x});
     if (zero) x = AN_BINARY(b, ADD, x, zero);
-    an_value *least = an_scalar(b, floats, an_dtype_least(integers)),
-             *most = an_scalar(b, floats, an_dtype_most(integers));
+    an_value *least = an_scalar(b, floats, an_dtype_least(integers));
+    an_value *most = an_scalar(b, floats, an_dtype_most(integers));
     return an_cast(b, AN_EMIT(b, AN_OP_CLIP, {"alpha", least}, {"beta", most}, {"x", x}), AN_INT32);
 }
 
@@ -93,30 +96,32 @@ static an_value *dequantize(an_builder *b, const an_op *op) {
 static an_value *separate_bias(an_builder *b, an_op *op) {
     an_value *bias = an_op_arg(op, "bias");
     if (!bias || an_value_is_constant(bias)) return NULL;
-    an_drop_arg(op, "bias");
+    an_port_drop_arg(op, "bias");
     const an_type *type = &op->results->type;
     an_value *product = an_emit_like(b, op, type);
-    return AN_BINARY(b, ADD, product, an_along_axis(b, an_cast(b, bias, type->dtype), 1, type->rank));
+    return AN_BINARY(b, ADD, product, an_port_along_axis(b, an_cast(b, bias, type->dtype), 1, type->rank));
 }
 
-/* A 0 counts from the right from ios17 on. Where the sizes are fixed, they are written out. */
+/* A 0 in a shape copies one of x's sizes. From ios17 on the axes are matched from the right, which matters if the
+ * ranks differ, so the sizes are then written out. */
 static void spell_out_shape(an_builder *b, an_op *op) {
     const an_value *shape = an_op_arg(op, "shape");
+    if (!an_value_known(shape)) return;
     an_type type = op->results->type;
     bool has_zero = false;
-    for (int i = 0; an_value_known(shape) && i < type.rank; i++) has_zero |= an_value_number(shape, (size_t)i) == 0;
+    for (int i = 0; i < type.rank; i++) has_zero |= an_value_number(shape, (size_t)i) == 0;
     if (!has_zero || type.rank == an_op_arg(op, "x")->type.rank) return;
     for (int i = 0; i < type.rank; i++)
         if (type.dims[i] < 0) type.dims[i] = -1;
-    an_set_arg(op, "shape", an_ints(b, type.dims, (size_t)type.rank));
+    an_port_set_arg(op, "shape", an_ints(b, type.dims, (size_t)type.rank));
 }
 
 bool an_port_ios17_op(an_builder *b, an_op *op, void *user) {
     (void)user;
     an_value *lowered = NULL;
-    an_drop_arg(op, "validate_indices");
-    an_drop_arg(op, "output_indices_dtype");
-    if (op->kind == AN_OP_REDUCE_ARGMAX || op->kind == AN_OP_REDUCE_ARGMIN) an_drop_arg(op, "output_dtype");
+    an_port_drop_arg(op, "validate_indices");
+    an_port_drop_arg(op, "output_indices_dtype");
+    if (op->kind == AN_OP_REDUCE_ARGMAX || op->kind == AN_OP_REDUCE_ARGMIN) an_port_drop_arg(op, "output_dtype");
     if (op->kind == AN_OP_RESHAPE) spell_out_shape(b, op);
     if (op->kind == AN_OP_QUANTIZE) lowered = quantize(b, op);
     if (op->kind == AN_OP_DEQUANTIZE) lowered = dequantize(b, op);
