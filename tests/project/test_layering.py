@@ -5,17 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from support.structure import INCLUDE, include_circles, sources
+
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = "base kernels ir mil backend text model engine api hub telemetry service server cli".split()  # noqa: SIM905
-INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
 def misplaced_includes(src):
-    for path in sorted(src.rglob("*")):
-        if path.suffix not in (".c", ".h", ".inc", ".inl"):
-            continue
-        name = path.relative_to(src)
-        allowed = LAYERS[: LAYERS.index(name.parts[0]) + 1]
+    for name, path in sources(src).items():
+        allowed = LAYERS[: LAYERS.index(name.split("/")[0]) + 1]
         for included in INCLUDE.findall(path.read_text()):
             if included != "anneal.h" and (included.split("/")[0] not in allowed or ".." in included):
                 yield f"{name} includes {included}"
@@ -30,10 +28,21 @@ def test_includes_point_only_to_earlier_layers():
 
 
 @pytest.mark.parametrize("included", ["engine/engine.h", "base/../engine/engine.h", "engine.h"])
-def test_a_misplaced_include_is_found(tmp_path, included):
+@pytest.mark.parametrize("name", ["ir/a.c", "ir/a.h", "ir/a.cpp", "ir/a.hpp"])
+def test_a_misplaced_include_is_found(tmp_path, name, included):
     (tmp_path / "ir").mkdir()
-    (tmp_path / "ir/a.c").write_text(f'#include "anneal.h"\n#include "base/error.h"\n#include "{included}"\n')
-    assert list(misplaced_includes(tmp_path)) == [f"ir/a.c includes {included}"]
+    (tmp_path / name).write_text(f'#include "anneal.h"\n#include "base/error.h"\n#include "{included}"\n')
+    assert list(misplaced_includes(tmp_path)) == [f"{name} includes {included}"]
+
+
+def test_no_includes_go_round_in_a_circle():
+    assert list(include_circles(ROOT / "src")) == []
+
+
+def test_a_circle_of_includes_is_found(tmp_path):
+    for name, included in {"a.h": "b.hpp", "b.hpp": "c.h", "c.h": "a.h", "a.c": "a.h"}.items():
+        (tmp_path / name).write_text(f'#include "{included}"\n')
+    assert list(include_circles(tmp_path)) == ["a circle of includes: a.h -> b.hpp -> c.h -> a.h"]
 
 
 def test_the_public_header_and_the_examples_need_no_internal_header():
