@@ -1,11 +1,19 @@
 #include "cli/doctor/checks.h"
 
 #include "backend/ane/ane.h"
+#include "cli/doctor/lifecycle.h"
 
 enum { WIDTH = 32 };
 
 static const char SQUARES[] = "program(1.3) { func main<ios18>(tensor<fp16, [1, 1, 1, 32]> x) {\n"
                               "tensor<fp16, [1, 1, 1, 32]> y = mul(x = x, y = x); } -> (y); }";
+
+static an_code check_squares(const void *squares, an_error *error) {
+    for (size_t i = 0; i < WIDTH; i++)
+        if (an_element_get(AN_FP16, squares, i) != (double)(i * i))
+            return an_fail(error, ANNEAL_BACKEND, "it squares %zu wrongly", i);
+    return ANNEAL_OK;
+}
 
 static an_code run_small_program(const char *backend, json_t *notes, an_error *error) {
     anneal_program_options options = anneal_program_defaults();
@@ -17,9 +25,7 @@ static an_code run_small_program(const char *backend, json_t *notes, an_error *e
     anneal_outputs *outputs;
     an_code code = anneal_program_evaluate(
         program, &(anneal_tensor){"x", ANNEAL_FP16, 4, (int64_t[]){1, 1, 1, WIDTH}, x, sizeof x}, 1, &outputs, error);
-    for (size_t i = 0; code == ANNEAL_OK && i < WIDTH; i++)
-        if (an_element_get(AN_FP16, outputs->tensors->data, i) != (double)(i * i))
-            code = an_fail(error, ANNEAL_BACKEND, "it squares %zu wrongly", i);
+    if (code == ANNEAL_OK) code = check_squares(outputs->tensors->data, error);
     if (code == ANNEAL_OK)
         json_array_append_new(notes,
                               json_sprintf("a small MIL program runs (%s)", anneal_program_describe(program)->kernels));
@@ -34,14 +40,17 @@ static an_code examine(const char *backend, json_t *notes, an_error *error) {
 #ifndef ANNEAL_NO_ANE
     if (strcmp(backend, "ane") == 0) code = an_ane_examine(&lines, error);
 #endif
-    for (size_t at = 0, length; at < lines.length; at += length + 1)
-        json_array_append_new(notes, json_stringn(lines.data + at, length = strcspn(lines.data + at, "\n")));
+    for (size_t at = 0; at < lines.length;) {
+        size_t length = strcspn(lines.data + at, "\n");
+        json_array_append_new(notes, json_stringn(lines.data + at, length));
+        at += length + 1;
+    }
     an_buffer_free(&lines);
     return code == ANNEAL_OK ? run_small_program(backend, notes, error) : code;
 }
 
-json_t *an_check_backend(const char *backend, const char *folder, const anneal_load_options *options,
-                         int32_t requests) {
+json_t *an_doctor_check_backend(const char *backend, const char *folder, const anneal_load_options *options,
+                                int32_t requests) {
     json_t *notes = json_array(), *misses = json_array(), *lifecycle = NULL;
     const an_backend *found;
     an_error error;
@@ -50,8 +59,9 @@ json_t *an_check_backend(const char *backend, const char *folder, const anneal_l
     if (available) code = examine(backend, notes, &error);
     anneal_load_options on_it = *options;
     on_it.backend = backend;
-    if (code == ANNEAL_OK && folder) code = an_check_lifecycle(folder, &on_it, requests, misses, &lifecycle, &error);
-    available &= code != ANNEAL_UNSUPPORTED; /* it does not take this model */
+    if (code == ANNEAL_OK && folder)
+        code = an_doctor_check_lifecycle(folder, &on_it, requests, misses, &lifecycle, &error);
+    if (code == ANNEAL_UNSUPPORTED) available = false; /* it does not take this model */
     if (code != ANNEAL_OK) json_array_append_new(available ? misses : notes, json_string(error.message));
     return json_pack("{s:s, s:b, s:o, s:o, s:o*}", "backend", backend, "available", available, "notes", notes, "misses",
                      misses, "lifecycle", lifecycle);

@@ -1,10 +1,13 @@
-/* lifecycle.c: loads, generates and unloads as an app would, watching the answers and the memory. */
+#include "cli/doctor/lifecycle.h"
+
+#include <math.h>
+
 #include "base/process.h"
-#include "cli/doctor/checks.h"
-#include "cli/speed.h"
+#include "cli/models/speed.h"
 
 enum { CYCLES = 3, TOKENS = 8, ALTERNATIVES = 5, MIB = 1 << 20, MOST_GROWTH = 128 * MIB, LEAST_WEIGHTS = 8 * MIB };
-/* In a log-probability. fp16 stays within a tenth of this, and bf16 on a GPU within about half. */
+/* How far a log-probability may be from the CPU's. fp16 stays within a tenth of this, and bf16 on a GPU within about
+ * half. */
 static const float TOLERANCE = 0.25F;
 
 typedef struct {
@@ -28,7 +31,8 @@ static anneal_request question(void) {
     return request;
 }
 
-/* Up to the first token that differs, since a near tie may fall either way. The likeliest are compared rank by rank. */
+/* It stops at the first token that differs, since a near tie may fall either way, and counts how far the CPU put that
+ * token below its own. Before that, the likeliest tokens are compared rank by rank. */
 static void compare(trial *t, const anneal_result *result) {
     size_t each = result->logprobs_per_token;
     for (size_t i = 0; i < an_min(result->token_count, t->reference->token_count); i++) {
@@ -46,7 +50,8 @@ static void compare(trial *t, const anneal_result *result) {
 }
 
 static bool stop_at_once(const anneal_piece *piece, void *user) {
-    (void)piece, (void)user;
+    (void)piece;
+    (void)user;
     return false;
 }
 
@@ -69,12 +74,12 @@ static an_code measure(trial *t, an_error *error) {
     AN_TRY(anneal_describe(t->model, &info, error));
     t->weight_bytes = (int64_t)info->weight_bytes;
     t->load_s = info->load_s;
-    an_workload work = {.prompt = (int32_t)an_min(128, (size_t)info->context / 2),
-                        .generate = TOKENS,
-                        .parallel = 1,
-                        .prefill_chunk = t->options.prefill_chunk};
-    an_code code = an_time_prefill(t->model, info, &work, &t->prefill_tps, error);
-    if (code == ANNEAL_OK) code = an_time_decode(t->model, info, &work, &t->decode_tps, error);
+    an_speed_workload work = {.prompt = (int32_t)an_min(128, (size_t)info->context / 2),
+                              .generate = TOKENS,
+                              .parallel = 1,
+                              .prefill_chunk = t->options.prefill_chunk};
+    an_code code = an_speed_prefill(t->model, info, &work, &t->prefill_tps, error);
+    if (code == ANNEAL_OK) code = an_speed_decode(t->model, info, &work, &t->decode_tps, error);
     anneal_info_free(info);
     return code;
 }
@@ -114,10 +119,11 @@ static an_code run(trial *t, int32_t requests, an_error *error) {
     return ANNEAL_OK;
 }
 
-an_code an_check_lifecycle(const char *folder, const anneal_load_options *options, int32_t requests, json_t *misses,
-                           json_t **out, an_error *error) {
+an_code an_doctor_check_lifecycle(const char *folder, const anneal_load_options *options, int32_t requests,
+                                  json_t *misses, json_t **out, an_error *error) {
     trial t = {.folder = folder, .options = *options, .model = anneal_model_new(), .misses = misses};
-    t.options.no_prefix_cache = t.options.no_draft = true;
+    t.options.no_prefix_cache = true;
+    t.options.no_draft = true;
     if (!t.options.prefill_chunk) t.options.prefill_chunk = 512;
     an_code code = t.model ? run(&t, requests, error) : an_no_memory(error);
     anneal_result_free(t.reference);

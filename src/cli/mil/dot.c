@@ -1,6 +1,5 @@
-/* dot.c: a function as a Graphviz digraph. Names hold only letters, digits and underscores, so quotes make them safe.
- */
-#include "cli/mil/mil.h"
+#include "cli/mil/dot.h"
+
 #include "ir/expand.h"
 
 static void draw_edge(const an_func *func, const an_value *value, const char *to, size_t id, an_buffer *out) {
@@ -19,14 +18,17 @@ static void draw_op(const an_func *func, const an_op *op, size_t index, an_targe
         if (!an_value_is_constant(op->args[i].value)) draw_edge(func, op->args[i].value, kind, id, out);
 }
 
-void an_draw_graph(const an_func *func, an_target target, an_buffer *out) {
+void an_dot_draw(const an_func *func, an_target target, an_buffer *out) {
     an_buffer_printf(out, "  subgraph \"cluster_%s\" {\n    label=\"%s\";\n", func->name, func->name);
     for (size_t i = 0; i < func->input_count; i++)
         an_buffer_printf(out, "    \"%s.n%zu\" [label=\"%s\", shape=%s];\n", func->name, func->inputs[i]->id,
                          func->inputs[i]->name, func->inputs[i]->type.state ? "cylinder" : "ellipse");
     size_t index = 0;
-    for (const an_op *op = func->ops; op; op = op->next)
-        if (op->kind != AN_OP_CONST && !an_op_is(op->kind, AN_CONSTEXPR)) draw_op(func, op, index++, target, out);
+    for (const an_op *op = func->ops; op; op = op->next) {
+        if (op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR)) continue;
+        draw_op(func, op, index, target, out);
+        index++;
+    }
     for (size_t i = 0; i < func->output_count; i++) {
         an_buffer_printf(out, "    \"%s.out%zu\" [label=\"%s\", shape=ellipse];\n", func->name, i,
                          func->outputs[i]->name);

@@ -20,18 +20,24 @@ static const char *field(const char *header, const char *key) {
     return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
 }
 
-static an_code parse_shape(const char *at, an_type *shape, an_error *error) {
-    bool fine = *at == '(';
-    while (fine && *(at += 1 + strspn(at + 1, " ")) != ')') {
+/* Reads a Python tuple of sizes. Python 2 wrote an L after each. */
+static bool read_sizes(const char *at, an_type *shape) {
+    if (*at != '(') return false;
+    for (;;) {
+        at += 1 + strspn(at + 1, " ");
+        if (*at == ')') return true;
         char *end;
         int64_t size = strtoll(at, &end, 10);
-        fine = end != at && size >= 0 && shape->rank < AN_MAX_RANK;
-        if (fine) shape->dims[shape->rank++] = size;
+        if (end == at || size < 0 || shape->rank == AN_MAX_RANK) return false;
+        shape->dims[shape->rank++] = size;
         at = end + strspn(end, "L ");
-        if (*at == ')') break;
-        fine &= *at == ',';
+        if (*at != ',') return *at == ')';
     }
-    if (!fine) return an_fail(error, ANNEAL_INVALID, "its header has no shape of at most %d sizes", AN_MAX_RANK);
+}
+
+static an_code parse_shape(const char *text, an_type *shape, an_error *error) {
+    if (!read_sizes(text, shape))
+        return an_fail(error, ANNEAL_INVALID, "its header has no shape of at most %d sizes", AN_MAX_RANK);
     return an_type_fits(shape) ? ANNEAL_OK : an_fail(error, ANNEAL_LIMIT, "its shape is too large");
 }
 
@@ -41,7 +47,10 @@ static an_code parse_header(const char *header, layout *out, an_error *error) {
     memcpy(name, type, an_min(strcspn(type, "'\""), sizeof name - 1));
     if (!name[0] || !strchr("<>|=", name[0]) || !an_is_among(name + 1, "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8"))
         return an_fail(error, ANNEAL_UNSUPPORTED, "its elements are '%s', expected plain numbers or bools", name);
-    *out = (layout){name[1], (size_t)(name[2] - '0'), name[0] == '>', field(header, "fortran_order")[0] == 'T', {0}};
+    *out = (layout){.kind = name[1],
+                    .size = (size_t)(name[2] - '0'),
+                    .big_endian = name[0] == '>',
+                    .column_major = field(header, "fortran_order")[0] == 'T'};
     return parse_shape(field(header, "shape"), &out->shape, error);
 }
 
@@ -74,11 +83,15 @@ static double element(const layout *from, const uint8_t *bytes) {
     return sign ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
 }
 
+/* Where the file holds the element that has this index in row-major order. */
 static size_t stored_at(const layout *from, size_t index) {
     if (!from->column_major) return index;
     size_t position = 0;
-    for (int axis = from->shape.rank; axis-- > 0; index /= (size_t)from->shape.dims[axis])
-        position = position * (size_t)from->shape.dims[axis] + index % (size_t)from->shape.dims[axis];
+    for (int axis = from->shape.rank - 1; axis >= 0; axis--) {
+        size_t size = (size_t)from->shape.dims[axis];
+        position = position * size + index % size;
+        index /= size;
+    }
     return position;
 }
 
@@ -96,8 +109,8 @@ static an_code convert(const layout *from, const uint8_t *bytes, an_array *out, 
         rounded = true;
     }
     if (rounded)
-        (void)snprintf(out->written_as, sizeof out->written_as, "%s%zu", from->kind == 'f' ? "float" : "int",
-                       8 * from->size % 128);
+        (void)snprintf(out->written_as, sizeof out->written_as, "%s%u", from->kind == 'f' ? "float" : "int",
+                       8U * (uint8_t)from->size);
     return ANNEAL_OK;
 }
 
@@ -129,16 +142,24 @@ an_code an_npy_read(const char *path, an_dtype dtype, an_array *out, an_error *e
     return code;
 }
 
+static const char *kind_of(an_dtype dtype) {
+    if (dtype == AN_BOOL) return "b";
+    if (an_dtype_is_float(dtype)) return "f";
+    return an_dtype_is_signed(dtype) ? "i" : "u";
+}
+
 an_code an_npy_write(const char *path, const an_type *type, const void *data, an_error *error) {
     an_dtype dtype = type->dtype;
     size_t size = an_dtype_bits(dtype) / 8;
-    const char *kind = dtype == AN_BOOL ? "b" : an_dtype_is_float(dtype) ? "f" : an_dtype_is_signed(dtype) ? "i" : "u";
     an_buffer file = {0};
     an_buffer_add(&file, MAGIC "\1\0\0\0", MAGIC_BYTES + 4);
-    an_buffer_printf(&file, "{'descr': '%s%s%zu', 'fortran_order': False, 'shape': (", size == 1 ? "|" : "<", kind,
-                     size);
+    an_buffer_printf(&file, "{'descr': '%s%s%zu', 'fortran_order': False, 'shape': (", size == 1 ? "|" : "<",
+                     kind_of(dtype), size);
     for (int i = 0; i < type->rank; i++) an_buffer_printf(&file, "%" PRId64 ", ", type->dims[i]);
-    an_buffer_printf(&file, "), }%*s\n", (int)(-(file.length + 5) % 64), "");
+    an_buffer_add_text(&file, "), }");
+    /* Spaces and a newline bring the elements to a multiple of 64 bytes. */
+    size_t padding = an_round_up(file.length + 1, 64) - (file.length + 1);
+    an_buffer_printf(&file, "%*s\n", (int)padding, "");
     uint16_t length = (uint16_t)(file.length - MAGIC_BYTES - 4);
     if (!file.failed) memcpy(file.data + MAGIC_BYTES + 2, &length, sizeof length);
     an_buffer_add(&file, data, an_type_bytes(type));

@@ -1,8 +1,14 @@
-/* show.c: anneal mil show. The summary is built as JSON, and the text is printed from that. */
+#include "cli/mil/show.h"
+
 #include <inttypes.h>
 
-#include "cli/mil/mil.h"
+#include "cli/core/command.h"
+#include "cli/core/option.h"
+#include "cli/core/output.h"
+#include "cli/mil/dot.h"
+#include "cli/mil/program.h"
 #include "mil/blobs.h"
+#include "service/programs/reports.h"
 
 typedef struct {
     bool json, dot;
@@ -11,24 +17,24 @@ typedef struct {
 } settings;
 
 static const an_option options[] = {
-    {"dot", NULL, "draw the graph for Graphviz; what the Neural Engine takes is green", an_read_switch,
+    {"dot", NULL, "draw the graph for Graphviz; what the Neural Engine takes is green", an_option_switch,
      .offset = offsetof(settings, dot)},
-    {"function", "NAME", "only this function", an_read_string, .offset = offsetof(settings, function)},
-    {"json", NULL, "print the summary as one JSON object", an_read_switch, .offset = offsetof(settings, json)},
+    {"function", "NAME", "only this function", an_option_string, .offset = offsetof(settings, function)},
+    {"json", NULL, "print the summary as one JSON object", an_option_switch, .offset = offsetof(settings, json)},
     {0},
 };
 
 typedef struct {
     const an_func *func;
     an_target target;
-    json_t *counts, *refused; /* by operation; by operation, then reason */
+    json_t *counts, *refused; /* counts by operation; the second also by the reason for refusing it */
     size_t total, taken;
     bool failed;
 } census;
 
 static void count(census *c, json_t *object, const char *key) {
-    c->failed |=
-        json_object_set_new(object, key, json_integer(json_integer_value(json_object_get(object, key)) + 1)) != 0;
+    json_int_t before = json_integer_value(json_object_get(object, key));
+    if (json_object_set_new(object, key, json_integer(before + 1)) != 0) c->failed = true;
 }
 
 static void count_op(an_op *op, void *user) {
@@ -78,7 +84,7 @@ static json_t *weight_bytes_json(const an_program *program, const an_func *func)
 }
 
 static json_t *function_json(const an_func *func, an_target target) {
-    census c = {func, target, json_object(), json_object(), 0, 0, false};
+    census c = {.func = func, .target = target, .counts = json_object(), .refused = json_object()};
     an_each_op(func->ops, count_op, &c);
     json_t *ane =
         json_pack("{s:I, s:I, s:o}", "takes", (json_int_t)c.taken, "of", (json_int_t)c.total, "refuses", c.refused);
@@ -144,10 +150,10 @@ static an_code summarise(const an_program *program, const an_func *only, const s
         if (!only || func == only) functions = an_json_push(functions, function_json(func, s->target));
     json_t *summary = json_pack("{s:o, s:o, s:o}", "version", json_sprintf("1.%d", program->minor_version),
                                 "weight_bytes", weight_bytes_json(program, NULL), "functions", functions);
-    if (s->json || !summary) return an_print_json(summary, error);
+    if (s->json || !summary) return an_cli_print_json(summary, error);
     json_int_t bytes = number_at(summary, "weight_bytes");
     printf("program(%s), %" JSON_INTEGER_FORMAT " bytes of weights (%s)\n", text_at(summary, "version"), bytes,
-           an_format_size((uint64_t)bytes).text);
+           an_cli_format_size((uint64_t)bytes).text);
     for (size_t i = 0; i < json_array_size(functions); i++) print_function(json_array_get(functions, i));
     json_decref(summary);
     return ANNEAL_OK;
@@ -157,10 +163,10 @@ static an_code draw(const an_program *program, const an_func *only, an_target ta
     an_buffer text = {0};
     an_buffer_add_text(&text, "digraph {\n  node [shape=box, style=filled, fillcolor=white];\n  edge [fontsize=9];\n");
     for (const an_func *func = program->funcs; func; func = func->next)
-        if (!only || func == only) an_draw_graph(func, target, &text);
+        if (!only || func == only) an_dot_draw(func, target, &text);
     an_buffer_add_text(&text, "}\n");
     an_code code = text.failed ? an_no_memory(error) : ANNEAL_OK;
-    if (code == ANNEAL_OK) an_write_text(stdout, text.data, text.length);
+    if (code == ANNEAL_OK) an_cli_write(stdout, text.data, text.length);
     an_buffer_free(&text);
     return code;
 }
@@ -172,24 +178,24 @@ static an_code show(const an_program *program, const settings *s, an_error *erro
     return s->dot ? draw(program, only, s->target, error) : summarise(program, only, s, error);
 }
 
-int an_mil_show_main(char **arguments) {
-    settings s = {0};
-    const an_syntax syntax = {
-        .command = "mil show",
-        .about = "Gives a program's inputs, outputs, operations and weight bytes, and what the Neural Engine would "
-                 "take.\n" AN_ABOUT_PROGRAM,
-        .operands = {"PROGRAM"},
-        .required = 1,
-        .groups = {{"Options", options, &s}, {"Target", an_target_options, &s.target}},
-    };
-    const char *path;
-    int status;
-    if (!an_parse_arguments(&syntax, arguments, &path, &status)) return status;
-    if (s.dot && s.json) return an_usage_error(syntax.command, "--dot and --json cannot both be given");
-    an_error error;
+static an_code run(an_invocation *call, an_error *error) {
+    const settings *s = call->settings;
+    if (s->dot && s->json) return an_command_misuse(call, "--dot and --json cannot both be given", error);
     an_program *program;
-    an_code code = an_open_program(path, false, &program, &error);
-    if (code == ANNEAL_OK) code = show(program, &s, &error);
+    AN_TRY(an_cli_open_program(call->operands[0], false, &program, error));
+    an_code code = show(program, s, error);
     an_program_free(program);
-    return an_exit_status(code, &error);
+    return code;
 }
+
+const an_command an_command_mil_show = {
+    .name = "show",
+    .summary = "summarise a program, or draw its graph",
+    .about = "Gives a program's inputs, outputs, operations and weight bytes, and what the Neural Engine would "
+             "take.\n" AN_ABOUT_PROGRAM,
+    .syntax = {.operands = {"PROGRAM"},
+               .required = 1,
+               .groups = {{"Options", options, 0}, {"Target", an_cli_target_options, offsetof(settings, target)}}},
+    .settings_size = sizeof(settings),
+    .run = run,
+};

@@ -1,0 +1,6 @@
+/* lint.h: anneal mil lint. The diagnostics are the result, so they go to standard output. */
+#pragma once
+
+#include "cli/core/command.h"
+
+extern const an_command an_command_mil_lint;
