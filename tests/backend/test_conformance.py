@@ -117,6 +117,20 @@ def test_an_operation_on_mlx_agrees_with_its_oracle(anneal, mlx, tmp_path, name,
 
 
 @pytest.mark.heavy
+def test_a_state_operation_may_stand_anywhere_in_a_program_on_mlx(anneal, mlx, tmp_path):
+    """The plug-in evaluates at every 16th operation. With three in a round, each of them is the 16th in its turn."""
+    pair = "tensor<fp16, [2]>"
+    rounds = [
+        f"""{pair} old{i} = read_state(input = s);
+        {pair} new{i} = add(x = old{i}, y = x);
+        write_state(input = s, data = new{i});"""
+        for i in range(16)
+    ]
+    path = write_text(tmp_path, f"state<{pair}> s, {pair} x", "\n".join(rounds), "new15")
+    assert evaluate(anneal, path, {"x": [1, 2]}, "--backend=mlx", "--repeat=2")["new15"].tolist() == [32, 64]
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["silero-v6", "silero-v6-lut4"])
 def test_silero_on_mlx(anneal, mlx, shared, name):
     found = probabilities(anneal, shared / f"data/mil/{name}.mlmodelc", "--backend=mlx")

@@ -1,136 +1,100 @@
 /* language.cpp: whole language models on MLX, and the plug-in's entry. */
-#include <map>
+#include <mlx/memory.h>
 
-#include "backend/mlx/plugin/graph.hpp"
+#include "backend/mlx/plugin/attention.hpp"
+#include "backend/mlx/plugin/operations.hpp"
+#include "backend/mlx/plugin/programs.hpp"
 
-enum { PAGE_TOKENS = 256 };
-/* What MLX may keep of freed buffers. Their sizes change with every token, so it would keep them all. */
+extern "C" {
+#include "backend/mlx/mlx.h"
+#include "base/assert.h"
+#include "ir/language.h"
+}
+
+/* What MLX may keep of freed buffers. Some change their size with every token, so it would keep them all. */
 constexpr size_t CACHED_BYTES = 64 << 20;
-
-/* For each layer, keys and values as [2, heads, PAGE_TOKENS, size]. Arrays never change, so copies share them. */
-struct an_page {
-    std::map<const an_op *, array> layers;
-};
 
 struct an_exec {
     Graph graph;
+    Precision precision;
+    std::vector<const an_value *> states; /* in the order in which `kv` has them */
+    KvCache kv;
+    const an_op *last_attention;
     an_exec_info info;
-    std::vector<float> logits;
+    std::vector<float> logits; /* of the last step */
 };
 
 namespace {
 
 bool on_gpu() { return mx::default_device() == mx::Device::gpu; }
 
-struct Quantized {
-    array codes, scales, biases;
-    int group, bits;
-};
-
-Quantized quantized(const Graph &g, const an_op *op) {
-    const an_type &data = an_op_arg(op, "data")->type;
-    array codes = g.arg(op, "data"), scales = g.arg(op, "scale");
-    return {mx::view(codes, mx::uint32), scales, g.arg(op, "bias"), (int)data.dims[1] / scales.shape(1),
-            (int)an_dtype_bits(data.dtype)};
+Precision choose_precision() {
+    const char *chosen = getenv("ANNEAL_MLX_PRECISION");
+    if (!chosen || !*chosen) return on_gpu() ? Precision::half : Precision::full;
+    if (strcmp(chosen, "half") == 0) return Precision::half;
+    if (strcmp(chosen, "full") == 0) return Precision::full;
+    fail(ANNEAL_INVALID, std::string("ANNEAL_MLX_PRECISION is ") + chosen + ", expected half or full");
 }
 
-/* A GPU multiplies in the weights' type, as mlx-lm does. MLX's CPU is fast only in fp32. */
-array linear(const Graph &g, const an_op *op) {
-    const an_op *packed = an_value_from(an_op_arg(op, "weight"), AN_OP_SCALE_BIAS);
-    array x = mx::astype(g.arg(op, "x"), on_gpu() ? dtype_of(an_op_arg(op, "weight")->type.dtype) : mx::float32);
-    if (packed) {
-        Quantized w = quantized(g, packed);
-        x = mx::quantized_matmul(x, w.codes, w.scales, w.biases, true, w.group, w.bits);
-    } else {
-        x = mx::matmul(x, mx::transpose(g.arg(op, "weight")));
+void declare_states(an_exec &exec) {
+    const an_func *func = exec.graph.func;
+    for (const an_value *input : std::span(func->inputs, func->input_count)) {
+        if (!input->type.state) continue;
+        if (!is_kept_in_steps(input->type))
+            fail(ANNEAL_UNSUPPORTED,
+                 std::string("the mlx backend cannot keep ") + input->name + ": " + state_problem(input->type));
+        exec.states.push_back(input);
+        exec.kv.declare(input->type);
     }
-    return an_op_arg(op, "bias") ? x + g.wide(op, "bias") : x;
 }
 
-array pick_rows(const Graph &g, const an_op *op) {
-    const an_op *packed = an_value_from(an_op_arg(op, "x"), AN_OP_SCALE_BIAS);
-    array rows = g.arg(op, "indices");
-    if (!packed) return mx::take(g.arg(op, "x"), rows, 0);
-    Quantized w = quantized(g, packed);
-    auto wide = [&](const array &x) { return mx::astype(mx::take(x, rows, 0), mx::float32); };
-    return mx::dequantize(mx::take(w.codes, rows, 0), wide(w.scales), wide(w.biases), w.group, w.bits);
-}
-
-array rotate(const Graph &g, const an_op *op) {
-    array angles = mx::reshape(mx::astype(g.arg(op, "positions"), mx::float32), {-1, 1, 1}) * g.arg(op, "frequencies");
-    array cos = mx::cos(angles) * g.arg(op, "scale"), sin = mx::sin(angles) * g.arg(op, "scale");
-    std::vector<array> x = mx::split(g.arg(op, "x"), 2, -1);
-    return mx::concatenate({x[0] * cos - x[1] * sin, x[1] * cos + x[0] * sin}, -1);
-}
-
-/* Writes a span's keys and values into its pages, and gives all that it can see. */
-array remember(const an_op *op, const an_span &span, const array &fresh, std::vector<array> &written) {
-    std::vector<array> parts;
-    int end = span.position + span.count, heads = fresh.shape(1), size = fresh.shape(3);
-    for (int start = 0; start < end; start += PAGE_TOKENS) {
-        auto &layers = span.pages[start / PAGE_TOKENS]->layers;
-        if (!layers.count(op)) layers.emplace(op, mx::zeros({2, heads, PAGE_TOKENS, size}, mx::float16));
-        int from = std::max(start, span.position), to = std::min(start + PAGE_TOKENS, end);
-        if (from < to) {
-            array part = stepped(fresh, 2, from - span.position, 1, to - from);
-            written.push_back(layers.at(op) = mx::slice_update(layers.at(op), part, mx::Shape{0, 0, from - start, 0},
-                                                               mx::Shape{2, heads, to - start, size}));
-        }
-        parts.push_back(stepped(layers.at(op), 2, 0, 1, to - start));
+an_exec_info summarise(const an_exec &exec, const an_compile_options &options) {
+    const an_func *func = exec.graph.func;
+    const an_value *logits = an_language_output_of(func, AN_LOGITS);
+    an_exec_info info{};
+    info.kernels = on_gpu() ? "gpu" : "cpu";
+    info.threads = 1;
+    info.vocabulary = logits ? (int32_t)logits->type.dims[1] : 0;
+    info.state.page_tokens = PAGE_TOKENS;
+    info.state.page_bytes[AN_STATE_PAGED] = exec.kv.page_bytes();
+    info.free_tokens = 2;
+    info.weight_bytes = exec.graph.constant_bytes();
+    info.step_bytes = info.weight_bytes;
+    info.bytes = info.weight_bytes + (uint64_t)options.max_rows * info.vocabulary * sizeof(float) + CACHED_BYTES;
+    for (const an_op *op = func->ops; op; op = op->next) {
+        if (op->kind == AN_OP_LINEAR && op->results != logits)
+            info.token_ops += 2 * an_type_elements(&an_op_arg(op, "weight")->type, 0);
+        if (op->kind == AN_OP_ATTENTION) info.position_ops += 4 * an_type_elements(&op->results->type, 1);
     }
-    return mx::astype(mx::concatenate(parts, 2), mx::float32);
+    return info;
 }
 
-array attend(const Graph &g, const an_op *op, const an_step &step, std::vector<array> &written) {
-    array queries = mx::expand_dims(mx::swapaxes(g.arg(op, "query"), 0, 1), 0);
-    array fresh = mx::astype(mx::swapaxes(mx::stack({g.arg(op, "key"), g.arg(op, "value")}), 1, 2), mx::float16);
-    std::vector<array> parts;
-    for (size_t i = 0, first = 0; i < step.span_count; first += step.spans[i++].count) {
-        const an_span &span = step.spans[i];
-        std::vector<array> seen =
-            mx::split(remember(op, span, stepped(fresh, 2, (int64_t)first, 1, span.count), written), 2, 0);
-        parts.push_back(mx::fast::scaled_dot_product_attention(stepped(queries, 2, (int64_t)first, 1, span.count),
-                                                               seen[0], seen[1], (float)an_arg_number(op, "scale", 1),
-                                                               /* window */ -1, span.count > 1 ? "causal" : ""));
-    }
-    return mx::swapaxes(mx::concatenate(parts, 2), 1, 2);
+/* All of a compile but reading the weights. */
+std::unique_ptr<an_exec> plan(const an_func *func, const an_compile_options &options) {
+    an_error error;
+    must(an_language_check(func, &error), error);
+    if (options.weights != ANNEAL_WEIGHTS_EXACT)
+        fail(ANNEAL_UNSUPPORTED, "MLX takes the folder's own weights: quantise the folder with mlx-lm instead");
+    std::unique_ptr<an_exec> exec(new an_exec{.graph = Graph(func, lower_operation), .precision = choose_precision()});
+    declare_states(*exec);
+    for (const an_op *op = exec->graph.func->ops; op; op = op->next)
+        if (op->kind == AN_OP_ATTENTION) exec->last_attention = op;
+    exec->info = summarise(*exec, options);
+    return exec;
 }
 
 void bind_inputs(Graph &g, const an_step &step) {
     std::vector<int> positions, rows;
-    for (size_t i = 0; i < step.span_count; i++)
-        for (int j = 0; j < step.spans[i].count; j++) positions.push_back(step.spans[i].position + j);
-    for (size_t i = 0; i < step.logits_count; i++) rows.push_back(step.logits[i].row);
-    if (rows.empty()) rows.push_back(0); /* its logits are never evaluated */
-    g.bind(an_func_input(g.func, "tokens"), array(step.tokens, {(int)positions.size()}));
-    g.bind(an_func_input(g.func, "positions"), array(positions.begin(), {(int)positions.size()}));
-    g.bind(an_func_input(g.func, "rows"), array(rows.begin(), {(int)rows.size()}));
+    for (const an_span &span : std::span(step.spans, step.span_count))
+        for (int i = 0; i < span.count; i++) positions.push_back(span.position + i);
+    for (const an_logits &logits : std::span(step.logits, step.logits_count)) rows.push_back(logits.row);
+    an_language_inputs inputs = an_language_inputs_of(g.func);
+    g.bind(inputs.tokens, array(step.tokens, {(int)positions.size()}));
+    g.bind(inputs.positions, array(positions.begin(), {(int)positions.size()}));
+    g.bind(inputs.rows, array(rows.begin(), {(int)rows.size()}));
 }
 
-void run_step(an_exec &exec, const an_step &step) {
-    Graph &g = exec.graph;
-    std::vector<array> wanted;
-    g.clear();
-    bind_inputs(g, step);
-    auto special = [&](const an_op *op) {
-        switch (op->kind) {
-        case AN_OP_LINEAR: g.give(op, linear(g, op)); return true;
-        case AN_OP_GATHER: g.give(op, pick_rows(g, op)); return true;
-        case AN_OP_ROPE: g.give(op, rotate(g, op)); return true;
-        case AN_OP_ATTENTION: g.give(op, attend(g, op, step, wanted)); return true;
-        case AN_OP_RMS_NORM:
-            g.give(op, mx::fast::rms_norm(g.arg(op, "x"), g.wide(op, "gamma"), (float)an_arg_number(op, "epsilon", 0)));
-            return true;
-        default: return false;
-        }
-    };
-    if (step.interrupted && step.interrupted(step.user)) fail(ANNEAL_CANCELLED, "cancelled");
-    g.run(special, [] {});
-    array logits = mx::contiguous(g[g.func->outputs[0]]);
-    if (step.logits_count) wanted.push_back(logits);
-    g.clear();
-    mx::eval(wanted);
-    if (!step.logits_count) return;
+void give_logits(an_exec &exec, const an_step &step, const array &logits) {
     exec.logits.assign(logits.data<float>(), logits.data<float>() + logits.size());
     for (size_t i = 0; i < step.logits_count; i++) {
         step.logits[i].values = exec.logits.data() + i * (size_t)exec.info.vocabulary;
@@ -139,29 +103,27 @@ void run_step(an_exec &exec, const an_step &step) {
     }
 }
 
-an_exec_info summarise(const an_func *func) {
-    an_exec_info info{};
-    info.kernels = on_gpu() ? "gpu" : "cpu";
-    info.threads = 1;
-    info.vocabulary = (int32_t)func->outputs[0]->type.dims[1];
-    info.state.page_tokens = PAGE_TOKENS;
-    info.free_tokens = 2;
-    for (const an_op *op = func->ops; op; op = op->next) {
-        if (op->kind == AN_OP_CONST) info.weight_bytes += an_type_bytes(&op->results->type);
-        if (op->kind == AN_OP_LINEAR && op->results != func->outputs[0])
-            info.token_ops += 2 * an_type_elements(&an_op_arg(op, "weight")->type, 0);
-        if (op->kind != AN_OP_ATTENTION) continue;
-        info.state.page_bytes[AN_STATE_PAGED] += 2 * PAGE_TOKENS * an_type_elements(&an_op_arg(op, "cache")->type, 1);
-        info.position_ops += 4 * an_type_elements(&op->results->type, 1);
-    }
-    info.bytes = info.weight_bytes;
-    info.step_bytes = info.weight_bytes;
-    return info;
+void run_step(an_exec &exec, const an_step &step) {
+    Graph &g = exec.graph;
+    g.clear();
+    bind_inputs(g, step);
+    StepAttention attention(exec.kv, exec.states, {step.spans, step.span_count}, exec.precision);
+    if (!step.logits_count) attention.unread = exec.last_attention;
+    g.run([&](const an_op *op) {
+        if (step.interrupted && step.interrupted(step.user)) fail(ANNEAL_CANCELLED, "cancelled");
+        Call call{.graph = g, .op = op, .precision = exec.precision, .attention = &attention};
+        compute(call);
+    });
+    std::vector<array> wanted = attention.written();
+    if (step.logits_count) wanted.push_back(mx::contiguous(g[an_language_output_of(g.func, AN_LOGITS)]));
+    g.clear();
+    mx::eval(wanted);
+    /* Until its stream is idle MLX may still hold what it read of the cache, and the next step would copy it. */
+    mx::synchronize();
+    if (step.logits_count) give_logits(exec, step, wanted.back());
 }
 
-bool supports(const an_op *op, an_error *why_not) {
-    return an_op_is(op->kind, AN_COMPOSITE) || mlx_runner.supports(op, why_not);
-}
+bool supports(const an_op *op, an_error *why_not) { return supports_operation(op, Mode::step, why_not); }
 
 void destroy(an_exec *exec) {
     guarded(nullptr, [&] {
@@ -173,19 +135,14 @@ void destroy(an_exec *exec) {
 /* The caller's progress function must run on the caller's thread, so it hears only of the end. */
 an_code compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
     *out = nullptr;
-    if (options->weights != ANNEAL_WEIGHTS_EXACT)
-        return an_fail(error, ANNEAL_UNSUPPORTED,
-                       "MLX takes the folder's own weights: quantise the folder with mlx-lm instead");
-    uint64_t bytes = 0;
-    for (const an_op *op = func->ops; op; op = op->next)
-        bytes += op->kind == AN_OP_CONST ? an_type_bytes(&op->results->type) : 0;
-    if (options->memory_limit && bytes > options->memory_limit)
-        return an_fail(error, ANNEAL_NO_MEMORY, "the model needs %llu bytes of memory, and the limit is %llu",
-                       (unsigned long long)bytes, (unsigned long long)options->memory_limit);
     AN_TRY(guarded(error, [&] {
+        std::unique_ptr<an_exec> exec = plan(func, *options);
+        if (options->memory_limit && exec->info.bytes > options->memory_limit)
+            fail(ANNEAL_NO_MEMORY, "the model needs " + std::to_string(exec->info.bytes) +
+                                       " bytes of memory, and the limit is " + std::to_string(options->memory_limit));
         mx::set_cache_limit(CACHED_BYTES);
-        *out = new an_exec{Graph(func), {}, {}};
-        (*out)->info = summarise(func);
+        exec->graph.load_constants();
+        *out = exec.release();
     }));
     if (!options->progress || options->progress(1, options->progress_user)) return ANNEAL_OK;
     destroy(*out);
@@ -193,8 +150,8 @@ an_code compile(const an_func *func, const an_compile_options *options, an_exec 
     return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled");
 }
 
-an_code measure(const an_func *func, const an_compile_options *, an_exec_info *out, an_error *error) {
-    return guarded(error, [&] { *out = summarise(func); });
+an_code measure(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error) {
+    return guarded(error, [&] { *out = plan(func, *options)->info; });
 }
 
 an_exec_info describe(const an_exec *exec) { return exec->info; }
@@ -203,17 +160,22 @@ an_code step(an_exec *exec, const an_step *asked, an_error *error) {
     return guarded(error, [&] { run_step(*exec, *asked); });
 }
 
-an_code page_new(an_exec *, an_state_kind, an_page **out, an_error *error) {
+an_code page_new(an_exec *, an_state_kind kind, an_page **out, an_error *error) {
+    AN_ASSERT(kind == AN_STATE_PAGED);
     *out = new (std::nothrow) an_page;
     return *out ? ANNEAL_OK : an_no_memory(error);
 }
 
-void page_copy(an_exec *, an_state_kind, an_page *to, const an_page *from, int32_t) {
-    guarded(nullptr, [&] { *to = *from; });
+/* It has no way to fail, so a failure is left for the step that reads the page. */
+void page_copy(an_exec *exec, an_state_kind, an_page *to, const an_page *from, int32_t count) {
+    to->lost = guarded(nullptr, [&] { exec->kv.copy(to, from, count); }) != ANNEAL_OK || from->lost;
 }
 
-void page_free(an_exec *, an_state_kind, an_page *page) {
-    guarded(nullptr, [&] { delete page; });
+void page_free(an_exec *exec, an_state_kind, an_page *page) {
+    guarded(nullptr, [&] {
+        std::unique_ptr<an_page> owned(page);
+        exec->kv.release(page);
+    });
 }
 
 const an_backend backend = {.name = "mlx",

@@ -1,13 +1,14 @@
-/* programs.cpp: MIL programs on MLX. */
-#include <map>
+#include "backend/mlx/plugin/programs.hpp"
 
-#include "backend/mlx/plugin/graph.hpp"
+#include <mlx/memory.h>
+
+#include "backend/mlx/plugin/operations.hpp"
 
 /* MLX computes only when asked, and cannot be stopped then. Asking this often lets a cancellation through. */
-enum { OPERATIONS_A_TURN = 16 };
+enum { OPERATIONS_PER_EVALUATION = 16 };
 
 struct an_state {
-    std::map<const an_value *, array> values; /* one that is absent is zeros */
+    States values; /* one that is absent is zeros */
 };
 
 struct an_runnable {
@@ -17,34 +18,22 @@ struct an_runnable {
 
 namespace {
 
-bool supports(const an_op *op, an_error *why_not) {
-    if (!has_operation(op)) an_error_set(why_not, ANNEAL_UNSUPPORTED, "it has no kernel for it");
-    return has_operation(op);
-}
+bool supports(const an_op *op, an_error *why_not) { return supports_operation(op, Mode::program, why_not); }
 
 an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
     *out = nullptr;
     return guarded(error, [&] {
-        auto made = std::unique_ptr<an_runnable>(new an_runnable{Graph(func), {}});
-        if (options->memory_limit && made->graph.constant_bytes > options->memory_limit)
-            fail(ANNEAL_NO_MEMORY, "the program needs at least " + std::to_string(made->graph.constant_bytes) +
+        auto made = std::unique_ptr<an_runnable>(new an_runnable{Graph(func, lower_operation), {}});
+        uint64_t bytes = made->graph.constant_bytes();
+        if (options->memory_limit && bytes > options->memory_limit)
+            fail(ANNEAL_NO_MEMORY, "the program needs at least " + std::to_string(bytes) +
                                        " bytes of memory, and the limit is " + std::to_string(options->memory_limit));
+        made->graph.load_constants();
         *out = made.release();
     });
 }
 
-void compute_arguments(const Graph &g, const an_op *op) {
-    std::vector<array> wanted;
-    for (const an_arg *arg = op->args; arg < op->args + op->arg_count; arg++)
-        if (!an_value_is_constant(arg->value)) wanted.push_back(g[arg->value]);
-    mx::eval(wanted);
-}
-
-void run(an_runnable &r, const an_evaluation &evaluation) {
-    Graph &g = r.graph;
-    an_state **kept = evaluation.state;
-    auto next = std::make_unique<an_state>(kept && *kept ? **kept : an_state{});
-    auto &states = next->values;
+void bind_inputs(Graph &g, const an_evaluation &evaluation, States &states) {
     for (size_t i = 0; i < g.func->input_count; i++) {
         an_value *input = g.func->inputs[i];
         if (input->type.state)
@@ -52,20 +41,37 @@ void run(an_runnable &r, const an_evaluation &evaluation) {
         else
             g.bind(input, from_memory(evaluation.inputs[i].type, evaluation.inputs[i].data));
     }
+}
+
+/* A state is no array of the graph, and a quantised matrix is never needed whole by a product. */
+void evaluate_arguments(const Graph &g, const an_op *op) {
+    std::vector<array> wanted;
+    for (size_t i = 0; i < op->arg_count; i++) {
+        const an_value *value = op->args[i].value;
+        if (value->type.state || an_value_is_constant(value) || an_value_from(value, AN_OP_SCALE_BIAS)) continue;
+        wanted.push_back(g[value]);
+    }
+    mx::eval(wanted);
+}
+
+void run(an_runnable &r, const an_evaluation &evaluation) {
+    Graph &g = r.graph;
+    an_state **kept = evaluation.state;
+    auto next = std::make_unique<an_state>(kept && *kept ? **kept : an_state{});
+    States &states = next->values;
+    bind_inputs(g, evaluation, states);
     size_t count = 0;
-    auto touch_state = [&](const an_op *op) {
-        if (++count % OPERATIONS_A_TURN == 0) compute_arguments(g, op);
-        if (op->kind == AN_OP_READ_STATE) g.give(op, states.at(an_op_arg(op, "input")));
-        if (op->kind == AN_OP_WRITE_STATE) states.at(an_op_arg(op, "input")) = g.arg(op, "data");
-        return an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE);
-    };
-    g.run(touch_state, [&] {
+    g.run([&](const an_op *op) {
         if (evaluation.interrupted && evaluation.interrupted(evaluation.user))
             fail(ANNEAL_CANCELLED, "the evaluation was cancelled");
+        count++;
+        if (count % OPERATIONS_PER_EVALUATION == 0) evaluate_arguments(g, op);
+        Call call{.graph = g, .op = op, .states = &states};
+        compute(call);
     });
     r.outputs.clear();
     for (size_t i = 0; i < g.func->output_count; i++) r.outputs.push_back(mx::contiguous(g[g.func->outputs[i]]));
-    g.clear(); /* first, so that MLX can reuse what lies between */
+    g.clear(); /* before evaluating, so that MLX can reuse the memory of intermediate values */
     std::vector<array> wanted = r.outputs;
     for (auto &[input, state] : states) wanted.push_back(state);
     mx::eval(wanted);
@@ -97,9 +103,9 @@ void trim(an_runnable *r) {
 }
 
 an_runnable_info describe(const an_runnable *r) {
-    uint64_t bytes = r->graph.constant_bytes;
+    uint64_t bytes = r->graph.constant_bytes();
     for (const array &output : r->outputs) bytes += output.nbytes();
-    return {mx::is_available(mx::Device::gpu) ? "gpu" : "cpu", 1, bytes};
+    return {.kernels = mx::is_available(mx::Device::gpu) ? "gpu" : "cpu", .threads = 1, .bytes = bytes};
 }
 
 void destroy(an_runnable *r) {
