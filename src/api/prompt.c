@@ -78,6 +78,21 @@ static an_code chat_object(const anneal_request *request, json_t *conversation, 
     return conversation ? ANNEAL_OK : an_append_messages(messages, request->messages, request->message_count, error);
 }
 
+/* For a prompt that the caller has written out, which has a think block only on request. */
+static const an_think_markers *markers_of_raw_prompt(const encoding *work) {
+    if (!work->request->think) return NULL;
+    const an_think_markers *markers = an_markers_think_in_vocabulary(work->loaded->folder->tokenizer);
+    return markers ? markers : an_markers_think_default();
+}
+
+/* A model that has a token for it may think unasked, and its reasoning is kept apart then too. */
+static const an_think_markers *markers_of_chat(const encoding *work, const an_prompt *prompt) {
+    const an_think_markers *known = an_markers_think_in_vocabulary(work->loaded->folder->tokenizer);
+    if (!known && !work->request->think && !prompt->in_reasoning) return NULL;
+    if (prompt->think_markers) return prompt->think_markers;
+    return known ? known : an_markers_think_default();
+}
+
 static an_code encode_chat(const encoding *work, json_t *conversation, an_error *error) {
     const an_folder *folder = work->loaded->folder;
     if (!folder->chat)
@@ -92,11 +107,11 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     if (code == ANNEAL_OK)
         code = an_tokenizer_encode(folder->tokenizer, prompt.text, prompt.length, prompt.quoted, &work->out->tokens,
                                    error);
-    work->out->think = prompt.think && work->loaded->abilities.thinks;
-    work->out->in_reasoning = prompt.in_reasoning;
-    work->out->reasoning |= prompt.in_reasoning || an_tokenizer_added(folder->tokenizer, "<think>") >= 0;
-    work->out->continues = prompt.continues && !prompt.in_reasoning;
-    if (work->out->continues) work->out->reasoning = false;
+    an_encoded *out = work->out;
+    out->think = prompt.think && work->loaded->abilities.thinks;
+    out->in_reasoning = prompt.in_reasoning;
+    out->continues = prompt.continues && !prompt.in_reasoning;
+    out->think_markers = out->continues ? NULL : markers_of_chat(work, &prompt);
     an_prompt_free(&prompt);
     return code;
 }
@@ -129,8 +144,9 @@ an_code an_check_ids(const an_loaded *loaded, const int32_t *ids, size_t count, 
 
 an_code an_encode(const an_loaded *loaded, const anneal_request *request, json_t *conversation, bool must_fit,
                   an_encoded *out, an_error *error) {
-    *out = (an_encoded){.reasoning = request->think, .think = request->think};
-    encoding work = {loaded, request, must_fit, out};
+    *out = (an_encoded){.think = request->think};
+    encoding work = {.loaded = loaded, .request = request, .must_fit = must_fit, .out = out};
+    out->think_markers = markers_of_raw_prompt(&work);
     if (request->tokens)
         AN_TRY(copy_tokens(&work, error));
     else if (request->prompt)

@@ -5,11 +5,11 @@
 
 typedef struct {
     an_tokens tokens;
-    bool reasoning;    /* the reply may begin with a think block */
-    bool in_reasoning; /* or the prompt has opened one */
-    bool continues;    /* the prompt ends inside a message */
-    bool think;        /* it was asked to */
-    json_t *chat;      /* the request that was rendered, or NULL */
+    const an_think_markers *think_markers; /* NULL unless the reply may have a think block */
+    bool in_reasoning;                     /* the prompt has opened that block */
+    bool continues;                        /* the prompt ends inside a message */
+    bool think;                            /* the model was asked to think */
+    json_t *chat;                          /* the request that was rendered, or NULL */
 } an_encoded;
 
 /* Call it even after a failure. */

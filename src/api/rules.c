@@ -5,9 +5,11 @@
 static an_code constrain(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt,
                          an_reply_rules *rules, an_error *error) {
     an_grammar *g = &rules->grammar.grammar;
+    an_sections *sections = &g->sections;
     AN_TRY(an_grammar_read(&rules->grammar, request->json_schema, request->closed_schema, prompt->chat,
                            loaded->abilities.tools, error));
-    if (g->may_be_text && !g->calls.format && !(request->max_reasoning_tokens && prompt->reasoning)) return ANNEAL_OK;
+    if (g->may_be_text && !sections->calls.syntax && !(request->max_reasoning_tokens && sections->think))
+        return ANNEAL_OK;
     if (request->ignore_eos)
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "ignore_eos cannot go with a JSON Schema, tools or a bound on reasoning");
@@ -15,25 +17,24 @@ static an_code constrain(an_loaded *loaded, const anneal_request *request, const
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "a JSON Schema is for a whole message, so it cannot go with one that is continued: end with a "
                        "user message");
-    g->in_reasoning = prompt->in_reasoning;
-    g->continues = prompt->continues;
-    g->may_think = prompt->reasoning && (prompt->think || g->may_be_text);
-    rules->reply.calls = g->calls;
+    /* Unasked, a model may think only where the same words could have been text. */
+    if (!prompt->think && !prompt->in_reasoning && !g->may_be_text) sections->think = NULL;
     return an_loaded_tree(loaded, &rules->tree, error);
 }
 
 an_code an_rules_new(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt, an_meter meter,
                      an_reply_rules **out, an_error *error) {
-    an_reply_rules *rules = *out = calloc(1, sizeof *rules);
+    an_reply_rules *rules = calloc(1, sizeof *rules);
+    *out = rules;
     if (!rules) return an_no_memory(error);
     atomic_init(&rules->references, 1);
     rules->grammar.meter = meter;
     rules->grammar.formats = &loaded->formats;
-    rules->reply = (an_reply_options){.stops = &rules->stops,
-                                      .reasoning = prompt->reasoning,
-                                      .in_reasoning = prompt->in_reasoning,
-                                      .continues = prompt->continues};
+    an_sections *sections = &rules->grammar.grammar.sections;
+    *sections = (an_sections){
+        .think = prompt->think_markers, .in_reasoning = prompt->in_reasoning, .continues = prompt->continues};
     AN_TRY(constrain(loaded, request, prompt, rules, error));
+    rules->reply = (an_reply_options){.stops = &rules->stops, .sections = *sections};
     return an_stops_read(&rules->stops, request->stop, request->stop_count, error);
 }
 

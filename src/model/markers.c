@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "text/chat/markers.h"
+
 enum { MAX_END_IDS = 256 /* in one file */ };
 
 static const struct {
@@ -11,20 +13,12 @@ static const struct {
 } named_tokens[] = {{"bos_token", true},  {"eos_token", true},  {"unk_token", false}, {"pad_token", false},
                     {"sep_token", false}, {"cls_token", false}, {"mask_token", false}};
 
-static const struct {
-    const char *text;
-    bool chatml, ends_turn;
-} turn_markers[] = {{"<|im_start|>", true, false},
-                    {"<|im_end|>", true, true},
-                    {"<|start_header_id|>", false, false},
-                    {"<|end_header_id|>", false, false},
-                    {"<|eot_id|>", false, true}};
-
 typedef struct {
     const an_settings *settings;
     an_problems *problems;
     an_folder *folder;
-    /* What an odd marker is worth. Qwen's are fixed, so there it is an error; fine-tuned Llamas do as they like. */
+    /* The code for an unusual marker. Qwen's are fixed, so there it is an error. Fine-tuned Llamas vary, so there it
+     * is a warning. */
     an_code oddity;
 } checker;
 
@@ -40,12 +34,13 @@ static json_t *token_text(json_t *token) {
 
 json_t *an_markers_variables(const an_settings *settings) {
     json_t *variables = json_object();
-    for (size_t i = 0; variables && i < AN_COUNT(named_tokens); i++) {
+    for (size_t i = 0; i < AN_COUNT(named_tokens); i++) {
         const char *key = named_tokens[i].key;
         json_t *text = token_text(an_field(holder(settings, key), key));
         if (!text || json_object_set(variables, key, text) == 0) continue;
         json_decref(variables);
         variables = NULL;
+        break;
     }
     if (!variables) an_problem(settings->tokenizer.problems, ANNEAL_NO_MEMORY, "", "out of memory");
     return variables;
@@ -136,8 +131,7 @@ static void check_repeated_tokens(const checker *c) {
 
 /* Base models are published with their instruction-tuned sibling's template, and end only documents. */
 static bool is_base_model(const an_folder *folder) {
-    return folder->end_token_count == 1 && (is_end(folder, an_tokenizer_added(folder->tokenizer, "<|endoftext|>")) ||
-                                            is_end(folder, an_tokenizer_added(folder->tokenizer, "<|end_of_text|>")));
+    return folder->end_token_count == 1 && an_markers_end_document(folder->tokenizer, folder->end_tokens[0]);
 }
 
 static void check_turn_end(const checker *c, const char *text, int32_t id) {
@@ -150,7 +144,9 @@ static void check_turn_end(const checker *c, const char *text, int32_t id) {
 }
 
 static void check_turn_markers(const checker *c, bool chatml, const an_template_text *chat) {
-    for (size_t i = 0; i < AN_COUNT(turn_markers); i++) {
+    size_t count;
+    const an_turn_marker *turn_markers = an_markers_of_turns(&count);
+    for (size_t i = 0; i < count; i++) {
         const char *text = turn_markers[i].text;
         /* Models distilled onto Qwen bring a template and markers of their own. */
         bool wanted = chat->file ? strstr(chat->text.data, text) != NULL : chatml && turn_markers[i].chatml;
@@ -170,7 +166,9 @@ void an_markers_read(const an_settings *settings, const an_family *family, const
     bool chatml = family && family->chatml;
     checker c = {settings, settings->config.problems, folder, chatml ? ANNEAL_INVALID : ANNEAL_OK};
     /* Room for two files' ids, eos_token and the markers. */
-    folder->end_tokens = calloc(2 * MAX_END_IDS + 1 + AN_COUNT(turn_markers), sizeof *folder->end_tokens);
+    size_t marker_count;
+    an_markers_of_turns(&marker_count);
+    folder->end_tokens = calloc(2 * MAX_END_IDS + 1 + marker_count, sizeof *folder->end_tokens);
     if (!folder->end_tokens) {
         an_problem(c.problems, ANNEAL_NO_MEMORY, "", "out of memory");
         return;

@@ -12,17 +12,17 @@ static bool read_grammar(an_request_grammar *asked, unsigned switches) {
         json_pack("{s:[{s:s}, {s:s, s:{}}], s:s, s:b}", "tools", "name", "f", "name", "ff", "parameters", "tool_choice",
                   switches & REQUIRED ? "required" : "auto", "parallel_tool_calls", !(switches & ONE_CALL));
     const char *schema = switches & WITH_SCHEMA ? "{}" : NULL;
-    an_code code = an_grammar_read(asked, schema, false, chat, an_tool_formats[switches & LLAMA], NULL);
+    an_code code = an_grammar_read(asked, schema, false, chat, an_markers_tool_syntax(switches & LLAMA), NULL);
     json_decref(chat);
-    asked->grammar.continues = switches & CONTINUES;
-    asked->grammar.may_think = (switches & THINKS) && !asked->grammar.continues;
+    asked->grammar.sections.continues = switches & CONTINUES;
+    if ((switches & THINKS) && !(switches & CONTINUES)) asked->grammar.sections.think = an_markers_think_default();
     return code == ANNEAL_OK;
 }
 
 static void check(const an_reply_view *view, const an_grammar *grammar, const an_grammar_state *state) {
     must(an_is_utf8(view->text, view->text_length) && an_is_utf8(view->reasoning, view->reasoning_length));
     if (!an_grammar_may_end(grammar, state)) return;
-    must((view->call_count > 0) == (state->call.part == AN_CALL_WHOLE));
+    must((view->call_count > 0) == (state->sections.call.stage == AN_TOOL_WHOLE));
     for (size_t i = 0; i < view->call_count; i++) must(view->calls[i].complete);
 }
 
@@ -32,7 +32,7 @@ bool fuzz_reply(const char *bytes, size_t size) {
     const an_grammar *grammar = &asked.grammar;
     bool whole = size && read_grammar(&asked, (uint8_t)bytes[0]);
     if (whole) {
-        an_reply_options options = {.reasoning = grammar->may_think, .continues = grammar->continues, grammar->calls};
+        an_reply_options options = {.sections = grammar->sections};
         an_reply *reply;
         an_trail trail = {0};
         an_grammar_state state = an_grammar_start(grammar);

@@ -1,9 +1,11 @@
 /* drive_constraint.c: drive_constraint TOKENIZER_JSON runs each line of standard input, and answers with a line.
  *
  *   in:  {"schema": TEXT, "closed": false, "chat": {...}, "format": INDEX, "think": false, "in_reasoning": false,
- * "most_thinking": 0, and "feeds": [[id, ...], ...]    each is offered to a fresh constraint and reply or "walks": N,
- * "seed": N, "closers": [id, ...], "steps": N, "audit": false    random replies} out: {"runs": [{"refused_at",
- * "may_end", "ended", "text", "reasoning", "calls", "forced"}, ...]} or {"code", "error"} */
+ *         "most_thinking": 0, "audit": false}, with one of
+ *            "feeds": [[id, ...], ...]                                    each goes to a fresh constraint and reply
+ *            "walks": N, "seed": N, "closers": [id, ...], "steps": N      random replies
+ *   out: {"runs": [{"refused_at", "may_end", "ended", "text", "reasoning", "calls", "forced"}, ...]}
+ *        or {"code", "error"} */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,7 +13,6 @@
 #include "text/chat/reply.h"
 #include "text/constraint/constraint.h"
 #include "text/constraint/grammar_request.h"
-#include "text/tokenizer/silent.h"
 
 static an_constraint_options options;
 static int32_t end_token;
@@ -36,12 +37,13 @@ static an_code start(const json_t *job, run *r, an_error *error) {
     an_grammar *g = &r->asked.grammar;
     an_code code = an_grammar_read(&r->asked, json_string_value(json_object_get(job, "schema")),
                                    json_is_true(json_object_get(job, "closed")), json_object_get(job, "chat"),
-                                   an_tool_formats[number(job, "format")], error);
-    g->may_think = json_is_true(json_object_get(job, "think"));
-    g->in_reasoning = json_is_true(json_object_get(job, "in_reasoning"));
+                                   an_markers_tool_syntax((size_t)number(job, "format")), error);
+    g->sections.in_reasoning = json_is_true(json_object_get(job, "in_reasoning"));
+    if (g->sections.in_reasoning || json_is_true(json_object_get(job, "think")))
+        g->sections.think = an_markers_think_default();
     options.most_thinking = (size_t)number(job, "most_thinking");
     r->state = an_grammar_start(g);
-    an_reply_options reply = {.reasoning = g->may_think, .in_reasoning = g->in_reasoning, .calls = g->calls};
+    an_reply_options reply = {.sections = g->sections};
     if (code == ANNEAL_OK)
         must(!an_constraint_new(g, &options, &r->constraint, NULL) && !an_reply_new(&reply, &r->reply, NULL));
     else
@@ -67,7 +69,7 @@ static void audit(run *r, const uint32_t *set) {
     for (int32_t id = 0; id < an_tokenizer_size(options.tokenizer); id++) {
         struct an_trail_mark mark = r->trail.top;
         an_grammar_state state = r->state;
-        must(an_token_is_silent(options.tokenizer, id) || step_bytes(r, &state, id) == an_set_has(set, id));
+        must(an_markers_is_silent(options.tokenizer, id) || step_bytes(r, &state, id) == an_set_has(set, id));
         r->trail.top = mark;
     }
 }
@@ -75,7 +77,7 @@ static void audit(run *r, const uint32_t *set) {
 static void take(run *r, int32_t token) {
     must(!an_constraint_accept(r->constraint, token, NULL) &&
          !an_reply_add_token(r->reply, options.tokenizer, token, NULL));
-    if (!an_token_is_silent(options.tokenizer, token)) must(step_bytes(r, &r->state, token));
+    if (!an_markers_is_silent(options.tokenizer, token)) must(step_bytes(r, &r->state, token));
 }
 
 static json_t *finish(run *r, json_int_t refused_at) {
@@ -92,7 +94,9 @@ static json_t *finish(run *r, json_int_t refused_at) {
                             an_set_has(allowed(r), end_token), "ended", an_constraint_has_ended(r->constraint), "text",
                             view.text, view.text_length, "reasoning", view.reasoning, view.reasoning_length, "calls",
                             calls, "forced", forced);
-    an_constraint_free(r->constraint), an_reply_free(r->reply), an_trail_free(&r->trail);
+    an_constraint_free(r->constraint);
+    an_reply_free(r->reply);
+    an_trail_free(&r->trail);
     an_request_grammar_free(&r->asked);
     return all;
 }
@@ -109,7 +113,7 @@ static json_t *feed(run *r, const json_t *ids, bool audited) {
 
 /* Any allowed token, but often one that brings the end nearer. -1 at a dead end. */
 static int32_t choose(const uint32_t *set, const json_t *closers) {
-    for (int tries = (int)(random() % 4); tries--;) {
+    for (int tries = (int)(random() % 4); tries > 0; tries--) {
         int32_t id = (int32_t)json_integer_value(json_array_get(closers, (size_t)random() % json_array_size(closers)));
         if (an_set_has(set, id)) return id;
     }
@@ -117,7 +121,8 @@ static int32_t choose(const uint32_t *set, const json_t *closers) {
     for (size_t i = 0; i < options.tree->words; i++) count += __builtin_popcount(set[i]);
     if (!count) return -1;
     int32_t id = 0;
-    for (long left = random() % count; (left -= an_set_has(set, id)) >= 0;) id++;
+    for (long left = random() % count; left > 0 || !an_set_has(set, id); id++)
+        if (an_set_has(set, id)) left--;
     return id;
 }
 
@@ -140,8 +145,10 @@ static json_t *answer(const json_t *job) {
     for (size_t i = 0; i < (feeds ? json_array_size(feeds) : (size_t)number(job, "walks")); i++) {
         run r;
         an_error error;
-        if (start(job, &r, &error) != ANNEAL_OK)
-            return json_decref(runs), json_pack("{s:i, s:s}", "code", error.code, "error", error.message);
+        if (start(job, &r, &error) != ANNEAL_OK) {
+            json_decref(runs);
+            return json_pack("{s:i, s:s}", "code", error.code, "error", error.message);
+        }
         runs =
             an_json_push(runs, feeds ? feed(&r, json_array_get(feeds, i), json_is_true(json_object_get(job, "audit")))
                                      : walk(&r, job));
@@ -160,10 +167,13 @@ int main(int count, char **arguments) {
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;) {
         json_t *job = json_loads(line, JSON_ALLOW_NUL, NULL), *result = job ? answer(job) : NULL;
         must(result && json_dumpf(result, stdout, 0) == 0 && puts("") >= 0 && fflush(stdout) == 0);
-        json_decref(job), json_decref(result);
+        json_decref(job);
+        json_decref(result);
     }
     free(line);
     an_format_cache_free(&formats);
-    an_token_tree_free(tree), an_tokenizer_free(tokenizer), an_problems_free(&problems);
+    an_token_tree_free(tree);
+    an_tokenizer_free(tokenizer);
+    an_problems_free(&problems);
     return 0;
 }

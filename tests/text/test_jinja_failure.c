@@ -23,14 +23,16 @@ static const char source[] =
     "{% if 0 < -ns.n < 2 %}{% elif not tools %}{% else %}{{ dict(tools[0], b='a b'.rsplit()) }}{% endif %}"
     "{{ '<'|safe + '>' * '2'|int }}{{ range(3)|reverse|max }}{{ strftime_now('%%') }}";
 
+static const char writer_source[] = "{{ name }}{{ arguments.x }}";
+
 static const char request_text[] =
     "{\"messages\": [{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"ab \"}]},"
     "{\"role\": \"assistant\", \"content\": \"c\", \"reasoning\": \"r\","
     " \"tool_calls\": [{\"function\": {\"name\": \"f\", \"arguments\": \"{\\\"x\\\": 1}\"}}]}],"
     "\"tools\": [{\"a\": 0.5}], \"chat_template_kwargs\": {\"k\": null}}";
 
-/* From Jinja2. */
-static const char expected[] = "User:ba!Assistant:c.{\n \"arguments\": {\n  \"x\": 1\n },\n \"name\": \"f\"\n}"
+/* From Jinja2, given the assistant's text with its call written in. */
+static const char expected[] = "User:ba!Assistant:1f\nc.{\n \"arguments\": {\n  \"x\": 1\n },\n \"name\": \"f\"\n}"
                                "a-c{'a': 0.5, 'b': ['a', 'b']}<&gt;&gt;2%";
 
 static void any_step_may_fail(void **state) {
@@ -42,8 +44,10 @@ static void any_step_may_fail(void **state) {
         an_error error;
         jinja_run run = {.error = &error, .spent = (JINJA_MAX_STEPS - steps) * JINJA_STEP};
         const jinja_node *statements = an_jinja_parse(&run, source, sizeof source - 1);
+        const jinja_node *writer = an_jinja_parse(&run, writer_source, sizeof writer_source - 1);
         jinja_value globals = an_jinja_dict(&run);
-        an_chat_read_request(&run, request, false, jinja_empty(JINJA_STRING), globals);
+        an_chat_read_request(&run, request, false,
+                             &(an_chat_traits){.source = jinja_empty(JINJA_STRING), .call_writer = writer}, globals);
         jinja_value text = an_jinja_render(&run, statements, globals);
         code = run.code;
         assert_int_equal(run.depth, 0);

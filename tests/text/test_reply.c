@@ -23,7 +23,8 @@ static an_reply *start(const example *wanted) {
     size_t count = 0;
     while (count < AN_COUNT(wanted->stop) && wanted->stop[count]) count++;
     assert_int_equal(an_stops_read(&stops, wanted->stop, count, NULL), ANNEAL_OK);
-    an_reply_options options = {.stops = &stops, .reasoning = !wanted->plain, .in_reasoning = wanted->in_reasoning};
+    an_reply_options options = {.stops = &stops, .sections.in_reasoning = wanted->in_reasoning};
+    if (!wanted->plain) options.sections.think = an_markers_think_default();
     an_reply *reply;
     assert_int_equal(an_reply_new(&options, &reply, NULL), ANNEAL_OK);
     return reply;

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "text/chat/tools.h"
+#include "text/chat/markers.h"
 
 typedef struct an_chat_template an_chat_template;
 
@@ -16,9 +16,10 @@ typedef struct {
     char *text;
     uint8_t *quoted; /* for each byte, whether the caller wrote it: for an_tokenizer_encode */
     size_t length;
-    bool think;          /* thinking is switched on */
-    bool in_reasoning;   /* the template left a think block open, so the reply starts inside it */
-    bool continues;      /* it ends inside the last message, which the reply goes on with */
+    const an_think_markers *think_markers; /* those that the template spells, or NULL */
+    bool think;                            /* thinking is switched on */
+    bool in_reasoning;                     /* the template left a think block open, so the reply starts inside it */
+    bool continues;                        /* it ends inside the last message, which the reply goes on with */
     bool tools_left_out; /* the request has tools or tool calls, and the template shows none of them */
 } an_prompt;
 
@@ -30,7 +31,7 @@ void an_prompt_free(an_prompt *prompt);
 
 typedef struct {
     bool thinks;                 /* it has a switch for thinking, or always opens a think block */
-    const an_tool_format *tools; /* NULL if it writes calls in no form that we can read */
+    const an_tool_syntax *tools; /* NULL if it has no syntax for calls that we can read */
 } an_chat_abilities;
 
 /* Finds them by rendering samples, so it fails only for lack of memory. */

@@ -1,169 +1,162 @@
-/* reply.c: four stages, each of which takes one byte at a time, so that token boundaries cannot matter.
+/* reply.c: three stages, each of which takes one byte at a time, so that token boundaries cannot matter.
  *
- *   bytes -> whole characters -> reasoning or answer -> text or tool calls -> stop strings */
+ *   bytes -> whole characters -> reasoning, answer or tool calls -> stop strings */
 #include "text/chat/reply.h"
 
 #include <stdlib.h>
 
-#include "text/tokenizer/silent.h"
+#include "base/assert.h"
 
-static const char open_tag[] = "<think>", close_tag[] = "</think>", replacement[] = "\xEF\xBF\xBD";
-
-typedef enum { MAY_OPEN, REASONING, JUST_CLOSED, ANSWER_START, ANSWER } reply_phase;
+static const char replacement[] = "\xEF\xBF\xBD";
 
 struct an_reply {
     an_buffer text, reasoning;
     unsigned char partial[4]; /* the start of a character */
     size_t partial_length;
-    reply_phase phase;
-    size_t tag_matched; /* of a think tag, held back */
-    size_t newlines;    /* held back, and dropped if a tag or a call comes next */
+
+    an_sections sections;
+    an_section_state state;
+    an_buffer held;     /* the last bytes, which may yet turn out to be a think marker or a call */
+    size_t call_length; /* of those, the bytes of calls that are not yet sure */
+    size_t newlines;    /* that came before them, and are dropped if a marker or a call comes next */
+
     an_stopper stopper;
     const char *ended_by; /* a stop string that was met outside the answer, or NULL */
-    bool failed;
-
-    an_toolset tools;
-    an_calling call;
-    an_buffer attempt; /* the bytes of calls that are not yet sure */
     an_tool_call *calls;
     size_t call_count, call_capacity;
+    bool failed;
 };
 
 /* ---- Text ---- */
 
-static void release_newlines(an_reply *reply) {
-    for (; reply->newlines; reply->newlines--) an_stopper_add(&reply->stopper, '\n', &reply->text);
+static void write_byte(an_reply *reply, bool is_reasoning, char byte) {
+    if (is_reasoning)
+        an_buffer_add(&reply->reasoning, &byte, 1);
+    else
+        an_stopper_add(&reply->stopper, byte, &reply->text);
 }
 
-static void add_to_answer(an_reply *reply, char byte) {
-    if (byte == '\n' && reply->tools.format) {
+static void release_newlines(an_reply *reply, bool is_reasoning) {
+    for (; reply->newlines; reply->newlines--) write_byte(reply, is_reasoning, '\n');
+}
+
+static void add_text(an_reply *reply, bool is_reasoning, char byte) {
+    if (byte == '\n' && is_reasoning && !reply->reasoning.length) return;
+    if (byte == '\n' && (is_reasoning || reply->sections.calls.syntax)) {
         reply->newlines++;
         return;
     }
-    release_newlines(reply);
-    an_stopper_add(&reply->stopper, byte, &reply->text);
+    release_newlines(reply, is_reasoning);
+    write_byte(reply, is_reasoning, byte);
 }
 
-static void release_reasoning(an_reply *reply) {
-    for (; reply->newlines; reply->newlines--) an_buffer_add(&reply->reasoning, "\n", 1);
-    an_buffer_add(&reply->reasoning, close_tag, reply->tag_matched);
-    reply->tag_matched = 0;
+/* What is held is text, but for its last `kept` bytes. */
+static void release_held(an_reply *reply, bool is_reasoning, size_t kept) {
+    an_buffer *held = &reply->held;
+    if (held->length <= kept) return;
+    size_t count = held->length - kept;
+    for (size_t i = 0; i < count; i++) add_text(reply, is_reasoning, held->data[i]);
+    memmove(held->data, held->data + count, kept);
+    held->length = kept;
 }
 
-static void add_to_reasoning(an_reply *reply, char byte) {
-    if (reply->tag_matched && byte != close_tag[reply->tag_matched]) release_reasoning(reply);
-    if (byte == close_tag[reply->tag_matched]) {
-        if (close_tag[++reply->tag_matched]) return;
-        reply->phase = JUST_CLOSED;
-        reply->newlines = reply->tag_matched = 0;
-    } else if (byte == '\n') {
-        if (reply->reasoning.length) reply->newlines++;
-    } else {
-        release_reasoning(reply);
-        an_buffer_add(&reply->reasoning, &byte, 1);
-    }
+/* The text has ended at a marker or a call, which is the last `length` bytes that are held. */
+static void end_text(an_reply *reply, bool is_reasoning, size_t length) {
+    release_held(reply, is_reasoning, length);
+    reply->held.length = 0;
+    reply->newlines = 0;
 }
 
-static void add_text(an_reply *reply, char byte) {
-    if (reply->phase == REASONING)
-        add_to_reasoning(reply, byte);
-    else
-        add_to_answer(reply, byte);
-}
+static bool is_thinking(const an_reply *reply) { return reply->state.section == AN_SECTION_THINKING; }
 
 /* ---- Tool calls ---- */
 
 static void forget_calls(an_reply *reply) {
-    for (; reply->call_count; reply->call_count--) an_buffer_free(&reply->calls[reply->call_count - 1].arguments);
+    for (size_t i = 0; i < reply->call_count; i++) an_buffer_free(&reply->calls[i].arguments);
+    reply->call_count = 0;
+    reply->call_length = 0;
 }
 
-/* What looked like a call was text. */
-static void give_up_call(an_reply *reply) {
-    forget_calls(reply);
-    reply->call = (an_calling){0};
-    for (size_t i = 0; i < reply->attempt.length; i++) add_text(reply, reply->attempt.data[i]);
-    reply->attempt.length = 0;
-}
-
-/* The text before the calls has ended. */
-static void confirm_call(an_reply *reply) {
-    if (reply->tag_matched) release_reasoning(reply);
-    reply->call.sure = true;
-    reply->newlines = reply->attempt.length = 0;
+static void confirm_calls(an_reply *reply) {
+    end_text(reply, is_thinking(reply), reply->call_length);
+    reply->call_length = 0;
+    reply->state.call.sure = true;
     an_stopper_release(&reply->stopper, &reply->text);
 }
 
 static void add_call(an_reply *reply) {
-    reply->failed |= !an_reserve(&reply->calls, &reply->call_capacity, reply->call_count + 1, sizeof *reply->calls);
-    if (!reply->failed)
-        reply->calls[reply->call_count++] = (an_tool_call){.name = reply->tools.tools[reply->call.first].name};
+    if (!an_reserve(&reply->calls, &reply->call_capacity, reply->call_count + 1, sizeof *reply->calls))
+        reply->failed = true;
+    if (reply->failed) return;
+    const an_tool *tool = &reply->sections.calls.tools[reply->state.call.first];
+    reply->calls[reply->call_count++] = (an_tool_call){.name = tool->name};
 }
 
-static void add_to_arguments(an_reply *reply, char byte) {
+static void add_to_arguments(an_reply *reply, const an_tool_json *json) {
     if (reply->failed) return;
+    AN_ASSERT(reply->call_count > 0);
     an_tool_call *call = &reply->calls[reply->call_count - 1];
-    an_buffer_add(&call->arguments, &byte, 1);
-    call->complete = reply->call.part != AN_CALL_ARGUMENTS;
+    an_buffer_add(&call->arguments, json->bytes, json->length);
+    call->complete = reply->state.call.stage > AN_TOOL_ARGUMENTS;
     reply->failed = call->arguments.failed;
 }
 
-/* A call has taken the byte, in the part `before`. */
-static void note_call(an_reply *reply, an_calling_part before, bool was_sure, char byte) {
-    if (before == AN_CALL_NAME && reply->call.part != AN_CALL_NAME) add_call(reply);
-    if (before == AN_CALL_ARGUMENTS || reply->call.part == AN_CALL_ARGUMENTS) add_to_arguments(reply, byte);
-    if (!reply->call.sure)
-        an_buffer_add(&reply->attempt, &byte, 1);
-    else if (!was_sure)
-        confirm_call(reply);
+/* A call that stood at the stage `before` has taken the last byte that is held. */
+static void note_call(an_reply *reply, an_tool_stage before, const an_tool_json *json) {
+    if (before == AN_TOOL_HEAD && reply->state.call.stage > AN_TOOL_HEAD) add_call(reply);
+    if (json->length) add_to_arguments(reply, json);
+    reply->call_length++;
+    if (reply->state.call.sure)
+        confirm_calls(reply);
+    else
+        release_held(reply, is_thinking(reply), an_max(reply->call_length, reply->state.matched));
 }
 
-static void look_for_call(an_reply *reply, an_calling_place place, char byte) {
-    an_calling before = reply->call;
-    if (before.part != AN_CALL_NONE && an_calling_step(&reply->tools, &reply->call, (uint8_t)byte)) {
-        note_call(reply, before.part, before.sure, byte);
-    } else if (before.sure) {
-        reply->call = before; /* the constraint lets no such byte through */
-    } else {
-        give_up_call(reply);
-        if (an_calling_begin(&reply->tools, &reply->call, place, (uint8_t)byte))
-            note_call(reply, AN_CALL_NONE, false, byte);
-        else
-            add_text(reply, byte);
-    }
-}
-
-/* ---- The think block ---- */
+/* ---- Sections ---- */
 
 static void route(an_reply *reply, char byte);
 
-static void give_up_opening(an_reply *reply) {
-    size_t newlines = reply->newlines, matched = reply->tag_matched;
-    reply->phase = ANSWER_START;
-    reply->newlines = reply->tag_matched = 0;
-    while (newlines--) route(reply, '\n');
-    for (size_t i = 0; i < matched; i++) route(reply, open_tag[i]);
+/* There is no think block, so all that is held is the start of the answer. */
+static void route_again(an_reply *reply) {
+    an_buffer held = reply->held;
+    reply->held = (an_buffer){.failed = held.failed};
+    for (size_t i = 0; i < held.length; i++) route(reply, held.data[i]);
+    an_buffer_free(&held);
 }
 
 static void route(an_reply *reply, char byte) {
     if (reply->stopper.stopped) return;
-    if (reply->phase == MAY_OPEN && !reply->tag_matched && byte == '\n') {
-        reply->newlines++;
-        return;
+    an_tool_stage before = reply->state.call.stage;
+    an_section_state next = reply->state;
+    an_tool_json json;
+    an_byte_role role = an_sections_step(&reply->sections, &next, (uint8_t)byte, &json);
+    if (role != AN_BYTE_REFUSED) {
+        reply->state = next;
+        an_buffer_add(&reply->held, &byte, 1);
     }
-    if (reply->phase == MAY_OPEN && byte != open_tag[reply->tag_matched]) give_up_opening(reply);
-    if (reply->phase == ANSWER) {
-        look_for_call(reply, AN_IN_TEXT, byte);
-    } else if (reply->phase == REASONING) {
-        look_for_call(reply, AN_IN_THOUGHT, byte);
-    } else if (reply->phase == MAY_OPEN) {
-        if (open_tag[++reply->tag_matched]) return;
-        reply->phase = REASONING;
-        reply->newlines = reply->tag_matched = 0;
-    } else if (byte != '\n') {
-        reply->phase = ANSWER;
-        look_for_call(reply, AN_AT_START, byte);
-    } else if (reply->phase == ANSWER_START) {
-        add_to_answer(reply, byte);
+    switch (role) {
+    case AN_BYTE_TEXT:
+        forget_calls(reply);
+        release_held(reply, is_thinking(reply), next.matched);
+        break;
+    case AN_BYTE_NEW_CALL:
+        forget_calls(reply);
+        note_call(reply, AN_TOOL_NONE, &json);
+        break;
+    case AN_BYTE_IN_CALL: note_call(reply, before, &json); break;
+    case AN_BYTE_NEWLINE:
+        if (next.section == AN_SECTION_START) release_held(reply, false, 0);
+        if (next.section == AN_SECTION_THOUGHT) reply->held.length = 0;
+        break;
+    case AN_BYTE_IN_OPENING:
+        if (is_thinking(reply)) reply->held.length = 0;
+        break;
+    case AN_BYTE_CLOSED:
+        forget_calls(reply);
+        end_text(reply, true, strlen(reply->sections.think->closing));
+        break;
+    case AN_BYTE_AGAIN: route_again(reply); break;
+    case AN_BYTE_REFUSED: break; /* it is dropped: a reply that had to be a call was cut inside the opening */
     }
 }
 
@@ -213,10 +206,8 @@ an_code an_reply_new(const an_reply_options *options, an_reply **out, an_error *
     *out = NULL;
     an_reply *reply = calloc(1, sizeof *reply);
     if (!reply) return an_no_memory(error);
-    reply->phase = options->reasoning ? MAY_OPEN : ANSWER_START;
-    if (options->in_reasoning) reply->phase = REASONING;
-    if (options->continues && !options->calls.without_text) reply->phase = ANSWER;
-    reply->tools = options->calls;
+    reply->sections = options->sections;
+    reply->state = an_sections_start(&reply->sections);
     an_code code = an_stopper_init(&reply->stopper, options->stops, error);
     if (code == ANNEAL_OK)
         *out = reply;
@@ -229,7 +220,7 @@ void an_reply_free(an_reply *reply) {
     if (!reply) return;
     an_buffer_free(&reply->text);
     an_buffer_free(&reply->reasoning);
-    an_buffer_free(&reply->attempt);
+    an_buffer_free(&reply->held);
     an_stopper_free(&reply->stopper);
     forget_calls(reply);
     free(reply->calls);
@@ -237,7 +228,7 @@ void an_reply_free(an_reply *reply) {
 }
 
 static an_code check_buffers(const an_reply *reply, an_error *error) {
-    bool failed = reply->failed || reply->text.failed || reply->reasoning.failed || reply->attempt.failed;
+    bool failed = reply->failed || reply->text.failed || reply->reasoning.failed || reply->held.failed;
     return failed ? an_no_memory(error) : ANNEAL_OK;
 }
 
@@ -247,32 +238,37 @@ an_code an_reply_add(an_reply *reply, const char *bytes, size_t length, an_error
 }
 
 /* Stop strings are for the answer. But a token that is one by itself is no text, and ends the reply wherever it stands.
- * Otherwise it must leave tags and calls as they are, since the grammar does not see it. */
+ * Otherwise it must leave markers and calls as they are, since the grammar does not see it. */
 an_code an_reply_add_token(an_reply *reply, const an_tokenizer *tokenizer, int32_t token, an_error *error) {
     size_t length = 0;
     const char *bytes = an_tokenizer_bytes(tokenizer, token, &length);
-    if (!an_token_is_silent(tokenizer, token)) return an_reply_add(reply, bytes, length, error);
+    if (!an_markers_is_silent(tokenizer, token)) return an_reply_add(reply, bytes, length, error);
     an_stopper *stopper = &reply->stopper;
     if (stopper->stopped || !an_stops_name(stopper->stops, bytes, length)) return ANNEAL_OK;
     if (reply->partial_length) replace_character(reply);
-    bool is_settled = reply->phase != MAY_OPEN && reply->phase != REASONING && reply->call.part == AN_CALL_NONE;
+    bool is_settled = reply->state.section > AN_SECTION_CLOSING && reply->state.call.stage == AN_TOOL_NONE;
     if (is_settled)
-        release_newlines(reply);
+        release_newlines(reply, false);
     else
         reply->ended_by = an_stops_find(stopper->stops, bytes, length);
-    if (!reply->ended_by && reply->phase != REASONING) an_stopper_add_special(stopper, bytes, length, &reply->text);
+    if (!reply->ended_by && !is_thinking(reply)) an_stopper_add_special(stopper, bytes, length, &reply->text);
     return check_buffers(reply, error);
 }
 
 an_code an_reply_finish(an_reply *reply, an_error *error) {
     if (reply->partial_length) replace_character(reply);
-    if (reply->phase == MAY_OPEN) give_up_opening(reply);
-    if (!reply->call.sure && reply->call.part == AN_CALL_WHOLE) confirm_call(reply);
-    if (!reply->call.sure) give_up_call(reply);
-    if (reply->phase == REASONING)
-        release_reasoning(reply);
-    else
-        release_newlines(reply);
+    if (reply->state.section == AN_SECTION_MAY_THINK) {
+        an_sections_skip_thinking(&reply->state);
+        route_again(reply);
+    }
+    an_tool_state *call = &reply->state.call;
+    if (call->stage == AN_TOOL_WHOLE) confirm_calls(reply);
+    if (!call->sure) {
+        forget_calls(reply);
+        *call = (an_tool_state){0};
+    }
+    release_held(reply, is_thinking(reply), 0);
+    release_newlines(reply, is_thinking(reply));
     an_stopper_release(&reply->stopper, &reply->text);
     return check_buffers(reply, error);
 }
@@ -284,8 +280,8 @@ an_reply_view an_reply_read(const an_reply *reply) {
         .text_length = reply->text.length,
         .reasoning_length = reply->reasoning.length,
         .calls = reply->calls,
-        .call_count = reply->call.sure ? reply->call_count : 0,
+        .call_count = reply->state.call.sure ? reply->call_count : 0,
         .stopped = reply->stopper.stopped ? reply->stopper.stopped : reply->ended_by,
-        .thinking = reply->phase == REASONING,
+        .thinking = is_thinking(reply),
     };
 }

@@ -5,19 +5,15 @@
  * into tokens. */
 #pragma once
 
+#include "text/chat/sections.h"
 #include "text/chat/stops.h"
-#include "text/chat/tools.h"
-#include "text/tokenizer/tokenizer.h"
 
 typedef struct an_reply an_reply;
 
 /* What it points to must outlive the reply. */
 typedef struct {
     const an_stops *stops; /* or NULL; they end the answer and are left out of it */
-    bool reasoning;        /* a reply that begins with <think> has its reasoning split off */
-    bool in_reasoning;     /* the prompt has opened the block already */
-    bool continues;        /* the prompt has begun the answer */
-    an_toolset calls;      /* a constraint must hold the reply to them */
+    an_sections sections;  /* if they have tools, a constraint must hold the reply to them */
 } an_reply_options;
 
 typedef struct {

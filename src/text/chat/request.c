@@ -7,7 +7,7 @@
 
 typedef struct {
     jinja_run *run;
-    jinja_value source;
+    const an_chat_traits *traits;
     bool *wanted;
     size_t index; /* of the message being read */
 } request_reader;
@@ -68,6 +68,19 @@ static jinja_value read_calls(const request_reader *reader, const json_t *calls)
     return list;
 }
 
+/* The message's text, and then each of its calls on a new line. */
+static jinja_value with_calls_in_text(const request_reader *reader, jinja_value text, jinja_value calls) {
+    jinja_run *run = reader->run;
+    for (size_t i = 0; i < calls.length && jinja_ok(run); i++) {
+        jinja_value call = jinja_at(calls, i);
+        const jinja_value *nested = an_jinja_get(run, call, jinja_literal(run, "function"));
+        jinja_value function = nested && nested->kind == JINJA_DICT ? *nested : call;
+        if (text.length) jinja_append_text(run, &text, "\n", AN_ORIGIN_MODEL);
+        an_jinja_append(run, &text, an_jinja_render(run, reader->traits->call_writer, function));
+    }
+    return text;
+}
+
 /* ---- Messages ---- */
 
 static jinja_value read_content(const request_reader *reader, const json_t *content, uint32_t origin) {
@@ -104,7 +117,7 @@ static bool template_quotes(const request_reader *reader, jinja_value word, cons
     jinja_value literal = jinja_literal(run, quote);
     an_jinja_append(run, &literal, word);
     jinja_append_text(run, &literal, quote, AN_ORIGIN_MODEL);
-    return jinja_ok(run) && an_jinja_find(run, reader->source, literal, 0) != JINJA_NOWHERE;
+    return jinja_ok(run) && an_jinja_find(run, reader->traits->source, literal, 0) != JINJA_NOWHERE;
 }
 
 /* Many templates write out whatever role they are given, and the model then overlooks the message. */
@@ -120,20 +133,22 @@ static void check_other_role(const request_reader *reader, const json_t *role) {
 
 /* Whether a template may rightly show nothing of this content: it trims white space, takes a switch out of the system
  * message, and drops earlier reasoning. */
-static bool may_vanish(jinja_run *run, const char *role, jinja_value content) {
+static bool may_vanish(const request_reader *reader, const char *role, jinja_value content) {
+    jinja_run *run = reader->run;
     jinja_value text = an_jinja_strip(run, content, jinja_empty(JINJA_NONE), JINJA_BOTH);
     if (!text.length || !role) return !text.length;
-    if (!strcmp(role, "system")) return jinja_text_is(text, "/think") || jinja_text_is(text, "/no_think");
-    jinja_value tag = jinja_literal(run, "</think>");
-    return !strcmp(role, "assistant") && text.length >= tag.length &&
-           an_jinja_find(run, text, tag, text.length - tag.length) != JINJA_NOWHERE;
+    if (!strcmp(role, "system")) return an_markers_is_switch(jinja_bytes(text), text.length);
+    if (strcmp(role, "assistant") != 0 || !reader->traits->think) return false;
+    const char *closing = reader->traits->think->closing;
+    size_t length = strlen(closing);
+    return text.length >= length && jinja_text_is(jinja_part(text, text.length - length, text.length), closing);
 }
 
 static const json_t *reasoning_of(const json_t *message) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
-    const json_t *reasoning = NULL;
-    for (size_t i = 0; i < AN_COUNT(keys) && !reasoning; i++) reasoning = an_json_given(message, keys[i]);
-    return reasoning;
+    for (size_t i = 0; i < AN_COUNT(keys); i++)
+        if (an_json_given(message, keys[i])) return an_json_given(message, keys[i]);
+    return NULL;
 }
 
 static void add_reasoning(const request_reader *reader, const json_t *message, jinja_value dict) {
@@ -157,19 +172,19 @@ static jinja_value read_message(const request_reader *reader, const json_t *mess
     if (!jinja_ok(run)) return jinja_undefined();
 
     /* Llama writes a turn's calls in place of its text. With no text to look for, an unusual role must appear. */
-    bool vanishes = may_vanish(run, role, content) || json_array_size(an_json_given(message, "tool_calls"));
+    bool vanishes = may_vanish(reader, role, content) || json_array_size(an_json_given(message, "tool_calls"));
     reader->wanted[origin] = !vanishes || !role;
     jinja_value role_value =
         role ? jinja_literal(run, role) : an_jinja_from_json(run, role_json, vanishes ? origin : AN_ORIGIN_CALLER);
 
-    jinja_value dict = an_jinja_dict(run);
+    jinja_value dict = an_jinja_dict(run), calls = jinja_empty(JINJA_LIST);
     const char *key;
     json_t *json;
     json_object_foreach((json_t *)message, key, json) {
         if (json_is_null(json)) continue;
-        bool calls = !strcmp(key, "tool_calls");
+        bool is_calls = !strcmp(key, "tool_calls");
         jinja_value value;
-        if (calls)
+        if (is_calls)
             value = read_calls(reader, json);
         else if (!strcmp(key, "role"))
             value = role_value;
@@ -177,8 +192,10 @@ static jinja_value read_message(const request_reader *reader, const json_t *mess
             value = content;
         else
             value = an_jinja_from_json(run, json, AN_ORIGIN_CALLER);
-        if (!calls || value.length) set_field(run, dict, key, value, AN_ORIGIN_CALLER);
+        if (is_calls) calls = value;
+        if (!is_calls || value.length) set_field(run, dict, key, value, AN_ORIGIN_CALLER);
     }
+    if (reader->traits->call_writer) content = with_calls_in_text(reader, content, calls);
     set_field(run, dict, "content", content, AN_ORIGIN_CALLER);
     add_reasoning(reader, message, dict);
     return dict;
@@ -226,8 +243,8 @@ static bool add_options(jinja_run *run, const json_t *request, bool think, jinja
     return think;
 }
 
-/* Marks where the last message's text ends. An assistant's that is empty is just a new turn, so it goes instead, and
- * the answer is false. */
+/* Marks where the last message's text ends, and gives true. But an assistant's message that is empty is just a new
+ * turn, so it is removed instead. */
 static bool leave_open(jinja_run *run, const json_t *last, jinja_value *messages) {
     size_t index = messages->length - 1;
     if (json_array_size(an_json_given(last, "tool_calls")))
@@ -256,7 +273,7 @@ static bool add_ending(jinja_run *run, const json_t *request, jinja_value *messa
     return continues;
 }
 
-an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value source,
+an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, const an_chat_traits *traits,
                                      jinja_value globals) {
     const json_t *messages = an_json_given(request, "messages");
     size_t count = json_array_size(messages);
@@ -265,7 +282,7 @@ an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool
     an_chat_request result = {.messages = jinja_empty(JINJA_LIST), .origin_count = AN_ORIGIN_FIRST_MESSAGE + count};
     result.wanted = an_jinja_alloc(run, result.origin_count * sizeof *result.wanted);
     if (!result.wanted) return result;
-    request_reader reader = {run, source, result.wanted, 0};
+    request_reader reader = {.run = run, .traits = traits, .wanted = result.wanted};
     for (; reader.index < count && jinja_ok(run); reader.index++)
         an_jinja_push(run, &result.messages, read_message(&reader, json_array_get(messages, reader.index)));
     result.continues = add_ending(run, request, &result.messages, globals);

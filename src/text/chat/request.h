@@ -3,7 +3,8 @@
  * Each part of it gets an origin of its own, so that the prompt shows both what is quoted and what was left out. */
 #pragma once
 
-#include "text/jinja/value.h"
+#include "text/chat/markers.h"
+#include "text/jinja/syntax.h"
 
 enum {
     AN_ORIGIN_MODEL,        /* the template, its variables and the standard roles */
@@ -17,6 +18,13 @@ enum {
 /* Follows the text of a message that is to be continued. Its space shows whether the template trims that text. */
 #define AN_END_MARK "x "
 
+/* What reading a request needs to know of the template. */
+typedef struct {
+    jinja_value source;
+    const an_think_markers *think; /* those that it spells, or NULL */
+    const jinja_node *call_writer; /* NULL, unless earlier calls must be written into their message's text */
+} an_chat_traits;
+
 typedef struct {
     jinja_value messages;
     size_t origin_count;
@@ -24,7 +32,6 @@ typedef struct {
     bool think, continues;
 } an_chat_request;
 
-/* Adds the request's variables to `globals`. `source` is the template's text. The result means nothing if the run
- * fails. */
-an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, jinja_value source,
+/* Adds the request's variables to `globals`. The result means nothing if the run fails. */
+an_chat_request an_chat_read_request(jinja_run *run, const json_t *request, bool think, const an_chat_traits *traits,
                                      jinja_value globals);

@@ -28,7 +28,8 @@ static an_code add_stop(an_stops *stops, const char *text, an_error *error) {
     if (length > LONGEST_STOP)
         return an_fail(error, ANNEAL_LIMIT, "stop string %zu is longer than %d bytes", number, LONGEST_STOP);
     if (!an_is_utf8(text, length)) return an_fail(error, ANNEAL_INVALID, "stop string %zu is not UTF-8", number);
-    stop_string *stop = &stops->items[stops->count++];
+    stop_string *stop = &stops->items[stops->count];
+    stops->count++;
     stop->length = length;
     stop->text = an_arena_copy(&stops->arena, text, length);
     stop->fallback = an_arena_alloc(&stops->arena, (length + 1) * sizeof *stop->fallback);
@@ -87,7 +88,9 @@ static void release_all_but(an_stopper *stopper, size_t kept, an_buffer *out) {
     out->failed |= held->failed;
     for (; stopper->released + kept < held->length; stopper->released++)
         if (held->data[stopper->released] != HIDDEN) an_buffer_add(out, &held->data[stopper->released], 1);
-    if (!kept || stopper->stopped) stopper->released = held->length = 0;
+    if (kept && !stopper->stopped) return;
+    stopper->released = 0;
+    held->length = 0;
 }
 
 /* The first stop string to be completed wins, and of several that end together, the longest. One shorter than `least`

@@ -2,7 +2,13 @@
 
 #include <stdlib.h>
 
-enum { REMEMBERED = 16, LONGEST_FORCED = 128, READINGS_BETWEEN_CHECKS = 2048 };
+#include "base/watch.h"
+
+enum {
+    CACHED_SETS = 16,
+    LONGEST_FORCED = 128,
+    READING_WORK = AN_WORK_A_LOOK / 2048 /* what a watch counts for a step of one reading */
+};
 
 typedef struct {
     an_grammar_state state;
@@ -18,26 +24,25 @@ typedef struct {
 typedef struct {
     an_json_outlook outlook;
     uint32_t *set;
-} memory;
+} cached_set;
 
 struct an_constraint {
     const an_grammar *grammar;
     an_constraint_options options;
     an_trail trail;
     position now;
-    an_interrupt interrupt; /* of the call under way */
-    size_t unchecked;       /* readings stepped since it was last asked */
-    bool interrupted;
+    an_watch watch; /* of the call under way */
     uint32_t *sets;
     size_t set_capacity;
-    memory remembered[REMEMBERED];
-    size_t remembered_count;
+    cached_set cache[CACHED_SETS];
+    size_t cached_count;
     frame frames[AN_TREE_DEPTH + 1];
 };
 
 an_code an_constraint_new(const an_grammar *grammar, const an_constraint_options *options, an_constraint **out,
                           an_error *error) {
-    an_constraint *c = *out = calloc(1, sizeof *c);
+    an_constraint *c = calloc(1, sizeof *c);
+    *out = c;
     if (!c) return an_no_memory(error);
     c->grammar = grammar;
     c->options = *options;
@@ -48,30 +53,18 @@ an_code an_constraint_new(const an_grammar *grammar, const an_constraint_options
 void an_constraint_free(an_constraint *c) {
     if (!c) return;
     an_trail_free(&c->trail);
-    for (size_t i = 0; i < REMEMBERED; i++) free(c->remembered[i].set);
+    for (size_t i = 0; i < CACHED_SETS; i++) free(c->cache[i].set);
     free(c->sets);
     free(c);
 }
 
-static an_code check_memory(const an_constraint *c, an_error *error) { return an_trail_check(&c->trail, error); }
-
-static void begin_work(an_constraint *c, an_interrupt interrupt) {
-    c->interrupt = interrupt;
-    c->interrupted = false;
-}
-
 /* Before a step from this state, whose cost goes with the readings that it has open. */
-static bool may_go_on(an_constraint *c, const an_grammar_state *state) {
-    c->unchecked += 1 + state->json.leaf_count;
-    if (c->unchecked >= READINGS_BETWEEN_CHECKS) {
-        c->unchecked = 0;
-        c->interrupted |= c->interrupt.check && c->interrupt.check(c->interrupt.user);
-    }
-    return !c->interrupted;
+static inline bool may_go_on(an_constraint *c, const an_grammar_state *state) {
+    return !an_stops_after((an_pace){.watch = &c->watch}, (1 + (size_t)state->json.leaf_count) * READING_WORK);
 }
 
 static an_code end_work(const an_constraint *c, an_error *error) {
-    return c->interrupted ? ANNEAL_CANCELLED : check_memory(c, error);
+    return an_has_stopped(&c->watch) ? ANNEAL_CANCELLED : an_trail_check(&c->trail, error);
 }
 
 /* ---- The tokens that may come next ---- */
@@ -92,34 +85,41 @@ static void walk(an_constraint *c, const an_tree *tree, const an_grammar_state *
     c->trail.top = c->frames[0].mark;
 }
 
-static memory *recall(an_constraint *c, an_json_outlook outlook) {
-    for (memory *m = c->remembered; outlook.shape && m < c->remembered + REMEMBERED; m++)
+static const cached_set *find_cached(const an_constraint *c, an_json_outlook outlook) {
+    if (!outlook.shape) return NULL;
+    for (const cached_set *m = c->cache; m < c->cache + CACHED_SETS; m++)
         if (m->outlook.shape == outlook.shape && m->outlook.state == outlook.state &&
             m->outlook.length == outlook.length)
             return m;
     return NULL;
 }
 
-static void remember(an_constraint *c, an_json_outlook outlook, const uint32_t *set, size_t bytes) {
-    memory *m = &c->remembered[c->remembered_count++ % REMEMBERED];
+/* In place of the oldest. */
+static void add_to_cache(an_constraint *c, an_json_outlook outlook, const uint32_t *set, size_t bytes) {
+    cached_set *m = &c->cache[c->cached_count % CACHED_SETS];
+    c->cached_count++;
     if (!m->set) m->set = malloc(bytes);
-    c->trail.failed |= !m->set;
-    if (m->set) *m = (memory){outlook, memcpy(m->set, set, bytes)};
+    if (!m->set) {
+        c->trail.failed = true;
+        return;
+    }
+    m->outlook = outlook;
+    memcpy(m->set, set, bytes);
 }
 
 static void find_plain(an_constraint *c, const an_grammar_state *state, bool open, uint32_t *set) {
     const an_token_tree *tree = c->options.tree;
-    const an_json_state *json = an_grammar_json(state);
+    const an_json_state *json = an_grammar_json(c->grammar, state);
     an_json_outlook outlook = json ? an_json_look_ahead(json, tree->longest)
                                    : (an_json_outlook){.room = open ? tree->longest : 0, .more = !open};
-    const memory *known = recall(c, outlook);
+    const cached_set *known = find_cached(c, outlook);
     if (known) {
         memcpy(set, known->set, tree->words * sizeof *set);
         return;
     }
-    an_plain_tokens(tree, outlook.room, set);
+    an_token_tree_plain(tree, outlook.room, set);
     if (outlook.more) walk(c, &tree->plain, state, set);
-    if (outlook.shape && !c->interrupted) remember(c, outlook, set, tree->words * sizeof *set);
+    if (outlook.shape && !an_has_stopped(&c->watch)) add_to_cache(c, outlook, set, tree->words * sizeof *set);
 }
 
 static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32_t *set) {
@@ -127,33 +127,39 @@ static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32
     bool open = an_grammar_is_open(c->grammar, state), may_end = an_grammar_may_end(c->grammar, state);
     find_plain(c, state, open, set);
     walk(c, &o->tree->other, state, set);
-    for (size_t i = 0; open && i < o->tree->words; i++) set[i] |= o->tree->silent_set[i];
-    for (const int32_t *id = o->end_tokens; id < o->end_tokens + o->end_token_count; id++)
-        set[*id / 32] = (set[*id / 32] & ~(1U << *id % 32)) | (uint32_t)may_end << *id % 32;
+    if (open)
+        for (size_t i = 0; i < o->tree->words; i++) set[i] |= o->tree->silent_set[i];
+    for (const int32_t *id = o->end_tokens; id < o->end_tokens + o->end_token_count; id++) {
+        set[*id / 32] &= ~(1U << *id % 32);
+        if (may_end) an_set_add(set, *id);
+    }
 }
 
 static void advance(an_constraint *c, position *at, int32_t token) {
     size_t length = 0;
     const char *bytes = an_tokenizer_bytes(c->options.tokenizer, token, &length);
     if (an_set_has(c->options.tree->silent_set, token)) length = 0;
-    for (size_t i = 0; i < length && an_grammar_step(c->grammar, &at->state, (uint8_t)bytes[i], &c->trail);) i++;
-    size_t most = c->options.most_thinking;
-    if (an_grammar_is_thinking(&at->state) && most && ++at->thought >= most) an_grammar_end_thinking(&at->state);
+    for (size_t i = 0; i < length; i++)
+        if (!an_grammar_step(c->grammar, &at->state, (uint8_t)bytes[i], &c->trail)) break;
+    if (!c->options.most_thinking || at->state.sections.section != AN_SECTION_THINKING) return;
+    at->thought++;
+    if (at->thought >= c->options.most_thinking) an_sections_end_thinking(&at->state.sections);
 }
 
 an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_interrupt interrupt,
                               an_error *error) {
-    begin_work(c, interrupt);
+    an_watch_start(&c->watch, interrupt.check, interrupt.user);
     size_t words = c->options.tree->words;
     if (!an_reserve(&c->sets, &c->set_capacity, (*count + 1) * words, sizeof *c->sets)) return an_no_memory(error);
     struct an_trail_mark mark = c->trail.top;
     position at = c->now;
     find_allowed(c, &at.state, c->sets);
     size_t kept = 0;
-    while (!c->interrupted && kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
+    while (!an_has_stopped(&c->watch) && kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
         advance(c, &at, draft[kept]);
         if (c->trail.failed || an_grammar_has_ended(&at.state)) break;
-        find_allowed(c, &at.state, c->sets + ++kept * words);
+        kept++;
+        find_allowed(c, &at.state, c->sets + kept * words);
     }
     *count = kept;
     c->trail.top = mark;
@@ -166,8 +172,8 @@ const uint32_t *an_constraint_allowed(const an_constraint *c, size_t drafted) {
 
 an_code an_constraint_accept(an_constraint *c, int32_t token, an_error *error) {
     advance(c, &c->now, token);
-    an_json_checkpoint(an_grammar_json(&c->now.state) ? &c->now.state.json : NULL, &c->trail);
-    return check_memory(c, error);
+    an_grammar_checkpoint(&c->now.state, &c->trail);
+    return an_trail_check(&c->trail, error);
 }
 
 bool an_constraint_has_ended(const an_constraint *c) { return an_grammar_has_ended(&c->now.state); }
@@ -183,7 +189,7 @@ static bool takes(an_constraint *c, an_grammar_state state, int byte) {
 
 /* 0 if there is a choice. Gaps and escapes are other ways to write the same thing, so they are not one. */
 static int forced_byte(an_constraint *c, const an_grammar_state *state) {
-    const an_json_state *json = an_grammar_json(state);
+    const an_json_state *json = an_grammar_json(c->grammar, state);
     int usual = json ? an_json_usual_gap(json) : an_grammar_usual_byte(c->grammar, state), only = 0;
     if (usual || an_grammar_may_end(c->grammar, state)) return usual > 0 ? usual : 0;
     for (int byte = 1; byte < 256; byte++) {
@@ -197,20 +203,22 @@ static int forced_byte(an_constraint *c, const an_grammar_state *state) {
 
 an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_interrupt interrupt,
                              an_error *error) {
-    begin_work(c, interrupt);
+    an_watch_start(&c->watch, interrupt.check, interrupt.user);
     char text[LONGEST_FORCED];
     size_t length = 0;
     struct an_trail_mark mark = c->trail.top;
     an_grammar_state state = c->now.state;
-    for (int byte; room && length < sizeof text && (byte = forced_byte(c, &state)) &&
-                   an_grammar_step(c->grammar, &state, (uint8_t)byte, &c->trail);)
+    while (room && length < sizeof text) {
+        int byte = forced_byte(c, &state);
+        if (!byte || !an_grammar_step(c->grammar, &state, (uint8_t)byte, &c->trail)) break;
         text[length++] = (char)byte;
+    }
     c->trail.top = mark;
     while (length && (text[length - 1] == ' ' || text[length - 1] == '\n')) length--; /* a gap joins what follows it */
     an_tokens tokens = {0};
     an_code code = length ? an_tokenizer_encode(c->options.tokenizer, text, length, NULL, &tokens, NULL) : ANNEAL_OK;
-    for (*count = 0; code == ANNEAL_OK && *count < an_min(room, tokens.count); ++*count)
-        out[*count] = tokens.ids[*count];
+    *count = code == ANNEAL_OK ? an_min(room, tokens.count) : 0; /* part of a character is no draft */
+    for (size_t i = 0; i < *count; i++) out[i] = tokens.ids[i];
     free(tokens.ids);
-    return code == ANNEAL_NO_MEMORY ? an_no_memory(error) : end_work(c, error); /* part of a character is no draft */
+    return code == ANNEAL_NO_MEMORY ? an_no_memory(error) : end_work(c, error);
 }

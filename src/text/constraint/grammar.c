@@ -1,116 +1,107 @@
-/* grammar.c: it must find think tags exactly where reply.c does, since that reads what this lets through. */
 #include "text/constraint/grammar.h"
 
-enum { MAY_THINK, THINKING, CLOSING, THOUGHT, START, TEXT, ANSWER, ENDED };
+/* Once an answer is JSON, no other section can follow, so the sections are left behind. */
+typedef enum { IN_SECTIONS, IN_JSON_ANSWER, ENDED } grammar_phase;
 
-static const char OPEN_TAG[] = "<think>", CLOSE_TAG[] = "</think>";
+enum { MOST_NEWLINES_BEFORE_JSON = 2 };
 
-static bool enter(an_grammar_state *s, int phase) {
-    s->phase = (uint8_t)phase;
-    s->matched = 0;
+an_grammar_state an_grammar_start(const an_grammar *g) {
+    return (an_grammar_state){.sections = an_sections_start(&g->sections), .phase = IN_SECTIONS};
+}
+
+static bool step_json_answer(an_grammar_state *s, uint8_t byte, an_trail *trail) {
+    if (!an_json_step(&s->json, byte, trail)) return false;
+    if (s->json.phase == AN_JSON_DONE) s->phase = ENDED;
     return true;
 }
 
-an_grammar_state an_grammar_start(const an_grammar *g) {
-    if (g->continues && g->may_be_text) return (an_grammar_state){.phase = TEXT};
-    return (an_grammar_state){.phase = g->in_reasoning ? THINKING : g->may_think ? MAY_THINK : START};
+static bool take_text(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
+    if (g->may_be_text || s->sections.section != AN_SECTION_ANSWER) return true;
+    if (!g->answer || !an_json_start(&s->json, g->answer, trail)) return false;
+    s->phase = IN_JSON_ANSWER;
+    return step_json_answer(s, byte, trail);
 }
 
-/* Takes the next byte of a fixed text, after which comes the phase `then`. */
-static bool spell(an_grammar_state *s, const char *text, uint8_t byte, int then) {
-    return byte == (uint8_t)text[s->matched++] && (text[s->matched] || enter(s, then));
+static bool take_newline(const an_grammar *g, an_grammar_state *s) {
+    if (g->may_be_text) return true;
+    s->newlines++;
+    return s->sections.section == AN_SECTION_THOUGHT && s->newlines <= MOST_NEWLINES_BEFORE_JSON;
 }
 
-/* Whether the byte ends the tag, in text that may hold anything. */
-static bool completes(an_grammar_state *s, const char *tag, uint8_t byte) {
-    s->matched = byte == (uint8_t)tag[s->matched] ? s->matched + 1 : byte == (uint8_t)tag[0];
-    return !tag[s->matched];
+/* A call that stood at the stage `before` has taken a byte. */
+static bool take_call(const an_grammar *g, an_grammar_state *s, an_tool_stage before, const an_tool_json *json,
+                      an_trail *trail) {
+    const an_toolset *set = &g->sections.calls;
+    const an_tool_state *call = &s->sections.call;
+    bool begins_arguments = before < AN_TOOL_ARGUMENTS && call->stage >= AN_TOOL_ARGUMENTS;
+    if (begins_arguments && !an_json_start_inside(&s->json, set->tools[call->first].arguments, trail)) return false;
+    for (size_t i = 0; i < json->length; i++)
+        if (!an_json_step(&s->json, (uint8_t)json->bytes[i], trail)) return false;
+    if (call->sure && an_tool_is_last(set, call)) s->phase = ENDED;
+    return true;
 }
 
-/* ---- Calls ---- */
+/* What looked like the opening of a think block is the start of the answer. */
+static bool take_again(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
+    size_t held = s->sections.matched;
+    for (size_t i = 0; i < held; i++)
+        if (!an_grammar_step(g, s, (uint8_t)g->sections.think->opening[i], trail)) return false;
+    return an_grammar_step(g, s, byte, trail);
+}
 
-/* Follows the call in hand, if there is one. A tentative one that breaks off was text, and another may begin. */
-static bool step_calls(const an_grammar *g, an_grammar_state *s, an_calling_place place, uint8_t byte,
-                       an_trail *trail) {
-    an_calling *call = &s->call;
-    if (call->part == AN_CALL_ARGUMENTS)
-        return an_json_step(&s->json, byte, trail) && an_calling_step(&g->calls, call, byte);
-    if (call->part == AN_CALL_NONE || !an_calling_step(&g->calls, call, byte)) {
-        if (an_calling_is_bound(call)) return false;
-        (void)an_calling_begin(&g->calls, call, place, byte);
-        return true;
+static bool step_sections(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
+    an_tool_stage before = s->sections.call.stage;
+    an_tool_json json;
+    switch (an_sections_step(&g->sections, &s->sections, byte, &json)) {
+    case AN_BYTE_TEXT: return take_text(g, s, byte, trail);
+    case AN_BYTE_IN_CALL: return take_call(g, s, before, &json, trail);
+    case AN_BYTE_NEWLINE: return take_newline(g, s);
+    case AN_BYTE_AGAIN: return take_again(g, s, byte, trail);
+    case AN_BYTE_NEW_CALL:
+    case AN_BYTE_IN_OPENING:
+    case AN_BYTE_CLOSED: return true;
+    case AN_BYTE_REFUSED: break;
     }
-    if (call->part == AN_CALL_ARGUMENTS)
-        return an_json_start_inside(&s->json, g->calls.tools[call->first].arguments, trail) &&
-               an_json_step(&s->json, byte, trail);
-    return !call->sure || !an_calling_is_last(&g->calls, call) || enter(s, ENDED);
-}
-
-/* ---- Before the answer ---- */
-
-static bool step_may_think(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    if (!s->matched && byte == '\n' && g->may_be_text) return true;
-    if (byte == (uint8_t)OPEN_TAG[s->matched]) return spell(s, OPEN_TAG, byte, THINKING);
-    size_t held = s->matched;
-    bool fine = enter(s, START);
-    for (size_t i = 0; fine && i < held; i++) fine = an_grammar_step(g, s, (uint8_t)OPEN_TAG[i], trail);
-    return fine && an_grammar_step(g, s, byte, trail);
-}
-
-static bool step_thinking(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    if (!completes(s, CLOSE_TAG, byte)) return step_calls(g, s, AN_IN_THOUGHT, byte, trail);
-    if (an_calling_is_bound(&s->call)) return false;
-    s->call = (an_calling){0};
-    return enter(s, THOUGHT);
-}
-
-static bool step_start(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    if (byte == '\n' && g->may_be_text) return true;
-    if (an_calling_begin(&g->calls, &s->call, AN_AT_START, byte) || g->may_be_text) return enter(s, TEXT);
-    return g->answer && enter(s, ANSWER) && an_json_start(&s->json, g->answer, trail) &&
-           an_grammar_step(g, s, byte, trail);
+    return false;
 }
 
 bool an_grammar_step(const an_grammar *g, an_grammar_state *s, uint8_t byte, an_trail *trail) {
-    switch (s->phase) {
-    case MAY_THINK: return step_may_think(g, s, byte, trail);
-    case THINKING: return step_thinking(g, s, byte, trail);
-    case CLOSING: return spell(s, CLOSE_TAG, byte, THOUGHT);
-    case THOUGHT: return byte == '\n' ? g->may_be_text || ++s->matched <= 2 : step_start(g, s, byte, trail);
-    case START: return step_start(g, s, byte, trail);
-    case TEXT: return step_calls(g, s, AN_IN_TEXT, byte, trail);
-    case ANSWER: return an_json_step(&s->json, byte, trail) && (s->json.phase != AN_JSON_DONE || enter(s, ENDED));
-    default: return false;
-    }
+    if (s->phase == IN_JSON_ANSWER) return step_json_answer(s, byte, trail);
+    return s->phase == IN_SECTIONS && step_sections(g, s, byte, trail);
+}
+
+void an_grammar_checkpoint(an_grammar_state *s, an_trail *trail) {
+    bool in_json = s->phase == IN_JSON_ANSWER || s->sections.call.stage == AN_TOOL_ARGUMENTS;
+    an_json_checkpoint(in_json ? &s->json : NULL, trail);
 }
 
 /* ---- Questions ---- */
 
-/* Once a call has its key, a token with no quote in it can reach into the arguments. */
+/* Whether the reply is in a place where the model may write what it likes, if there is such a place. */
+static bool is_free(const an_grammar_state *s) {
+    return s->phase == IN_SECTIONS && s->sections.section != AN_SECTION_CLOSING && !an_tool_is_bound(&s->sections.call);
+}
+
 bool an_grammar_is_open(const an_grammar *g, const an_grammar_state *s) {
-    if (an_calling_is_bound(&s->call) || s->call.part == AN_CALL_KEY) return false;
-    return s->phase == THINKING || (g->may_be_text && s->phase <= TEXT && s->phase != CLOSING);
+    if (!is_free(s) || s->sections.call.stage == AN_TOOL_NEAR_ARGUMENTS) return false;
+    return g->may_be_text || s->sections.section == AN_SECTION_THINKING;
 }
 
 bool an_grammar_may_end(const an_grammar *g, const an_grammar_state *s) {
-    if (s->phase == ANSWER) return an_json_may_end(&s->json);
-    if (s->phase == ENDED || s->call.part == AN_CALL_WHOLE) return true;
-    return g->may_be_text && s->phase != CLOSING && !an_calling_is_bound(&s->call);
+    if (s->phase == IN_JSON_ANSWER) return an_json_may_end(&s->json);
+    if (s->phase == ENDED || s->sections.call.stage == AN_TOOL_WHOLE) return true;
+    return g->may_be_text && is_free(s);
 }
 
 bool an_grammar_has_ended(const an_grammar_state *s) { return s->phase == ENDED; }
-bool an_grammar_is_thinking(const an_grammar_state *s) { return s->phase == THINKING; }
 
-void an_grammar_end_thinking(an_grammar_state *s) {
-    if (an_calling_is_bound(&s->call)) return;
-    s->call = (an_calling){0};
-    s->phase = CLOSING;
-}
-
-const an_json_state *an_grammar_json(const an_grammar_state *s) {
-    return s->phase == ANSWER || s->call.part == AN_CALL_ARGUMENTS ? &s->json : NULL;
+const an_json_state *an_grammar_json(const an_grammar *g, const an_grammar_state *s) {
+    if (s->phase == IN_JSON_ANSWER) return &s->json;
+    bool in_arguments = s->sections.call.stage == AN_TOOL_ARGUMENTS;
+    return in_arguments && g->sections.calls.syntax->arguments_are_json ? &s->json : NULL;
 }
 
 int an_grammar_usual_byte(const an_grammar *g, const an_grammar_state *s) {
-    return an_calling_is_bound(&s->call) ? an_calling_usual_byte(&g->calls, &s->call) : 0;
+    const an_toolset *set = &g->sections.calls;
+    return an_tool_is_bound(&s->sections.call) ? set->syntax->usual_byte(set, &s->sections.call) : 0;
 }

@@ -47,8 +47,10 @@ static an_code read_name(const json_t *function, an_tool *tool, an_error *error)
     const json_t *name = json_object_get(function, "name");
     size_t length = json_string_length(name);
     bool fine = length && length < sizeof tool->name;
-    for (const char *at = json_string_value(name); fine && at < json_string_value(name) + length; at++)
-        fine = *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\';
+    for (size_t i = 0; i < length; i++) {
+        char byte = json_string_value(name)[i];
+        if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\') fine = false;
+    }
     if (!fine)
         return an_fail(error, ANNEAL_INVALID, "its name must be 1 to 128 ASCII characters, with no quote or backslash");
     memcpy(tool->name, json_string_value(name), length);
@@ -79,55 +81,75 @@ static an_code read_tools(an_request_grammar *g, const json_t *tools, an_error *
     size_t count = json_array_size(tools);
     if (count > AN_MOST_TOOLS) return an_fail(error, ANNEAL_LIMIT, "%zu tools; the limit is %d", count, AN_MOST_TOOLS);
     if (!count) return ANNEAL_OK;
-    if (!(g->grammar.calls.tools = g->tools = calloc(count, sizeof *g->tools))) return an_no_memory(error);
+    g->tools = calloc(count, sizeof *g->tools);
+    if (!g->tools) return an_no_memory(error);
     g->tool_count = count;
     for (size_t i = 0; i < count; i++) {
         an_code code = read_tool(g, json_array_get(tools, i), &g->tools[i], error);
-        if (code != ANNEAL_OK) return an_error_prefix(error, "tools[%zu]", i), code;
+        if (code == ANNEAL_OK) continue;
+        an_error_prefix(error, "tools[%zu]", i);
+        return code;
     }
     qsort(g->tools, count, sizeof *g->tools, by_name);
     for (size_t i = 1; i < count; i++)
         if (by_name(&g->tools[i - 1], &g->tools[i]) == 0)
             return an_fail(error, ANNEAL_INVALID, "two tools are named %s", g->tools[i].name);
-    g->grammar.calls.count = (uint32_t)count;
+    g->grammar.sections.calls.tools = g->tools;
+    g->grammar.sections.calls.count = (uint32_t)count;
     return ANNEAL_OK;
 }
 
+/* Leaves the one tool of that name, or none. */
+static void keep_only(an_toolset *calls, const json_t *name) {
+    uint32_t count = calls->count;
+    calls->count = 0;
+    calls->parallel = false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!an_json_is(name, calls->tools[i].name)) continue;
+        calls->tools += i;
+        calls->count = 1;
+        return;
+    }
+}
+
 static an_code read_choice(an_grammar *g, const json_t *choice, an_error *error) {
-    if (an_json_is(choice, "none")) g->calls.count = 0;
+    an_toolset *calls = &g->sections.calls;
+    if (an_json_is(choice, "none")) calls->count = 0;
     if (!choice || an_json_is(choice, "none") || an_json_is(choice, "auto")) return ANNEAL_OK;
     const json_t *name = json_object_get(function_of(choice), "name");
     if (!an_json_is(choice, "required") && !json_is_string(name))
         return an_fail(error, ANNEAL_INVALID,
                        "tool_choice must be \"none\", \"auto\", \"required\" or a function's name, as {\"type\": "
                        "\"function\", \"function\": {\"name\": NAME}}");
-    while (name && g->calls.count && !an_json_is(name, g->calls.tools->name)) g->calls.tools++, g->calls.count--;
-    if (!g->calls.count)
-        return an_fail(error, ANNEAL_INVALID, "tool_choice asks for a tool that is not among the tools");
-    if (name) g->calls.count = 1, g->calls.parallel = false;
+    if (name) keep_only(calls, name);
+    if (!calls->count) return an_fail(error, ANNEAL_INVALID, "tool_choice asks for a tool that is not among the tools");
     g->may_be_text = false;
     g->answer = NULL;
     return ANNEAL_OK;
 }
 
 an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed, const json_t *chat,
-                        const an_tool_format *format, an_error *error) {
+                        const an_tool_syntax *syntax, an_error *error) {
     an_grammar *g = &out->grammar;
+    an_toolset *calls = &g->sections.calls;
     an_code code = schema ? read_answer(out, schema, closed, error) : ANNEAL_OK;
-    if (code != ANNEAL_OK) return an_error_prefix(error, "the JSON Schema"), code;
+    if (code != ANNEAL_OK) {
+        an_error_prefix(error, "the JSON Schema");
+        return code;
+    }
     const json_t *parallel = an_json_given(chat, "parallel_tool_calls");
     if (parallel && !json_is_boolean(parallel))
         return an_fail(error, ANNEAL_INVALID, "parallel_tool_calls must be true or false");
-    g->calls.parallel = !json_is_false(parallel);
+    calls->parallel = !json_is_false(parallel);
     g->may_be_text = !schema;
     AN_TRY(read_tools(out, an_json_given(chat, "tools"), error));
-    if (g->calls.count && !format)
+    if (calls->count && !syntax)
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "tools are supported only for chat templates that write calls as Qwen's or Llama's do");
     AN_TRY(read_choice(g, an_json_given(chat, "tool_choice"), error));
-    if (g->calls.count || (out->tools && g->may_be_text)) g->calls.format = format;
-    g->calls.without_text = !g->may_be_text;
-    if (g->calls.count && g->answer && !format->tagged)
+    if (calls->count || (out->tools && g->may_be_text)) calls->syntax = syntax;
+    calls->without_text = !g->may_be_text;
+    if (calls->count && g->answer && !an_tool_opener(syntax))
         return an_fail(error, ANNEAL_UNSUPPORTED,
                        "this model's tool calls are bare JSON, so tools cannot be offered beside a JSON Schema");
     return ANNEAL_OK;

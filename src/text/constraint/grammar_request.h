@@ -10,7 +10,7 @@ enum {
     AN_MOST_SCHEMA_CONTAINERS = 1 << 17,
 };
 
-/* Start from {0}, and set the grammar's part that is about thinking. Once it is read nothing changes it, so
+/* Start from {0}, and set what the grammar's sections say of thinking. Once it is read nothing changes it, so
  * replies on several threads may share it. */
 typedef struct {
     an_grammar grammar;
@@ -22,9 +22,9 @@ typedef struct {
 } an_request_grammar;
 
 /* `schema` is JSON text, and `chat` has "tools", "tool_choice" and "parallel_tool_calls" as OpenAI spells them. Either
- * may be NULL. `format` is the model's, or NULL. Free the result even after a failure. */
+ * may be NULL. `syntax` is the model's, or NULL. Free the result even after a failure. */
 an_code an_grammar_read(an_request_grammar *out, const char *schema, bool closed, const json_t *chat,
-                        const an_tool_format *format, an_error *error);
+                        const an_tool_syntax *syntax, an_error *error);
 /* The memory that it holds, beyond its own struct. */
 size_t an_request_grammar_bytes(const an_request_grammar *grammar);
 /* What following it may take for each reply, beyond what any grammar does. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "text/tokenizer/silent.h"
+#include "text/chat/markers.h"
 
 enum { FEW = 24 };
 
@@ -45,7 +45,10 @@ static bool grow(an_tree *tree, entry *entries, size_t count, size_t depth, entr
         if (!an_reserve(&tree->nodes, &tree->capacity, tree->count + 1, sizeof *tree->nodes)) return false;
         size_t node = tree->count++;
         unsigned key = entries[at].key;
-        tree->nodes[node] = (an_tree_node){key % 2 ? -1 : entries[at++].id, 0, (uint8_t)(key / 2), (uint8_t)depth};
+        bool ends_here = key % 2 == 0;
+        tree->nodes[node] = (an_tree_node){
+            .token = ends_here ? entries[at].id : -1, .byte = (uint8_t)(key / 2), .depth = (uint8_t)depth};
+        if (ends_here) at++;
         for (end = at; end < count && entries[end].key == (key | 1);) end++;
         if (end > at && !grow(tree, entries + at, end - at, depth + 1, spare)) return false;
         tree->nodes[node].past = (uint32_t)tree->count;
@@ -54,13 +57,13 @@ static bool grow(an_tree *tree, entry *entries, size_t count, size_t depth, entr
 }
 
 /* 0 if the token is not plain. */
-static uint8_t plain_characters(const uint8_t *bytes, size_t length) {
+static uint8_t plain_characters(const uint8_t *bytes, size_t length, const bool is_special[256]) {
     size_t count = 0;
     bool ascii = true;
     for (const uint8_t *at = bytes; at < bytes + length; at++) {
-        if (*at < ' ' || *at == '"' || *at == '\\' || *at == '>') return 0;
-        count += *at >> 6 != 2;
-        ascii &= *at < 0x80;
+        if (is_special[*at]) return 0;
+        if (*at >> 6 != 2) count++;
+        if (*at >= 0x80) ascii = false;
     }
     return ascii || an_is_utf8((const char *)bytes, length) ? (uint8_t)count : 0;
 }
@@ -69,15 +72,24 @@ static uint8_t plain_characters(const uint8_t *bytes, size_t length) {
  * back. */
 static bool build(an_token_tree *tree, const an_tokenizer *tokenizer, entry *entries) {
     size_t size = (size_t)an_tokenizer_size(tokenizer), plain = 0, other = size;
+    bool is_special[256] = {['"'] = true, ['\\'] = true};
+    for (int byte = 0; byte < ' '; byte++) is_special[byte] = true;
+    an_markers_last_bytes(is_special);
     for (int32_t id = 0; (size_t)id < size; id++) {
         size_t length = 0;
         const uint8_t *bytes = (const uint8_t *)an_tokenizer_bytes(tokenizer, id, &length);
-        bool silent = an_token_is_silent(tokenizer, id);
+        bool silent = an_markers_is_silent(tokenizer, id);
         if (silent) an_set_add(tree->silent_set, id);
         if (silent || !length || length > AN_TREE_DEPTH) continue;
-        uint8_t characters = tree->characters[id] = plain_characters(bytes, length);
-        entries[characters ? plain++ : --other] = (entry){bytes, id, (uint16_t)length, 0};
-        if (characters) an_set_add(tree->plain_set, id);
+        uint8_t characters = plain_characters(bytes, length, is_special);
+        entry made = {.bytes = bytes, .id = id, .length = (uint16_t)length};
+        if (characters) {
+            entries[plain++] = made;
+            an_set_add(tree->plain_set, id);
+        } else {
+            entries[--other] = made;
+        }
+        tree->characters[id] = characters;
         tree->longest = (uint32_t)an_max(tree->longest, characters);
     }
     return grow(&tree->plain, entries, plain, 0, entries + size) &&
@@ -103,17 +115,24 @@ an_code an_token_tree_new(const an_tokenizer *tokenizer, an_token_tree **out, an
 
 void an_token_tree_free(an_token_tree *tree) {
     if (!tree) return;
-    free(tree->plain.nodes), free(tree->other.nodes);
-    free(tree->plain_set), free(tree->silent_set), free(tree->characters);
+    free(tree->plain.nodes);
+    free(tree->other.nodes);
+    free(tree->plain_set);
+    free(tree->silent_set);
+    free(tree->characters);
     free(tree);
 }
 
-void an_plain_tokens(const an_token_tree *tree, uint32_t room, uint32_t *set) {
+void an_token_tree_plain(const an_token_tree *tree, uint32_t room, uint32_t *set) {
     memcpy(set, tree->plain_set, tree->words * sizeof *set);
-    for (size_t word = 0; room < tree->longest && word < tree->words; word++) {
+    if (room >= tree->longest) return;
+    if (!room) {
+        memset(set, 0, tree->words * sizeof *set);
+        return;
+    }
+    for (size_t word = 0; word < tree->words; word++) {
         uint32_t fitting = 0;
-        for (size_t bit = 0; room && bit < 32; bit++)
-            fitting |= (uint32_t)(tree->characters[32 * word + bit] <= room) << bit;
+        for (size_t bit = 0; bit < 32; bit++) fitting |= (uint32_t)(tree->characters[32 * word + bit] <= room) << bit;
         set[word] &= fitting;
     }
 }

@@ -1,8 +1,8 @@
 /* token_tree.h: a vocabulary arranged by its tokens' bytes, so that a prefix which is refused rules out all that begin
  * with it. It is immutable.
  *
- * Nearly all tokens are plain: whole characters, none of which can end or escape a JSON string, or end a tag. Where any
- * text is welcome they are taken as a block, and only the few others are tried. */
+ * Nearly all tokens are plain: whole characters, none of which can end or escape a JSON string, or end a marker. Where
+ * any text is welcome they are taken as a block, and only the few others are tried. */
 #pragma once
 
 #include "base/bits.h"
@@ -35,4 +35,4 @@ typedef struct {
 an_code an_token_tree_new(const an_tokenizer *tokenizer, an_token_tree **out, an_error *error);
 void an_token_tree_free(an_token_tree *tree);
 /* Makes `set` the plain tokens of at most `room` characters. */
-void an_plain_tokens(const an_token_tree *tree, uint32_t room, uint32_t *set);
+void an_token_tree_plain(const an_token_tree *tree, uint32_t room, uint32_t *set);
