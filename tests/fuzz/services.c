@@ -15,12 +15,12 @@ bool fuzz_fleet(const char *bytes, size_t size) {
     an_event event;
     bool accepted = an_packet_read(bytes, size, &packet, NULL) == ANNEAL_OK;
     if (accepted && json_object_get(packet.head, "order")) {
-        accepted = an_unpack_order(&packet, &arena, &order);
-        if (accepted) an_pack_order(&again, json_object(), &order);
+        accepted = an_message_read_order(&packet, &arena, &order);
+        if (accepted) an_message_write_order(&again, json_object(), &order);
         if (accepted && order.count) json_decref(an_prefixes_of(&order));
     } else if (accepted) {
-        accepted = an_unpack_event(&packet, &arena, &arena, &event);
-        if (accepted) an_pack_event(&again, &event);
+        accepted = an_message_read_event(&packet, &arena, &arena, &event);
+        if (accepted) an_message_write_event(&again, &event);
     }
     json_decref(packet.head);
     an_buffer_free(&again);

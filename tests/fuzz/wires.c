@@ -8,7 +8,11 @@
 
 #include "fuzz/targets.h"
 #include "server/server.h"
-#include "service/core/state.h"
+#include "service/core/service.h"
+#include "service/core/thread.h"
+#include "service/programs/catalog.h"
+#include "service/programs/lease.h"
+#include "service/programs/lease_internal.h"
 #include "service/worker/session.h"
 
 #define BETWEEN_PACKETS '\xfe'
@@ -50,7 +54,7 @@ static void start_afresh(void) {
         return an_kernel_release(kernel);
     must(!an_each_kernel(&call, AN_KERNELS, remove_kernel, &call) &&
          !an_each_kernel(&call, AN_MODELS, remove_kernel, &call));
-    must(an_register_model(&call, "m", &(an_source){text, .length = sizeof text - 1}, &(bool){0}, &kernel) ==
+    must(an_register_model(&call, "m", &(an_program_source){text, .length = sizeof text - 1}, &(bool){0}, &kernel) ==
          ANNEAL_OK);
     an_kernel_release(kernel);
 }
@@ -101,7 +105,7 @@ bool fuzz_request(const char *bytes, size_t size) {
 static void *serve(void *socket) {
     an_link link;
     an_link_adopt(&link, *(int *)socket);
-    an_serve_link(service(), &link, 1 << 20);
+    an_session_serve(service(), &link, 1 << 20);
     an_link_close(&link);
     return NULL;
 }
@@ -125,7 +129,7 @@ bool fuzz_frames(const char *bytes, size_t size) {
     int ends[2];
     pthread_t worker;
     an_link link = {.timeout_s = 10, .longest = AN_LONGEST_FRAME};
-    must(service() && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && an_start_thread(&worker, serve, &ends[1]));
+    must(service() && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && an_thread_start(&worker, serve, &ends[1]));
     an_link_adopt(&link, ends[0]);
     bool is_raw = size && bytes[0] == 'A', accepted = false;
     if (is_raw) send_all(link.socket, bytes, size);

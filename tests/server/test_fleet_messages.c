@@ -28,9 +28,9 @@ static void choices_share_on_the_worker_what_they_shared_on_the_front(void **sta
     an_packet packet;
     an_arena arena = {0};
     an_order order;
-    an_pack_order(&bytes, json_object(), &(an_order){"m", choices, AN_COUNT(choices), .keep_s = NAN});
+    an_message_write_order(&bytes, json_object(), &(an_order){"m", choices, AN_COUNT(choices), .keep_s = NAN});
     assert_int_equal(an_packet_read(bytes.data, bytes.length, &packet, NULL), ANNEAL_OK);
-    assert_true(an_unpack_order(&packet, &arena, &order));
+    assert_true(an_message_read_order(&packet, &arena, &order));
     assert_int_equal(order.count, AN_COUNT(choices));
     const anneal_request *got = order.choices;
     for (size_t i = 1; i < order.count; i++) {

@@ -1,23 +1,24 @@
+#include "service/core/call.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
-#include "service/core/state.h"
+#include "service/core/service_internal.h"
 
 /* Looking at a socket costs as much as a small evaluation. */
 static const double SECONDS_BETWEEN_LOOKS = 0.01;
 
 an_reason an_reason_of(const an_failure *failure) {
     if (failure->reason != AN_BY_CODE) return failure->reason;
-    switch (failure->error.code) {
-    case ANNEAL_INVALID: return AN_MALFORMED;
-    case ANNEAL_UNSUPPORTED: return AN_REFUSED;
-    case ANNEAL_NOT_FOUND: return AN_UNKNOWN_NAME;
-    case ANNEAL_NO_MEMORY:
-    case ANNEAL_LIMIT: return AN_TOO_LARGE;
-    case ANNEAL_UNAVAILABLE: return AN_ABSENT;
-    default: return AN_DEVICE_FAILED;
-    }
+    an_code code = failure->error.code;
+    if (code == ANNEAL_INVALID) return AN_MALFORMED;
+    if (code == ANNEAL_UNSUPPORTED) return AN_REFUSED;
+    if (code == ANNEAL_NOT_FOUND) return AN_UNKNOWN_NAME;
+    if (code == ANNEAL_NO_MEMORY || code == ANNEAL_LIMIT) return AN_TOO_LARGE;
+    if (code == ANNEAL_UNAVAILABLE) return AN_ABSENT;
+    return AN_DEVICE_FAILED;
 }
 
 static const char *const REASONS[] = {
@@ -41,9 +42,9 @@ static const char *const REASONS[] = {
 const char *an_reason_name(an_reason reason) { return REASONS[reason]; }
 
 an_reason an_reason_named(const char *name) {
-    an_reason reason = AN_COUNT(REASONS) - 1;
-    while (reason != AN_BY_CODE && strcmp(REASONS[reason], name) != 0) reason--;
-    return reason;
+    for (size_t i = 0; i < AN_COUNT(REASONS); i++)
+        if (strcmp(REASONS[i], name) == 0) return (an_reason)i;
+    return AN_BY_CODE;
 }
 
 void an_forget_failure(an_call *call) {
@@ -65,13 +66,13 @@ void an_span_end(an_call *call, unsigned status) {
     an_record_span(call->service->settings.telemetry, span);
 }
 
-void an_enclose(an_failure *failure, const char *format, ...) {
+void an_failure_enclose(an_failure *failure, const char *format, ...) {
     char outer[sizeof failure->field];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(outer, sizeof outer, format, arguments);
     va_end(arguments);
-    an_error path; /* which keeps it valid UTF-8 */
+    an_error path; /* an_error_set keeps the shortened text valid UTF-8 */
     an_error_set(&path, ANNEAL_OK, "%.60s%s%.90s", outer, failure->field[0] ? "." : "", failure->field);
     (void)snprintf(failure->field, sizeof failure->field, "%.159s", path.message);
 }
@@ -80,7 +81,7 @@ an_code an_call_begin(an_call *call, bool brings_work) {
     an_service *service = call->service;
     pthread_mutex_lock(&service->lock);
     call->counted = !(brings_work && service->usage.draining);
-    service->usage.calls += call->counted;
+    if (call->counted) service->usage.calls++;
     pthread_mutex_unlock(&service->lock);
     call->next_look = an_now() + SECONDS_BETWEEN_LOOKS;
     return call->counted ? ANNEAL_OK : an_refuse(call, AN_ABSENT, "the server is shutting down");
@@ -90,12 +91,13 @@ void an_call_end(an_call *call) {
     an_forget_failure(call);
     if (!call->counted) return;
     pthread_mutex_lock(&call->service->lock);
+    AN_ASSERT(call->service->usage.calls > 0);
     call->service->usage.calls--;
     pthread_mutex_unlock(&call->service->lock);
 }
 
 an_code an_call_check(an_call *call) {
-    if (atomic_load(&call->fate) == AN_CANCELLED) return an_refuse(call, AN_ABANDONED, "the work was cancelled");
+    if (atomic_load(&call->fate) == AN_FATE_CANCELLED) return an_refuse(call, AN_ABANDONED, "the work was cancelled");
     if (atomic_load(&call->service->stopping)) return an_refuse(call, AN_ABSENT, "the server is shutting down");
     double now = an_now();
     if (now >= call->deadline) return an_refuse(call, AN_LATE, "the deadline passed");
@@ -111,4 +113,11 @@ an_code an_call_reserve(an_call *call, uint64_t bytes) {
 
 void an_call_give_back(an_call *call, uint64_t bytes) {
     if (call->count_bytes) (void)call->count_bytes(call, -(int64_t)bytes);
+}
+
+void an_call_note_fallbacks(const an_call *call, const char *backend, const anneal_fallback *fallbacks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        an_record_event(
+            call->service->settings.telemetry, "fallback",
+            json_pack("{s:s, s:s, s:s}", "id", call->span.trace.span, "from", fallbacks[i].from, "to", backend));
 }

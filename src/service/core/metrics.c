@@ -1,15 +1,17 @@
 #include "service/core/metrics.h"
 
 #include "base/process.h"
-#include "service/core/state.h"
-#include "service/fleet/fleet.h"
+#include "service/core/service.h"
+#include "service/core/service_internal.h"
+#include "service/core/status.h"
 
-enum { MOST = 20 };
+enum { MOST_METRICS = 20 };
 
-static void gather(an_service *service, an_metric out[MOST]) {
+static void gather(an_service *service, an_metric out[MOST_METRICS]) {
     an_usage u = an_service_usage(service);
-    bool reached = service->fleet && an_fleet_status(&(an_call){service, .deadline = INFINITY}, &u, NULL) == ANNEAL_OK;
-    const an_metric all[MOST] = {
+    an_call call = {.service = service, .deadline = INFINITY};
+    bool reached = an_fleet_status(&call, &u, NULL) == ANNEAL_OK;
+    const an_metric all[MOST_METRICS] = {
         {"pending", "Evaluations and replies that are queued or executing", (double)u.pending},
         {"executing", "Those of them that are executing", (double)u.executing},
         {"admitted_total", "Evaluations and replies that were admitted", (double)u.admitted},
@@ -23,20 +25,21 @@ static void gather(an_service *service, an_metric out[MOST]) {
         {"prompt_tokens_total", "Tokens of prompts", (double)u.prompt_tokens},
         {"completion_tokens_total", "Tokens of replies", (double)u.completion_tokens},
         {"resident_bytes", "Memory of this process", (double)an_resident_bytes()},
-        {service->fleet ? "redis_up" : NULL, "Whether the fleet's Redis answers", reached},
+        /* A NULL name ends the list, so only a front reports these two. */
+        {u.is_front ? "redis_up" : NULL, "Whether the fleet's Redis answers", reached},
         {"workers", "Workers of the fleet", (double)u.workers},
     };
     memcpy(out, all, sizeof all);
 }
 
 void an_write_service_metrics(an_service *service, an_buffer *out) {
-    an_metric metrics[MOST];
+    an_metric metrics[MOST_METRICS];
     gather(service, metrics);
     an_write_prometheus(service->settings.telemetry, metrics, out);
 }
 
 void an_record_service_metrics(an_service *service) {
-    an_metric metrics[MOST];
+    an_metric metrics[MOST_METRICS];
     if (!an_telemetry_wants_metrics(service->settings.telemetry)) return;
     gather(service, metrics);
     an_record_metrics(service->settings.telemetry, metrics);

@@ -6,7 +6,7 @@
 
 /* In Prometheus's text format. A front gives the fleet's queue, or says that it cannot. */
 void an_write_service_metrics(an_service *service, an_buffer *out);
-/* To the sinks. */
+/* Sends them to telemetry's sinks. */
 void an_record_service_metrics(an_service *service);
-/* Records them, and then is an_telemetry_flush. */
+/* Records them, and then does what an_telemetry_flush does. */
 bool an_service_flush(an_service *service, bool finish);

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-enum { MOST_IDLE = 64, CHUNK = 1 << 20, CONNECT_S = 1, ANSWER_S = 3, POLL_MS = 10, STAGED_S = 600 };
+enum { MOST_IDLE = 64, CONNECT_S = 1, ANSWER_S = 3, POLL_MS = 10 };
 
 extern const char *const an_redis_scripts[];
 
@@ -28,7 +28,25 @@ struct an_redis {
 static an_code absent(const an_redis *r, an_call *call, const char *why) {
     call->failure.reason = AN_ABSENT;
     call->failure.is_redis = true;
+    call->failure.redis_code[0] = '\0';
     return an_fail(AN_ERROR(call), ANNEAL_UNAVAILABLE, "Redis at %s:%d: %s", r->host, r->port, why);
+}
+
+/* An error reply begins with a code, in capitals, and a space. */
+static an_code refused(const an_redis *r, an_call *call, const redisReply *reply) {
+    an_code code = absent(r, call, reply->str);
+    int length = (int)strspn(reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    if (reply->str[length] == ' ')
+        (void)snprintf(call->failure.redis_code, sizeof call->failure.redis_code, "%.*s", length, reply->str);
+    return code;
+}
+
+bool an_redis_refused_with(const an_call *call, const char *code) {
+    return call->failure.is_redis && strcmp(call->failure.redis_code, code) == 0;
+}
+
+static bool is_error(const redisReply *reply, const char *code) {
+    return reply->type == REDIS_REPLY_ERROR && an_text_is(reply->str, strcspn(reply->str, " "), code);
 }
 
 static const char *why_broken(const redisContext *c) {
@@ -37,10 +55,10 @@ static const char *why_broken(const redisContext *c) {
 
 /* ---- Connections ---- */
 
+/* Frees the reply, which is NULL if the connection broke. */
 static an_code expect(const an_redis *r, an_call *call, const redisContext *c, redisReply *reply) {
-    an_code code = !reply                             ? absent(r, call, why_broken(c))
-                   : reply->type == REDIS_REPLY_ERROR ? absent(r, call, reply->str)
-                                                      : ANNEAL_OK;
+    if (!reply) return absent(r, call, why_broken(c));
+    an_code code = reply->type == REDIS_REPLY_ERROR ? refused(r, call, reply) : ANNEAL_OK;
     freeReplyObject(reply);
     return code;
 }
@@ -65,17 +83,19 @@ static redisContext *take_idle(an_redis *r) {
 }
 
 static an_code borrow(an_redis *r, an_call *call, redisContext **out) {
-    if ((*out = take_idle(r))) return ANNEAL_OK;
+    *out = take_idle(r);
+    if (*out) return ANNEAL_OK;
     char host[256];
-    bool bracketed = r->host[0] == '[';
-    (void)snprintf(host, sizeof host, "%.*s", (int)strlen(r->host) - 2 * bracketed, r->host + bracketed);
+    int bracket = r->host[0] == '[' ? 1 : 0; /* around an IPv6 address */
+    (void)snprintf(host, sizeof host, "%.*s", (int)strlen(r->host) - 2 * bracket, r->host + bracket);
     *out = redisConnectWithTimeout(host, r->port, (struct timeval){CONNECT_S, 0});
     return *out ? greet(r, call, *out) : an_no_memory(AN_ERROR(call));
 }
 
-static void give_back(an_redis *r, redisContext *c, bool in_step) {
+/* A connection is not reusable if a reply may still be on its way. */
+static void give_back(an_redis *r, redisContext *c, bool reusable) {
     pthread_mutex_lock(&r->lock);
-    bool kept = in_step && r->idle_count < MOST_IDLE;
+    bool kept = reusable && r->idle_count < MOST_IDLE;
     if (kept) r->idle[r->idle_count++] = c;
     pthread_mutex_unlock(&r->lock);
     if (c && !kept) redisFree(c);
@@ -86,7 +106,8 @@ static void give_back(an_redis *r, redisContext *c, bool in_step) {
 static an_code await_answer(const an_redis *r, an_call *call, redisContext *c) {
     for (int sent = 0; !sent;)
         if (redisBufferWrite(c, &sent) != REDIS_OK) return absent(r, call, why_broken(c));
-    for (double until = an_now() + ANSWER_S; poll(&(struct pollfd){c->fd, POLLIN, 0}, 1, POLL_MS) <= 0;) {
+    double until = an_now() + ANSWER_S;
+    while (poll(&(struct pollfd){c->fd, POLLIN, 0}, 1, POLL_MS) <= 0) {
         AN_TRY(an_call_check(call));
         if (an_now() > until) return absent(r, call, "it does not answer");
     }
@@ -95,7 +116,9 @@ static an_code await_answer(const an_redis *r, an_call *call, redisContext *c) {
 
 static void note_health(an_redis *r, an_code code, const an_call *call) {
     bool down = code == ANNEAL_UNAVAILABLE;
-    if ((!down && code != ANNEAL_OK) || atomic_exchange(&r->down, down) == down) return;
+    if (!down && code != ANNEAL_OK) return;
+    bool was_down = atomic_exchange(&r->down, down);
+    if (was_down == down) return;
     an_record_event(r->telemetry, down ? "redis_lost" : "redis_back",
                     json_pack("{s:s*}", "reason", down ? call->failure.error.message : NULL));
 }
@@ -112,7 +135,7 @@ static an_code exchange(an_redis *r, an_call *call, char *command, long long len
     if (code == ANNEAL_OK && blocks) code = await_answer(r, call, c);
     if (code == ANNEAL_OK && redisGetReply(c, (void **)out) != REDIS_OK) code = absent(r, call, why_broken(c));
     /* After a failover, a new connection finds the new primary. */
-    give_back(r, c, code == ANNEAL_OK && !((*out)->type == REDIS_REPLY_ERROR && strstr((*out)->str, "READONLY")));
+    give_back(r, c, code == ANNEAL_OK && !is_error(*out, "READONLY"));
     note_health(r, code, call);
     return code;
 }
@@ -162,7 +185,7 @@ static an_code load_script(an_redis *r, an_call *call) {
     redisReply *reply;
     AN_TRY(an_redis_do(r, call, &reply, "SCRIPT LOAD %s", r->script.data));
     pthread_mutex_lock(&r->lock);
-    (void)snprintf(r->sha, sizeof r->sha, "%s", an_reply_text(reply));
+    (void)snprintf(r->sha, sizeof r->sha, "%s", an_redis_text(reply));
     pthread_mutex_unlock(&r->lock);
     freeReplyObject(reply);
     return ANNEAL_OK;
@@ -182,114 +205,83 @@ an_code an_redis_run(an_redis *r, an_call *call, redisReply **out, const char *f
         redisReply *reply;
         AN_TRY(exchange(r, call, command, length, false, &reply));
         /* A restart forgets scripts. */
-        if (loaded || reply->type != REDIS_REPLY_ERROR || !strstr(reply->str, "NOSCRIPT"))
-            return deliver(r, call, reply, out);
+        if (loaded || !is_error(reply, "NOSCRIPT")) return deliver(r, call, reply, out);
         freeReplyObject(reply);
         AN_TRY(load_script(r, call));
     }
 }
 
-const redisReply *an_reply_at(const redisReply *reply, size_t index) {
+const redisReply *an_redis_element(const redisReply *reply, size_t index) {
     static const redisReply nil = {.type = REDIS_REPLY_NIL};
     return reply && index < reply->elements ? reply->element[index] : &nil;
 }
 
 /* ---- Pub/Sub ---- */
 
-void an_subscription_drop(an_subscription *s) {
+void an_redis_subscription_drop(an_redis_subscription *s) {
     if (s->link) redisFree(s->link);
     s->link = NULL;
 }
 
-redisReply *an_redis_hear(an_subscription *s, int wait_ms) {
-    void *reply = NULL;
+redisReply *an_redis_next_message(an_redis_subscription *s, int wait_ms) {
     while (s->link) {
+        void *reply = NULL;
         bool broken = redisGetReplyFromReader(s->link, &reply) != REDIS_OK;
-        if (!broken && (reply || poll(&(struct pollfd){s->link->fd, POLLIN, 0}, 1, wait_ms) <= 0)) break;
-        if (broken || redisBufferRead(s->link) != REDIS_OK) an_subscription_drop(s);
+        if (!broken && reply) return reply;
+        if (!broken && poll(&(struct pollfd){s->link->fd, POLLIN, 0}, 1, wait_ms) <= 0) return NULL;
+        if (broken || redisBufferRead(s->link) != REDIS_OK) an_redis_subscription_drop(s);
     }
-    return reply;
+    return NULL;
 }
 
 /* Redis answers once for each channel, with the verb in lower case. With no channel, it answers once. */
-static an_code await_agreement(const an_redis *r, an_call *call, an_subscription *s, const char *verb, size_t count) {
-    for (size_t left = an_max(count, 1); left;) {
+static an_code await_agreement(const an_redis *r, an_call *call, an_redis_subscription *s, const char *verb,
+                               size_t count) {
+    size_t left = an_max(count, 1);
+    while (left) {
         redisReply *reply;
         if (redisGetReply(s->link, (void **)&reply) != REDIS_OK) {
             bool is_closed = s->link->err == REDIS_ERR_EOF || errno == ECONNRESET || errno == EPIPE;
             an_code code = is_closed ? ANNEAL_OK : absent(r, call, why_broken(s->link));
-            an_subscription_drop(s);
+            an_redis_subscription_drop(s);
             return code;
         }
-        left -= strcmp(an_reply_text(an_reply_at(reply, 0)), verb) == 0;
+        if (strcmp(an_redis_text(an_redis_element(reply, 0)), verb) == 0) left--;
         AN_TRY(expect(r, call, s->link, reply));
     }
     return ANNEAL_OK;
 }
 
-static an_code change_channels(const an_redis *r, an_call *call, an_subscription *s, const char *verb,
+static an_code change_channels(const an_redis *r, an_call *call, an_redis_subscription *s, const char *verb,
                                const char **channels, size_t count) {
     const char **words = malloc((count + 1) * sizeof *words);
-    if (words) words[0] = verb;
-    for (size_t i = 0; words && i < count; i++) words[i + 1] = channels[i];
+    if (words) {
+        words[0] = verb;
+        for (size_t i = 0; i < count; i++) words[i + 1] = channels[i];
+    }
     bool queued = words && redisAppendCommandArgv(s->link, (int)count + 1, words, NULL) == REDIS_OK;
     free(words);
     an_code code = queued ? await_agreement(r, call, s, verb, count) : an_no_memory(AN_ERROR(call));
-    if (code != ANNEAL_OK) an_subscription_drop(s);
+    if (code != ANNEAL_OK) an_redis_subscription_drop(s);
     return code;
 }
 
-an_code an_redis_subscribe(an_redis *r, an_call *call, an_subscription *s, const char **channels, size_t count) {
+an_code an_redis_subscribe(an_redis *r, an_call *call, an_redis_subscription *s, const char **channels, size_t count) {
     an_code code = s->link ? ANNEAL_OK : borrow(r, call, &s->link);
     if (code == ANNEAL_OK) return change_channels(r, call, s, "subscribe", channels, count);
-    an_subscription_drop(s);
+    an_redis_subscription_drop(s);
     note_health(r, code, call);
     return code;
 }
 
-void an_redis_unsubscribe(an_redis *r, an_subscription *s, const char **channels, size_t count) {
+void an_redis_unsubscribe(an_redis *r, an_redis_subscription *s, const char **channels, size_t count) {
     if (s->link) (void)change_channels(r, &(an_call){0}, s, "unsubscribe", channels, count);
 }
 
-void an_subscription_end(an_redis *r, an_subscription *s) {
+void an_redis_subscription_end(an_redis *r, an_redis_subscription *s) {
     an_redis_unsubscribe(r, s, NULL, 0);
     if (s->link) give_back(r, s->link, true);
     s->link = NULL;
-}
-
-/* ---- Values of any size ---- */
-
-an_code an_redis_stage(an_redis *r, an_call *call, const char *key, const an_buffer *value, an_chunk *last) {
-    if (value->failed) return an_no_memory(AN_ERROR(call));
-    for (*last = (an_chunk){value->data, value->length}; last->length > CHUNK;
-         last->bytes += CHUNK, last->length -= CHUNK) {
-        AN_TRY(an_redis_do(r, call, NULL, "RPUSH %s %b", key, last->bytes, (size_t)CHUNK));
-        AN_TRY(an_redis_do(r, call, NULL, "EXPIRE %s %d", key, STAGED_S));
-    }
-    return ANNEAL_OK;
-}
-
-bool an_redis_unstage(an_redis *r, const an_call *call, const char *key) {
-    redisReply *reply = NULL;
-    if (call->failure.is_redis && strstr(call->failure.error.message, "OOM "))
-        (void)an_redis_do(r, &(an_call){0}, &reply, "DEL %s", key);
-    bool any = reply && reply->integer;
-    freeReplyObject(reply);
-    return any;
-}
-
-an_code an_redis_fetch(an_redis *r, an_call *call, const redisReply *start, an_buffer *out) {
-    const redisReply *first = an_reply_at(start, 2);
-    bool whole = first->str != NULL;
-    an_buffer_add(out, an_reply_text(first), first->len);
-    for (long long i = 1; whole && i < an_reply_at(start, 1)->integer; i++) {
-        redisReply *chunk;
-        AN_TRY(an_redis_do(r, call, &chunk, "LINDEX %s %lld", an_reply_text(an_reply_at(start, 0)), i));
-        if ((whole = chunk->str != NULL)) an_buffer_add(out, chunk->str, chunk->len);
-        freeReplyObject(chunk);
-    }
-    if (!whole) return an_refuse(call, AN_UNKNOWN_NAME, "it is no longer in Redis");
-    return out->failed ? an_no_memory(AN_ERROR(call)) : ANNEAL_OK;
 }
 
 /* ---- Opening ---- */
@@ -312,24 +304,25 @@ static an_code read_url(an_redis *r, const char *text, an_error *error) {
         r->port = curl_url_get(url, CURLUPART_PORT, &port, 0) ? 6379 : (int)strtol(port, NULL, 10);
         r->database = (int)strtol(path + 1, NULL, 10);
     }
-    curl_free(port), curl_free(path);
+    curl_free(port);
+    curl_free(path);
     curl_url_cleanup(url);
     return fine ? ANNEAL_OK
                 : an_fail(error, ANNEAL_INVALID, "a Redis address is redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
 }
 
+/* A refusal that only the operator can mend is a failure. A server that is down or busy may yet come back. */
 static an_code try_out(an_redis *r, an_error *error) {
     an_call call = {0};
-    const char *said = call.failure.error.message;
     if (load_script(r, &call) == ANNEAL_OK) return ANNEAL_OK;
-    bool refused =
-        strstr(said, "NOAUTH") || strstr(said, "WRONGPASS") || strstr(said, "NOPERM") || strstr(said, ": ERR");
-    return refused ? an_fail(error, ANNEAL_UNAVAILABLE, "%s", said) : ANNEAL_OK;
+    if (!an_is_among(call.failure.redis_code, "NOAUTH WRONGPASS NOPERM ERR")) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_UNAVAILABLE, "%s", call.failure.error.message);
 }
 
 an_code an_redis_open(const char *url, const char *const *script, an_telemetry *telemetry, an_redis **out,
                       an_error *error) {
-    an_redis *r = *out = calloc(1, sizeof *r);
+    an_redis *r = calloc(1, sizeof *r);
+    *out = r;
     if (!r) return an_no_memory(error);
     r->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     r->telemetry = telemetry;
@@ -345,8 +338,10 @@ an_code an_redis_open(const char *url, const char *const *script, an_telemetry *
 
 void an_redis_close(an_redis *r) {
     if (!r) return;
-    while (r->idle_count) redisFree(r->idle[--r->idle_count]);
-    curl_free(r->host), curl_free(r->user), curl_free(r->password);
+    for (size_t i = 0; i < r->idle_count; i++) redisFree(r->idle[i]);
+    curl_free(r->host);
+    curl_free(r->user);
+    curl_free(r->password);
     an_buffer_free(&r->script);
     pthread_mutex_destroy(&r->lock);
     free(r);

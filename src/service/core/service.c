@@ -1,10 +1,15 @@
+#include "service/core/service.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/machine.h"
-#include "service/core/redis.h"
-#include "service/core/state.h"
+#include "service/core/service_internal.h"
+#include "service/fleet/front/front.h"
+#include "service/local.h"
+#include "service/tensors/store.h"
 
 an_service_settings an_service_defaults(void) {
     return (an_service_settings){.backend = "auto",
@@ -18,25 +23,6 @@ an_service_settings an_service_defaults(void) {
                                  .store_ttl = 3600,
                                  .load = anneal_load_defaults(),
                                  .model_ttl = 300};
-}
-
-/* Without the reasons, which may quote a program. */
-void an_note_fallbacks(const an_call *call, const char *backend, const anneal_fallback *fallbacks, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        an_record_event(
-            call->service->settings.telemetry, "fallback",
-            json_pack("{s:s, s:s, s:s}", "id", call->span.trace.span, "from", fallbacks[i].from, "to", backend));
-}
-
-bool an_start_thread(pthread_t *joinable, void *(*run)(void *), void *context) {
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0) return false;
-    bool started =
-        pthread_attr_setdetachstate(&attributes, joinable ? PTHREAD_CREATE_JOINABLE : PTHREAD_CREATE_DETACHED) == 0 &&
-        pthread_attr_setstacksize(&attributes, AN_STACK_BYTES) == 0 &&
-        pthread_create(joinable ? joinable : &(pthread_t){0}, &attributes, run, context) == 0;
-    pthread_attr_destroy(&attributes);
-    return started;
 }
 
 static void withhold_others(an_choices *known, const an_choices *offered) {
@@ -65,38 +51,27 @@ static an_code find_backends(an_service *service, an_error *error) {
     const an_choices *known = &service->registry.known;
     for (size_t i = 0; i < known->count; i++)
         if (known->items[i].backend) service->lanes[i].runner = known->items[i].backend->runner;
-    return settings->redis ? ANNEAL_OK : an_choices_check(&usual, error);
-}
-
-static an_code open_redis(an_service *service, an_error *error) {
-    const an_service_settings *s = &service->settings;
-    const char *store = s->tensor_store ? s->tensor_store : s->redis;
-    if (s->redis && (s->model_count || s->model_dir || s->remotes || strstr(s->backend, "remote:")))
-        return an_fail(error, ANNEAL_INVALID, "a front runs nothing itself: give models and backends to its workers");
-    if (s->redis) AN_TRY(an_redis_open(s->redis, AN_FLEET_SCRIPT, s->telemetry, &service->fleet, error));
-    return store ? an_redis_open(store, AN_STORE_SCRIPT, s->telemetry, &service->remote_store, error) : ANNEAL_OK;
+    return ANNEAL_OK;
 }
 
 an_code an_service_new(const an_service_settings *settings, an_service **out, an_error *error) {
-    an_service *service = *out = calloc(1, sizeof *service);
-    if (!service) return an_no_memory(error);
-    service->settings = *settings;
-    if (!settings->threads) service->settings.threads = an_machine_threads();
-    service->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    service->ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    service->chat = (an_chat_state){.watchman = {PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER},
-                                    .preferring = PTHREAD_MUTEX_INITIALIZER,
-                                    .changed = PTHREAD_COND_INITIALIZER,
-                                    .saved.backend = "auto",
-                                    .preferences.backend = "auto"};
-    if (!settings->load.memory_limit) service->settings.load.memory_limit = an_machine_memory() / 4 * 3;
-    service->chat.budget = an_budget_of(service->settings.load.memory_limit);
-    an_code code = find_backends(service, error);
-    if (code == ANNEAL_OK) code = open_redis(service, error);
-    if (code == ANNEAL_OK && !service->fleet) code = an_read_preferences(service, error);
-    if (code == ANNEAL_OK) return code;
-    an_service_free(service);
     *out = NULL;
+    an_service *service = malloc(sizeof *service);
+    if (!service) return an_no_memory(error);
+    *service = (an_service){.settings = *settings,
+                            .ops = settings->redis ? &an_front_ops : &an_local_ops,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .call_ended = PTHREAD_COND_INITIALIZER,
+                            .preferences.backend = "auto"};
+    if (!settings->threads) service->settings.threads = an_machine_threads();
+    if (!settings->load.memory_limit) service->settings.load.memory_limit = an_machine_memory() / 4 * 3;
+    an_code code = find_backends(service, error);
+    if (code == ANNEAL_OK) code = service->ops->open(service, error);
+    if (code == ANNEAL_OK) code = an_tensor_store_open(service, error);
+    if (code == ANNEAL_OK)
+        *out = service;
+    else
+        an_service_free(service);
     return code;
 }
 
@@ -104,26 +79,13 @@ void an_service_free(an_service *service) {
     if (!service) return;
     an_service_stop(service);
     pthread_mutex_lock(&service->lock);
-    while (service->usage.calls) an_wait(&service->ended, &service->lock, 0.05);
-    an_prune_submissions(service, INFINITY);
-    an_prune_store(service, INFINITY);
+    while (service->usage.calls) an_wait(&service->call_ended, &service->lock, 0.05);
     pthread_mutex_unlock(&service->lock);
-    for (an_table *catalog = service->catalogs; catalog < service->catalogs + AN_COUNT(service->catalogs); catalog++) {
-        for (void *at = an_table_first(catalog); at; at = an_table_next(catalog, at))
-            an_kernel_release(an_table_value(at));
-        an_table_free(catalog);
-    }
-    an_watchman_end(&service->chat.watchman);
-    an_retire(service, NULL);
-    an_budget_free(&service->chat.budget);
-    free(service->chat.settings_file);
-    an_redis_close(service->fleet), an_redis_close(service->remote_store);
-    pthread_cond_destroy(&service->chat.changed);
-    pthread_mutex_destroy(&service->chat.preferring);
-    an_table_free(&service->shared);
-    an_table_free(&service->submissions);
-    an_table_free(&service->store);
-    pthread_cond_destroy(&service->ended);
+    an_tensor_store_close(service);
+    service->ops->close(service);
+    AN_ASSERT(service->usage.pending == 0 && service->usage.executing == 0);
+    an_table_free(&service->programs);
+    pthread_cond_destroy(&service->call_ended);
     pthread_mutex_destroy(&service->lock);
     free(service);
 }
@@ -142,11 +104,8 @@ void an_service_stop(an_service *service) {
 }
 
 void an_service_tidy(an_service *service) {
-    pthread_mutex_lock(&service->lock);
-    an_prune_submissions(service, an_now());
-    an_prune_store(service, an_now());
-    pthread_mutex_unlock(&service->lock);
-    an_prune_residents(service, an_now());
+    an_tensor_store_prune(service);
+    service->ops->tidy(service);
 }
 
 an_usage an_service_usage(an_service *service) {
@@ -154,8 +113,6 @@ an_usage an_service_usage(an_service *service) {
     an_usage usage = service->usage;
     usage.kernels = an_table_count(&service->catalogs[AN_KERNELS]);
     usage.models = an_table_count(&service->catalogs[AN_MODELS]);
-    usage.submissions = an_table_count(&service->submissions);
-    usage.tensors = an_table_count(&service->store);
     pthread_mutex_unlock(&service->lock);
     return usage;
 }

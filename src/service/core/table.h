@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "service/core/random_name.h"
 
 typedef struct {
     json_t *entries;
@@ -18,12 +19,7 @@ static inline size_t an_table_count(const an_table *table) { return json_object_
 /* A position is NULL at the end, and lasts until its own entry is taken. */
 static inline void *an_table_first(const an_table *table) { return json_object_iter(table->entries); }
 static inline void *an_table_next(const an_table *table, void *at) { return json_object_iter_next(table->entries, at); }
+static inline const char *an_table_name(void *at) { return json_object_iter_key(at); }
 void *an_table_value(void *at);
-/* Not the values. */
+/* The values stay the caller's to free. */
 static inline void an_table_free(an_table *table) { json_decref(table->entries); }
-
-/* A name that nobody can guess, and that no other machine will make: 32 hexadecimal digits. */
-typedef struct {
-    char text[33];
-} an_random_name;
-an_code an_new_name(an_random_name *out, an_error *error);

@@ -1,11 +1,12 @@
 #include "service/fleet/messages.h"
 
 #include "service/fleet/shared_fields.h"
+#include "service/models/generation_internal.h"
 
 /* ---- Orders ---- */
 
 #define F(kind, name) AN_FIELD(anneal_request, kind, name)
-static const an_field REQUEST[] = {
+static const an_struct_field REQUEST[] = {
     F(FLAG, think),
     F(WHOLE, max_tokens),
     F(FLAG, ignore_eos),
@@ -27,7 +28,7 @@ _Static_assert(sizeof(anneal_request) == offsetof(anneal_request, cache_salt) + 
                "a new field belongs in this table, or if it can be large in that of shared_fields.c");
 #undef F
 
-static const an_field ORDER[] = {
+static const an_struct_field ORDER[] = {
     AN_FIELD(an_order, TEXT, model),
     AN_LIST(an_order, choices, count, REQUEST),
     AN_FIELD(an_order, OPTIONAL, must_think),
@@ -37,7 +38,7 @@ static const an_field ORDER[] = {
     {0},
 };
 
-const an_field an_generation_view_fields[] = {
+const an_struct_field an_generation_view_fields[] = {
     AN_FIELD(an_generation_view, TEXT, model),
     AN_FIELD(an_generation_view, WHOLE, prompt_tokens),
     AN_FIELD(an_generation_view, WHOLE, most_tokens),
@@ -45,24 +46,24 @@ const an_field an_generation_view_fields[] = {
     {0},
 };
 
-void an_pack_order(an_buffer *out, json_t *head, const an_order *order) {
+void an_message_write_order(an_buffer *out, json_t *head, const an_order *order) {
     size_t start = out->length;
-    head = an_json_put(head, "order", an_struct_json(ORDER, order));
-    an_packet_begin(out, an_json_put(head, "shared", an_describe_shared_fields(order->choices, order->count)));
-    an_add_shared_fields(out, start, order->choices, order->count);
+    head = an_json_put(head, "order", an_struct_to_json(ORDER, order));
+    an_packet_begin(out, an_json_put(head, "shared", an_shared_fields_describe(order->choices, order->count)));
+    an_shared_fields_add(out, start, order->choices, order->count);
 }
 
-bool an_unpack_order(an_packet *packet, an_arena *arena, an_order *out) {
+bool an_message_read_order(an_packet *packet, an_arena *arena, an_order *out) {
     *out = (an_order){0};
-    if (!an_read_struct(ORDER, json_object_get(packet->head, "order"), out, arena)) return false;
+    if (!an_struct_from_json(ORDER, json_object_get(packet->head, "order"), out, arena)) return false;
     for (size_t i = 0; i < out->count; i++) out->choices[i].struct_size = sizeof(anneal_request);
-    return an_take_shared_fields(packet, json_object_get(packet->head, "shared"), arena, out->choices, out->count);
+    return an_shared_fields_take(packet, json_object_get(packet->head, "shared"), arena, out->choices, out->count);
 }
 
 /* ---- Models ---- */
 
 #define F(kind, name) AN_FIELD(an_model_view, kind, name)
-static const an_field MODEL[] = {
+static const an_struct_field MODEL[] = {
     F(CHARS, name),
     F(WHOLE, source),
     F(CHARS, architecture),
@@ -83,25 +84,30 @@ static const an_field MODEL[] = {
 };
 #undef F
 
-json_t *an_model_view_json(const an_model_view *view) { return an_struct_json(MODEL, view); }
+json_t *an_message_write_model(const an_model_view *view) { return an_struct_to_json(MODEL, view); }
 
-bool an_read_model_view(const json_t *from, an_model_view *out) {
+void an_message_append_model(const an_model_view *view, void *list) {
+    json_t **array = list;
+    *array = an_json_push(*array, an_message_write_model(view));
+}
+
+bool an_message_read_model(const json_t *from, an_model_view *out) {
     *out = (an_model_view){0};
-    return an_read_struct(MODEL, from, out, NULL) && (unsigned)out->source <= AN_IN_CACHE;
+    return an_struct_from_json(MODEL, from, out, NULL) && (unsigned)out->source <= AN_IN_CACHE;
 }
 
 /* ---- Events ---- */
 
-static const an_field FALLBACK[] = {
+static const an_struct_field FALLBACK[] = {
     AN_FIELD(anneal_fallback, TEXT, from), AN_FIELD(anneal_fallback, TEXT, reason), {0}};
-static const an_field CALL[] = {
+static const an_struct_field CALL[] = {
     AN_FIELD(anneal_tool_call, WHOLE, index),
     AN_FIELD(anneal_tool_call, OPTIONAL, name),
     AN_SIZED(anneal_tool_call, arguments, arguments_length),
     AN_FIELD(anneal_tool_call, FLAG, complete),
     {0},
 };
-static const an_field PIECE[] = {
+static const an_struct_field PIECE[] = {
     AN_SIZED(anneal_piece, text, text_length),
     AN_SIZED(anneal_piece, reasoning, reasoning_length),
     AN_FIELD(anneal_piece, WHOLE, token),
@@ -109,9 +115,9 @@ static const an_field PIECE[] = {
     {0},
 };
 
-/* Its tokens and logprobs stay behind: the pieces have them. */
+/* A result is sent without its tokens and logprobs, since the pieces have those. */
 #define F(kind, name) AN_FIELD(anneal_result, kind, name)
-static const an_field RESULT[] = {
+static const an_struct_field RESULT[] = {
     AN_SIZED(anneal_result, text, text_length),
     AN_SIZED(anneal_result, reasoning, reasoning_length),
     F(WHOLE, finish),
@@ -152,10 +158,13 @@ static json_t *without_empty_fields(json_t *object) {
     return object;
 }
 
-void an_pack_event(an_buffer *out, const an_event *e) {
+void an_message_write_event(an_buffer *out, const an_event *e) {
     json_t *head = json_pack("{s:I}", "choice", (json_int_t)e->choice);
-    if (!e->piece) return an_packet_begin(out, an_json_put(head, "result", an_struct_json(RESULT, e->result)));
-    an_packet_begin(out, an_json_put(head, "piece", without_empty_fields(an_struct_json(PIECE, e->piece))));
+    if (!e->piece) {
+        an_packet_begin(out, an_json_put(head, "result", an_struct_to_json(RESULT, e->result)));
+        return;
+    }
+    an_packet_begin(out, an_json_put(head, "piece", without_empty_fields(an_struct_to_json(PIECE, e->piece))));
     for (size_t i = 0; i < e->piece->logprob_count; i++) {
         logprob_head item = {e->piece->logprobs[i], (uint32_t)e->spellings[i].length};
         an_buffer_add(out, &item, sizeof item);
@@ -176,15 +185,17 @@ static bool take_logprob(an_packet *packet, an_arena *arena, anneal_logprob *log
 }
 
 static bool take_piece(an_packet *packet, an_arena *arena, an_event *out) {
-    enum { MOST_LOGPROBS = 21 }; /* the token's own, and its alternatives */
     anneal_piece *piece = an_arena_alloc(arena, sizeof *piece);
-    anneal_logprob *logprobs = an_arena_alloc(arena, MOST_LOGPROBS * sizeof *logprobs);
-    an_spelling *spellings = an_arena_alloc(arena, MOST_LOGPROBS * sizeof *spellings);
+    anneal_logprob *logprobs = an_arena_alloc(arena, AN_MOST_LOGPROBS * sizeof *logprobs);
+    an_spelling *spellings = an_arena_alloc(arena, AN_MOST_LOGPROBS * sizeof *spellings);
     if (!piece || !logprobs || !spellings) return false;
-    if (!an_read_struct(PIECE, json_object_get(packet->head, "piece"), piece, arena)) return false;
+    if (!an_struct_from_json(PIECE, json_object_get(packet->head, "piece"), piece, arena)) return false;
     size_t count = 0;
-    for (; packet->left; count++)
-        if (count == MOST_LOGPROBS || !take_logprob(packet, arena, &logprobs[count], &spellings[count])) return false;
+    while (packet->left) {
+        if (count == AN_MOST_LOGPROBS) return false;
+        if (!take_logprob(packet, arena, &logprobs[count], &spellings[count])) return false;
+        count++;
+    }
     piece->logprobs = count ? logprobs : NULL;
     piece->logprob_count = count;
     out->piece = piece;
@@ -192,12 +203,12 @@ static bool take_piece(an_packet *packet, an_arena *arena, an_event *out) {
     return true;
 }
 
-bool an_unpack_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_event *out) {
+bool an_message_read_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_event *out) {
     *out = (an_event){.choice = (size_t)an_packet_number(packet, "choice")};
     if (json_object_get(packet->head, "piece")) return take_piece(packet, brief, out);
     const json_t *fields = json_object_get(packet->head, "result");
     anneal_result *result = fields ? an_arena_alloc(lasting, sizeof *result) : NULL;
     out->result = result;
-    return result && an_read_struct(RESULT, fields, result, lasting) &&
+    return result && an_struct_from_json(RESULT, fields, result, lasting) &&
            (unsigned)result->finish <= ANNEAL_FINISH_TOOL_CALLS;
 }

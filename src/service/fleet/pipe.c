@@ -18,7 +18,7 @@ enum { ASKS = 1, LAST = 2 };
 typedef struct {
     char from[32];
     uint64_t turn;
-    uint64_t at;       /* the place of its bytes */
+    uint64_t at;       /* the offset of its bytes in that stream */
     uint64_t received; /* how much the sender has of the other stream */
     uint64_t flags;
 } frame_head;
@@ -29,7 +29,7 @@ typedef struct {
 
 static channel channel_of(const an_random_name *name) {
     channel out;
-    (void)snprintf(out.text, sizeof out.text, AN_KEYS "pipe:%s", name->text);
+    (void)snprintf(out.text, sizeof out.text, AN_REDIS_PREFIX "pipe:%s", name->text);
     return out;
 }
 
@@ -55,20 +55,20 @@ void an_pipe_end(an_pipe *p, size_t begun) {
     if (!p->out.failed) memcpy(p->out.data + begun - sizeof length, &length, sizeof length);
 }
 
-bool an_pipe_take(an_pipe *p, an_chunk *out) {
+bool an_pipe_take(an_pipe *p, an_redis_bytes *out) {
     uint64_t length;
     size_t left = p->in.length - p->taken;
     if (left < sizeof length) return false;
     memcpy(&length, p->in.data + p->taken, sizeof length);
     if (length > left - sizeof length) return false;
-    *out = (an_chunk){p->in.data + p->taken + sizeof length, length};
+    *out = (an_redis_bytes){p->in.data + p->taken + sizeof length, length};
     p->taken += sizeof length + length;
     return true;
 }
 
 /* ---- Sending ---- */
 
-/* A worker whose front has died would otherwise keep a place for it until the job's lease ran out. */
+/* A worker whose front has died would otherwise go on with its job until the job's lease ran out. */
 static an_code note_listeners(an_pipe *p, an_call *call, bool any) {
     if (any || p->is_front || p->is_patient) {
         p->unheard_since = 0;
@@ -110,11 +110,16 @@ static an_code send_frames(an_pipe *p, an_call *call) {
 
 /* ---- Receiving ---- */
 
+/* A front starts both streams again for a worker that has taken the job over. */
 static void follow(an_pipe *p, const frame_head *head) {
     memcpy(p->peer.text, head->from, sizeof head->from);
     p->turn = head->turn;
-    p->sent = p->confirmed = p->received = p->reported = 0;
-    p->in.length = p->taken = 0;
+    p->sent = 0;
+    p->confirmed = 0;
+    p->received = 0;
+    p->reported = 0;
+    p->in.length = 0;
+    p->taken = 0;
     p->ended = false;
 }
 
@@ -135,7 +140,7 @@ static void take_frame(an_pipe *p, const char *bytes, size_t length) {
     }
     if (head.flags & ASKS || p->sent < p->confirmed) p->sent = p->confirmed;
     /* A peer that asks may have lost its subscription, and with it the request to fill this gap. */
-    p->asks |= head.flags & ASKS && head.at > p->received;
+    if ((head.flags & ASKS) && head.at > p->received) p->asks = true;
     /* After a gap nothing is kept, and what is sent again may overlap what has come. */
     uint64_t end = head.at + (length - sizeof head);
     if (head.at > p->received || end <= p->received) return;
@@ -145,12 +150,16 @@ static void take_frame(an_pipe *p, const char *bytes, size_t length) {
     note_progress(p);
 }
 
-/* It confirms nothing meanwhile, so the window bounds what one call can bring. */
+/* Nothing is confirmed during this loop, so the peer's window bounds what one call can receive. */
 static an_code take_frames(an_pipe *p, an_call *call, int wait_ms) {
-    p->taken -= drop_start(&p->in, p->taken);
-    for (redisReply *frame; (frame = an_redis_hear(&p->subscription, wait_ms)); wait_ms = 0) {
+    size_t dropped = drop_start(&p->in, p->taken);
+    p->taken -= dropped;
+    for (;;) {
+        redisReply *frame = an_redis_next_message(&p->subscription, wait_ms);
+        if (!frame) break;
+        wait_ms = 0;
         p->heard_at = an_now();
-        take_frame(p, an_reply_text(an_reply_at(frame, 2)), an_reply_at(frame, 2)->len);
+        take_frame(p, an_redis_text(an_redis_element(frame, 2)), an_redis_element(frame, 2)->len);
         freeReplyObject(frame);
     }
     if (!p->is_front) p->dropped += drop_start(&p->out, p->confirmed - p->dropped);
@@ -170,7 +179,8 @@ an_code an_pipe_open(an_pipe *p, an_call *call) {
 
 /* A buffer limit that no frame fits would close the subscription for ever. */
 static an_code count_loss(an_pipe *p, an_call *call) {
-    if (!p->losses++) p->losing_since = an_now();
+    if (p->losses == 0) p->losing_since = an_now();
+    p->losses++;
     if (p->losses <= QUICK_RETRIES) return ANNEAL_OK;
     (void)poll(NULL, 0, RETRY_MS);
     if (an_now() < p->losing_since + LONGEST_LOSING_S) return ANNEAL_OK;
@@ -181,9 +191,9 @@ static an_code count_loss(an_pipe *p, an_call *call) {
 
 /* A side that is sending hears little, so neither silence nor a loss says anything unless it is waiting. */
 static an_code stay_subscribed(an_pipe *p, an_call *call, bool waits) {
-    if (an_is_subscribed(&p->subscription)) {
+    if (an_redis_is_subscribed(&p->subscription)) {
         if (!waits || an_now() < p->heard_at + LONGEST_SILENCE_S) return ANNEAL_OK;
-        an_subscription_drop(&p->subscription);
+        an_redis_subscription_drop(&p->subscription);
     } else if (waits) {
         AN_TRY(count_loss(p, call));
     }
@@ -210,8 +220,8 @@ an_code an_pipe_flush(an_pipe *p, an_call *call, bool at_once) {
 }
 
 void an_pipe_close(an_pipe *p, bool is_down) {
-    if (!is_down) an_subscription_end(p->redis, &p->subscription);
-    an_subscription_drop(&p->subscription);
+    if (!is_down) an_redis_subscription_end(p->redis, &p->subscription);
+    an_redis_subscription_drop(&p->subscription);
     an_buffer_free(&p->out);
     an_buffer_free(&p->in);
     p->taken = 0;

@@ -5,19 +5,19 @@
  * again when it is asked. One thread uses a pipe, and nothing moves unless it calls one of these. */
 #pragma once
 
-#include "service/core/redis.h"
-#include "service/core/table.h"
+#include "service/core/random_name.h"
+#include "service/core/redis_value.h"
 
 /* Start from {redis, name, peer, turn}. */
 typedef struct {
     an_redis *redis;
     an_random_name name; /* of the channel that it listens to: a front's is the job's id */
     an_random_name peer; /* a front learns it from the worker */
-    uint64_t turn;       /* the job's: a front leaves its worker for one with a later turn, and begins again */
+    uint64_t turn;       /* counts the job's starts; a front begins again with a worker that has a later turn */
     bool is_front;
     bool is_patient; /* the peer may stop listening for long, as a front does whose client is slow */
 
-    an_subscription subscription;
+    an_redis_subscription subscription;
     int losses;                  /* of the subscription, since anything last got through */
     double losing_since;         /* the first of those */
     double heard_at, ask_at;     /* the last frame, and when to ask for more */
@@ -26,7 +26,7 @@ typedef struct {
     bool closed, ended;          /* `out` has its last message, and `in` has the peer's */
     an_buffer out, in;           /* a front keeps all of `out`, for the next worker */
     uint64_t dropped;            /* bytes that have left the start of `out` */
-    uint64_t sent, confirmed;    /* places in this side's stream */
+    uint64_t sent, confirmed;    /* offsets in this side's stream */
     uint64_t received, reported; /* and in the peer's */
     size_t taken;                /* from `in` */
 } an_pipe;
@@ -46,4 +46,4 @@ an_code an_pipe_step(an_pipe *pipe, an_call *call);
  * once `closed` is set until the peer has everything. */
 an_code an_pipe_flush(an_pipe *pipe, an_call *call, bool at_once);
 /* The next message, if it has come whole. It lasts until the next step. The first is aligned for any integer. */
-bool an_pipe_take(an_pipe *pipe, an_chunk *out);
+bool an_pipe_take(an_pipe *pipe, an_redis_bytes *out);

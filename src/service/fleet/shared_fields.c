@@ -8,22 +8,17 @@ typedef struct {
     size_t offset, count_offset, item_size;
 } field;
 
-#define ONE_TEXT(name)                                                                                                 \
-    { #name, TEXT, offsetof(anneal_request, name), 0, 1 }
-#define MANY(kind, name, count)                                                                                        \
-    {                                                                                                                  \
-#name, kind, offsetof(anneal_request, name), offsetof(anneal_request, count),                                  \
-            sizeof *((anneal_request *)0)->name                                                                        \
-    }
+#define AT(name) offsetof(anneal_request, name)
 
 static const field FIELDS[] = {
-    ONE_TEXT(chat_json),
-    ONE_TEXT(prompt),
-    ONE_TEXT(json_schema),
-    ONE_TEXT(cache_salt),
-    MANY(ARRAY, tokens, token_count),
-    MANY(ARRAY, logit_bias, logit_bias_count),
-    MANY(TEXTS, stop, stop_count),
+    {"chat_json", TEXT, .offset = AT(chat_json)},
+    {"prompt", TEXT, .offset = AT(prompt)},
+    {"json_schema", TEXT, .offset = AT(json_schema)},
+    {"cache_salt", TEXT, .offset = AT(cache_salt)},
+    {"tokens", ARRAY, .offset = AT(tokens), .count_offset = AT(token_count), .item_size = sizeof(int32_t)},
+    {"logit_bias", ARRAY, .offset = AT(logit_bias), .count_offset = AT(logit_bias_count),
+     .item_size = sizeof(anneal_logit_bias)},
+    {"stop", TEXTS, .offset = AT(stop), .count_offset = AT(stop_count)},
 };
 
 typedef struct {
@@ -71,7 +66,7 @@ static size_t write_value(an_buffer *out, const field *f, value v) {
     return total;
 }
 
-json_t *an_describe_shared_fields(const anneal_request *choices, size_t count) {
+json_t *an_shared_fields_describe(const anneal_request *choices, size_t count) {
     json_t *all = json_array();
     for (size_t i = 0; i < count; i++) {
         json_t *choice = json_object();
@@ -88,7 +83,7 @@ json_t *an_describe_shared_fields(const anneal_request *choices, size_t count) {
     return all;
 }
 
-void an_add_shared_fields(an_buffer *out, size_t start, const anneal_request *choices, size_t count) {
+void an_shared_fields_add(an_buffer *out, size_t start, const anneal_request *choices, size_t count) {
     for (size_t i = 0; i < count; i++)
         for (const field *f = FIELDS; f < FIELDS + AN_COUNT(FIELDS); f++) {
             value v = value_of(&choices[i], f);
@@ -103,9 +98,11 @@ void an_add_shared_fields(an_buffer *out, size_t start, const anneal_request *ch
 
 static value split_texts(const char *bytes, size_t length, an_arena *arena) {
     size_t count = 0;
-    for (size_t at = 0; at < length; at++) count += !bytes[at];
+    for (size_t at = 0; at < length; at++)
+        if (bytes[at] == '\0') count++;
     const char **texts = an_arena_alloc(arena, count * sizeof *texts);
-    for (size_t i = 0; texts && i < count; i++) {
+    if (!texts) return (value){0};
+    for (size_t i = 0; i < count; i++) {
         texts[i] = bytes;
         bytes += strlen(bytes) + 1;
     }
@@ -120,11 +117,12 @@ static value take_value(an_packet *packet, const field *f, size_t length, an_are
     packet->rest = bytes + length;
     packet->left -= padding + length;
     if (f->kind == ARRAY) return (value){length % f->item_size ? NULL : bytes, length / f->item_size};
-    if (length ? bytes[length - 1] != '\0' : f->kind == TEXT) return (value){0};
+    bool is_terminated = length ? bytes[length - 1] == '\0' : f->kind == TEXTS;
+    if (!is_terminated) return (value){0};
     return f->kind == TEXT ? (value){bytes, 0} : split_texts(bytes, length, arena);
 }
 
-bool an_take_shared_fields(an_packet *packet, const json_t *description, an_arena *arena, anneal_request *choices,
+bool an_shared_fields_take(an_packet *packet, const json_t *description, an_arena *arena, anneal_request *choices,
                            size_t count) {
     for (size_t i = 0; i < count; i++)
         for (const field *f = FIELDS; f < FIELDS + AN_COUNT(FIELDS); f++) {

@@ -1,8 +1,10 @@
-/* descriptors.c: what a kernel's outputs are called and read as. The bytes are always the program's own. */
+#include "service/programs/descriptors.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "service/core/state.h"
+#include "service/core/table.h"
+#include "service/programs/lease_internal.h"
 
 static an_code disagreement(an_call *call, const char *name, const an_type *own, size_t claimed) {
     return an_refuse(call, AN_MALFORMED, "it describes %zu bytes, but the output %.80s is %s, which takes %zu", claimed,
@@ -29,9 +31,10 @@ static an_code apply(an_call *call, const an_descriptor *wanted, an_item *output
 }
 
 /* A descriptor is for the output that it names, and otherwise for the one at its position. */
-static an_code apply_all(an_call *call, const an_source *source, an_kernel *kernel, an_table *by_name, bool *taken) {
-    const anneal_program_info *info = &kernel->shared->program->info;
-    an_item *outputs = kernel->outputs.at;
+static an_code apply_all(an_call *call, const an_program_source *source, an_kernel *lease, an_table *by_name,
+                         bool *taken) {
+    const anneal_program_info *info = an_lease_info(lease);
+    an_item *outputs = lease->outputs.at;
     for (size_t i = 0; i < info->output_count; i++)
         if (!an_table_put(by_name, info->outputs[i]->name, &outputs[i])) return an_no_memory(AN_ERROR(call));
     for (size_t i = 0; i < source->descriptor_count; i++) {
@@ -48,25 +51,25 @@ static an_code apply_all(an_call *call, const an_source *source, an_kernel *kern
     return ANNEAL_OK;
 }
 
-an_code an_describe_outputs(an_call *call, const an_source *source, an_kernel *kernel) {
-    const anneal_program_info *info = &kernel->shared->program->info;
+an_code an_descriptors_apply(an_call *call, const an_program_source *source, an_kernel *lease) {
+    const anneal_program_info *info = an_lease_info(lease);
     for (size_t i = 0; i < info->output_count; i++)
-        AN_TRY(an_items_add(&kernel->outputs, info->outputs[i]->name,
-                            &(an_item){.type = an_port_type(info->outputs[i])}, AN_ERROR(call)));
+        AN_TRY(an_items_add(&lease->outputs, info->outputs[i]->name, &(an_item){.type = an_port_type(info->outputs[i])},
+                            AN_ERROR(call)));
     if (!source->descriptors) return ANNEAL_OK;
     if (source->descriptor_count != info->output_count)
         return an_malformed(call, "output_descriptors", "it has %zu items, but the function has %zu outputs",
                             source->descriptor_count, info->output_count);
-    kernel->described = true;
+    lease->described = true;
     an_table by_name = {0};
     bool *taken = calloc(info->output_count + 1, sizeof *taken);
-    an_code code = taken ? apply_all(call, source, kernel, &by_name, taken) : an_no_memory(AN_ERROR(call));
+    an_code code = taken ? apply_all(call, source, lease, &by_name, taken) : an_no_memory(AN_ERROR(call));
     an_table_free(&by_name);
     free(taken);
     return code;
 }
 
-an_code an_read_as(an_call *call, const an_item *described, an_type *type) {
+an_code an_descriptors_read_as(an_call *call, const an_item *described, an_type *type) {
     if (!an_type_is_fixed(&described->type)) return ANNEAL_OK;
     if (an_type_bytes(&described->type) != an_type_bytes(type))
         return an_in_field(call, disagreement(call, described->name, type, an_type_bytes(&described->type)),

@@ -1,21 +1,24 @@
-/* diff.c: the first operation whose results part.
- *
- * A probe is the program with a run of its inner results as outputs. The first has them all. One that a backend refuses
- * or fails is halved, down to a single result, which then either cannot be seen there or is where the failure begins.
- */
+/* diff.c: a probe is the program with a run of its inner results as outputs, and the first probe has them all. One that
+ * a backend refuses or fails is halved, down to a single result. That result then either cannot be seen on the backend,
+ * or is where the failure begins. */
+#include "service/programs/diff.h"
+
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
 #include "base/watch.h"
-#include "service/programs/compare.h"
-#include "service/programs/compiling.h"
+#include "service/programs/compile.h"
+#include "service/programs/compile_queue.h"
+#include "service/programs/evaluate.h"
+#include "service/programs/lease.h"
+#include "service/programs/outputs.h"
 
 enum { MOST_PROBES = 512 };
 
 typedef struct {
     an_call *call;
     an_comparison *comparison;
-    an_parsed parsed;
+    an_parsed_source parsed;
     an_value **results; /* in the order that they are computed */
     size_t result_count, probes, compared;
     json_t *first, *skipped;
@@ -26,19 +29,23 @@ static an_code list_results(search *s) {
     const an_func *func = s->parsed.compilation.func;
     bool *varies = calloc(func->value_count + 1, sizeof *varies);
     s->results = calloc(func->value_count + 1, sizeof(an_value *));
-    bool fine = varies && s->results;
-    for (size_t i = 0; fine && i < func->input_count; i++) varies[func->inputs[i]->id] = true;
-    for (an_op *op = func->ops; fine && op; op = op->next) {
+    if (!varies || !s->results) {
+        free(varies);
+        return an_no_memory(AN_ERROR(s->call));
+    }
+    for (size_t i = 0; i < func->input_count; i++) varies[func->inputs[i]->id] = true;
+    for (an_op *op = func->ops; op; op = op->next) {
         bool any = false;
         for (size_t i = 0; i < op->arg_count; i++) any |= varies[op->args[i].value->id];
-        for (an_value *result = op->results; any && result < op->results + op->result_count; result++) {
+        if (!any) continue;
+        for (an_value *result = op->results; result < op->results + op->result_count; result++) {
             varies[result->id] = true;
             if (an_dtype_is_public(result->type.dtype) && !result->type.state && !an_type_is_empty(&result->type))
                 s->results[s->result_count++] = result;
         }
     }
     free(varies);
-    return fine ? ANNEAL_OK : an_no_memory(AN_ERROR(s->call));
+    return ANNEAL_OK;
 }
 
 static json_t *describe(const an_value *result) {
@@ -47,13 +54,29 @@ static json_t *describe(const an_value *result) {
 }
 
 static an_code run_on(search *s, const char *backend, an_items *outputs) {
-    an_kernel *kernel;
-    AN_TRY(an_lease_alone(s->call, &s->parsed, backend, &kernel));
-    an_code code = an_comparison_inputs(s->call, s->comparison, kernel);
+    an_kernel *lease;
+    AN_TRY(an_lease_new_unshared(s->call, &s->parsed, backend, &lease));
+    an_code code = an_comparison_make_inputs(s->call, s->comparison, lease);
     const an_items *inputs = &s->comparison->inputs;
-    if (code == ANNEAL_OK) code = an_evaluate(s->call, kernel, inputs->at, inputs->count, outputs);
-    an_kernel_release(kernel);
+    if (code == ANNEAL_OK) code = an_evaluate(s->call, lease, inputs->at, inputs->count, outputs);
+    an_kernel_release(lease);
     return code;
+}
+
+static an_code find_difference(search *s, an_value *const *results, const an_items outputs[2]) {
+    for (size_t i = 0; i < outputs->count; i++) {
+        bool agree;
+        json_t *item = an_comparison_add_errors(describe(results[i]), &outputs[0].at[i], &outputs[1].at[i],
+                                                s->comparison->tolerance, &agree);
+        if (!item) return an_no_memory(AN_ERROR(s->call));
+        s->compared++;
+        if (!agree) {
+            s->first = item;
+            return ANNEAL_OK;
+        }
+        json_decref(item);
+    }
+    return ANNEAL_OK;
 }
 
 static an_code probe(search *s, size_t begin, size_t end) {
@@ -63,18 +86,9 @@ static an_code probe(search *s, size_t begin, size_t end) {
     an_items outputs[2] = {0};
     an_code code = run_on(s, s->comparison->backends[0], &outputs[0]);
     if (code == ANNEAL_OK) code = run_on(s, s->comparison->backends[1], &outputs[1]);
-    for (size_t i = 0; code == ANNEAL_OK && !s->first && i < outputs->count; i++, s->compared++) {
-        bool agree;
-        json_t *item = an_add_errors(describe(func->outputs[i]), &outputs[0].at[i], &outputs[1].at[i],
-                                     s->comparison->tolerance, &agree);
-        if (!item) code = an_no_memory(AN_ERROR(s->call));
-        if (agree)
-            json_decref(item);
-        else
-            s->first = item;
-    }
-    an_discard(s->call, &outputs[0]);
-    an_discard(s->call, &outputs[1]);
+    if (code == ANNEAL_OK) code = find_difference(s, func->outputs, outputs);
+    an_outputs_discard(s->call, &outputs[0]);
+    an_outputs_discard(s->call, &outputs[1]);
     return code;
 }
 
@@ -91,10 +105,11 @@ static an_code note_failure(search *s, const an_value *result, an_reason reason)
 static an_code search_between(search *s, size_t begin, size_t end) {
     an_call *call = s->call;
     if (s->first || begin == end) return ANNEAL_OK;
-    if (s->probes++ == MOST_PROBES)
+    if (s->probes == MOST_PROBES)
         return an_refuse(call, AN_TOO_LARGE,
                          "the first %zu results agree, and the rest would take more than %d compiles", s->compared,
                          2 * MOST_PROBES);
+    s->probes++;
     an_code code = probe(s, begin, end);
     an_reason reason = an_reason_of(&call->failure);
     if (code == ANNEAL_OK || (reason != AN_REFUSED && reason != AN_TOO_LARGE && reason != AN_DEVICE_FAILED))
@@ -110,9 +125,9 @@ static an_code check_whole(search *s, an_failure *failed) {
     an_call *call = s->call;
     an_failure absence = {0};
     for (size_t i = 0; i < 2; i++) {
-        an_kernel *kernel;
-        an_code code = an_lease_alone(call, &s->parsed, s->comparison->backends[i], &kernel);
-        an_kernel_release(kernel);
+        an_kernel *lease;
+        an_code code = an_lease_new_unshared(call, &s->parsed, s->comparison->backends[i], &lease);
+        an_kernel_release(lease);
         if (code != ANNEAL_BACKEND && code != ANNEAL_UNAVAILABLE) AN_TRY(code);
         if (code == ANNEAL_BACKEND) *failed = call->failure;
         if (code == ANNEAL_UNAVAILABLE && absence.error.code == ANNEAL_OK) absence = call->failure;
@@ -122,10 +137,10 @@ static an_code check_whole(search *s, an_failure *failed) {
 }
 
 static an_code parse(an_call *call, an_bounds bounds, void *context) {
-    an_parsed *parsed = context;
-    an_code code = an_parse(call, parsed, bounds);
+    an_parsed_source *parsed = context;
+    an_code code = an_compile_parse(call, parsed, bounds);
     if (an_has_stopped(bounds.watch))
-        an_parsed_free(parsed);
+        an_compile_free(parsed);
     else if (parsed->compilation.source)
         parsed->compilation.source->bounds = (an_bounds){0}; /* it outlasts this turn */
     return code;
@@ -133,7 +148,7 @@ static an_code parse(an_call *call, an_bounds bounds, void *context) {
 
 static an_code run_search(search *s) {
     an_failure failed = {0};
-    AN_TRY(an_admit_compile(s->call, &an_cpu_runner, s->parsed.source, parse, &s->parsed));
+    AN_TRY(an_compile_queue_run(s->call, &an_cpu_runner, s->parsed.source, parse, &s->parsed));
     AN_TRY(check_whole(s, &failed));
     AN_TRY(list_results(s));
     AN_TRY(search_between(s, 0, s->result_count));
@@ -152,7 +167,7 @@ an_code an_diff(an_call *call, an_comparison *comparison, json_t **out) {
                          (json_int_t)s.compared, "skipped", s.skipped);
     json_decref(s.first);
     json_decref(s.skipped);
-    an_parsed_free(&s.parsed);
+    an_compile_free(&s.parsed);
     free(s.results);
     return code;
 }

@@ -3,18 +3,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "service/core/state.h"
+#include "service/core/admission.h"
+#include "service/programs/catalog.h"
+#include "service/programs/evaluate.h"
+#include "service/programs/lease.h"
+#include "service/programs/lease_internal.h"
+#include "service/programs/outputs.h"
 
 /* A tensor that steps can be wired to. It has no bytes until its step has run, nor after its last use. */
 typedef struct {
     an_item item;
     size_t uses;
-    bool made; /* by a step, so that its bytes count against the call's limit */
-    size_t uses_foreseen;
+    bool made;            /* by a step, so that its bytes count against the call's limit */
+    size_t uses_foreseen; /* those that most_held has passed */
 } tensor_link;
 
 typedef struct {
-    an_kernel *kernel;
+    an_kernel *lease;
     tensor_link *outputs;
 } stage;
 
@@ -55,22 +60,23 @@ static an_code use(plan *p, const char *name) {
 /* The step's inputs as they now are, borrowed. NULL if memory ran out. */
 static an_item *gather(plan *p, const an_pipeline_step *step) {
     an_item *inputs = an_arena_alloc(&p->arena, step->wire_count * sizeof *inputs);
-    for (size_t i = 0; inputs && i < step->wire_count; i++) {
+    if (!inputs) return NULL;
+    for (size_t i = 0; i < step->wire_count; i++) {
         inputs[i] = ((const tensor_link *)an_table_get(&p->links, step->wires[i].from))->item;
         inputs[i].name = (char *)step->wires[i].input;
     }
     return inputs;
 }
 
-static an_code find_kernel(an_call *call, const an_pipeline_step *step, an_kernel **out) {
+static an_code find_lease(an_call *call, const an_pipeline_step *step, an_kernel **out) {
     if (step->model) return an_in_field(call, an_find_kernel(call, AN_MODELS, step->model, out), "model");
     if (step->kernel_id) return an_in_field(call, an_find_kernel(call, AN_KERNELS, step->kernel_id, out), "kernel_id");
-    return an_lease(call, &step->source, NULL, out);
+    return an_lease_new(call, &step->source, NULL, out);
 }
 
 static an_code add_outputs(plan *p, size_t index) {
     stage *s = &p->stages[index];
-    const an_items *outputs = &s->kernel->outputs;
+    const an_items *outputs = &s->lease->outputs;
     const char *given = p->pipeline->steps[index].name;
     char number[24];
     (void)snprintf(number, sizeof number, "%zu", index);
@@ -90,17 +96,17 @@ static an_code add_step(plan *p, size_t index) {
     const an_pipeline_step *step = &p->pipeline->steps[index];
     if (step->name && strlen(step->name) > AN_LONGEST_NAME)
         return an_malformed(p->call, "name", "expected at most %d bytes", AN_LONGEST_NAME);
-    AN_TRY(find_kernel(p->call, step, &p->stages[index].kernel));
+    AN_TRY(find_lease(p->call, step, &p->stages[index].lease));
     for (size_t i = 0; i < step->wire_count; i++) AN_TRY(an_in_field(p->call, use(p, step->wires[i].from), "inputs"));
     const an_item *inputs = gather(p, step);
     if (!inputs) return an_no_memory(AN_ERROR(p->call));
-    AN_TRY(an_check_kernel_inputs(p->call, p->stages[index].kernel, inputs, step->wire_count));
+    AN_TRY(an_lease_check_inputs(p->call, p->stages[index].lease, inputs, step->wire_count));
     return add_outputs(p, index);
 }
 
 static size_t result_count(const plan *p) {
     const an_pipeline *pipeline = p->pipeline;
-    return pipeline->outputs ? pipeline->output_count : p->stages[pipeline->step_count - 1].kernel->outputs.count;
+    return pipeline->outputs ? pipeline->output_count : p->stages[pipeline->step_count - 1].lease->outputs.count;
 }
 
 static const char *result_name(const plan *p, size_t i) {
@@ -145,9 +151,9 @@ static an_code run_step(plan *p, size_t index) {
     const an_item *inputs = gather(p, step);
     an_items outputs = {0};
     if (!inputs) return an_no_memory(AN_ERROR(p->call));
-    AN_TRY(an_evaluate(p->call, s->kernel, inputs, step->wire_count, &outputs));
+    AN_TRY(an_evaluate(p->call, s->lease, inputs, step->wire_count, &outputs));
     step->seconds = p->call->evaluation_s;
-    (void)snprintf(step->backend, sizeof step->backend, "%s", s->kernel->shared->program->info.backend);
+    (void)snprintf(step->backend, sizeof step->backend, "%s", an_lease_info(s->lease)->backend);
     for (size_t i = 0; i < outputs.count; i++) {
         s->outputs[i].item.type = outputs.at[i].type;
         s->outputs[i].item.bytes = outputs.at[i].bytes;
@@ -170,15 +176,16 @@ static uint64_t most_held(const plan *p) {
         const an_pipeline_step *step = &p->pipeline->steps[i];
         const stage *s = &p->stages[i];
         uint64_t unused = 0;
-        for (tensor_link *l = s->outputs; l < s->outputs + s->kernel->outputs.count; l++) {
-            held += an_known_bytes(&l->item.type);
-            if (!l->uses) unused += an_known_bytes(&l->item.type);
+        for (tensor_link *l = s->outputs; l < s->outputs + s->lease->outputs.count; l++) {
+            held += an_outputs_known_bytes(&l->item.type);
+            if (!l->uses) unused += an_outputs_known_bytes(&l->item.type);
         }
         most = an_max(most, held);
         held -= unused;
         for (size_t w = 0; w < step->wire_count; w++) {
             tensor_link *l = an_table_get(&p->links, step->wires[w].from);
-            if (l->made && ++l->uses_foreseen == l->uses) held -= an_known_bytes(&l->item.type);
+            l->uses_foreseen++;
+            if (l->made && l->uses_foreseen == l->uses) held -= an_outputs_known_bytes(&l->item.type);
         }
     }
     return most;
@@ -188,9 +195,9 @@ static uint64_t most_held(const plan *p) {
 static an_code reserve(plan *p) {
     for (size_t i = 0; i < result_count(p); i++) {
         const tensor_link *l = an_table_get(&p->links, result_name(p, i));
-        if (!l->made) AN_TRY(an_in_field(p->call, an_hold_bytes(p->call, l->item.bytes->length), "outputs"));
+        if (!l->made) AN_TRY(an_in_field(p->call, an_outputs_hold(p->call, l->item.bytes->length), "outputs"));
     }
-    return an_reserve_outputs(p->call, most_held(p));
+    return an_outputs_reserve(p->call, most_held(p));
 }
 
 static an_code run(plan *p, an_items *outputs) {
@@ -211,13 +218,13 @@ static an_code run(plan *p, an_items *outputs) {
 an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs) {
     if (pipeline->step_count < 1 || pipeline->step_count > AN_MOST_STEPS)
         return an_malformed(call, "steps", "it has %zu items, expected 1 to %d", pipeline->step_count, AN_MOST_STEPS);
-    AN_TRY(an_check_room(call));
+    AN_TRY(an_admission_check_room(call));
     plan p = {.call = call, .pipeline = pipeline};
     an_code code = check(&p);
     if (code == ANNEAL_OK) code = run(&p, outputs);
     for (void *at = an_table_first(&p.links); at; at = an_table_next(&p.links, at))
         an_item_free(&((tensor_link *)an_table_value(at))->item);
-    for (size_t i = 0; i < pipeline->step_count; i++) an_kernel_release(p.stages[i].kernel);
+    for (size_t i = 0; i < pipeline->step_count; i++) an_kernel_release(p.stages[i].lease);
     an_table_free(&p.links);
     an_arena_free(&p.arena);
     return code;

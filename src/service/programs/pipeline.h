@@ -1,23 +1,24 @@
-/* pipeline.h: kernels in a chain, with the tensors between them kept on the server.
+/* pipeline.h: leases in a chain, with the tensors between them kept on the server.
  *
  * A tensor is known by a pipeline input's name, or as STEP.OUTPUT. */
 #pragma once
 
-#include "service/programs/kernels.h"
+#include "service/programs/program_types.h"
 
 enum { AN_MOST_STEPS = 256 };
 
-typedef struct {
+/* Feeds one input of a step from the tensor named `from`. */
+typedef struct an_pipeline_wire {
     const char *input; /* of the step's function; NULL for the declared order */
     const char *from;
-} an_wire;
+} an_pipeline_wire;
 
 /* It has exactly one of `kernel_id`, `model` and `source.text`. */
 typedef struct {
     const char *name; /* NULL for its position, from 0 */
     const char *kernel_id, *model;
-    an_source source;
-    an_wire *wires;
+    an_program_source source;
+    an_pipeline_wire *wires;
     size_t wire_count;
 
     /* Filled in when it has run */
@@ -33,5 +34,5 @@ typedef struct {
     size_t output_count;
 } an_pipeline;
 
-/* Finds every kernel and checks every wire before any step runs. Each step is admitted alone. */
+/* Finds every lease and checks every wire before any step runs. Each step is admitted alone. */
 an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs);

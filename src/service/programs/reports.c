@@ -55,8 +55,11 @@ json_t *an_port_json(const an_program *program, const an_buffer *text, const an_
         functions = an_json_push(functions, json_pack("{s:s, s:o, s:o}", "name", func->name, "inputs",
                                                       an_values_json(func->inputs, func->input_count), "outputs",
                                                       an_values_json(func->outputs, func->output_count)));
-    for (size_t at = 0, length; at < notes->length; at += length + 1)
-        lines = an_json_push(lines, json_stringn(notes->data + at, length = strcspn(notes->data + at, "\n")));
+    for (size_t at = 0; at < notes->length;) {
+        size_t length = strcspn(notes->data + at, "\n");
+        lines = an_json_push(lines, json_stringn(notes->data + at, length));
+        at += length + 1;
+    }
     return json_pack("{s:o, s:o, s:s?}", "functions", functions, "notes", lines, "mil", text->data);
 }
 

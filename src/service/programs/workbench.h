@@ -4,8 +4,8 @@
 #include "base/json.h"
 #include "mil/lint.h"
 #include "mil/port.h"
-#include "service/programs/kernels.h"
+#include "service/programs/program_types.h"
 
 /* Each gives the report that its command prints with --json. A fault of the program is part of lint's report. */
-an_code an_lint_source(an_call *call, const an_source *source, an_target target, json_t **out);
-an_code an_port_source(an_call *call, const an_source *source, const an_port_options *options, json_t **out);
+an_code an_lint_source(an_call *call, const an_program_source *source, an_target target, json_t **out);
+an_code an_port_source(an_call *call, const an_program_source *source, const an_port_options *options, json_t **out);

@@ -7,7 +7,7 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local ops = {}
 
--- What an_redis_fetch reads.
+-- What an_redis_value_fetch reads.
 local function value(key)
   return {key, call('LLEN', key), call('LINDEX', key, 0)}
 end

@@ -5,26 +5,38 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "service/core/state.h"
-#include "service/tensors/store_remote.h"
+#include "service/core/random_name.h"
+#include "service/core/service_internal.h"
+#include "service/tensors/remote_store.h"
+
+typedef struct an_tensor_store {
+    an_redis *remote; /* or NULL */
+
+    /* The local tier, under the service's lock */
+    an_table tensors;
+    double next_expiry;
+} an_tensor_store;
+
+/* ---- The local tier, with the lock held ---- */
 
 static void drop(an_service *service, an_stored *stored) {
-    an_table_take(&service->store, stored->id);
+    an_table_take(&service->tensor_store->tensors, stored->id);
+    service->usage.tensors--;
     service->usage.store_bytes -= stored->item.bytes->length;
     an_item_free(&stored->item);
     free(stored);
 }
 
-void an_prune_store(an_service *service, double now) {
-    if (now < service->next_expiry) return;
-    service->next_expiry = INFINITY;
-    for (void *at = an_table_first(&service->store); at;) {
+static void prune(an_service *service, double now) {
+    if (now < service->tensor_store->next_expiry) return;
+    service->tensor_store->next_expiry = INFINITY;
+    for (void *at = an_table_first(&service->tensor_store->tensors); at;) {
         an_stored *stored = an_table_value(at);
-        at = an_table_next(&service->store, at);
+        at = an_table_next(&service->tensor_store->tensors, at);
         if (stored->expires <= now)
             drop(service, stored);
         else
-            service->next_expiry = fmin(service->next_expiry, stored->expires);
+            service->tensor_store->next_expiry = fmin(service->tensor_store->next_expiry, stored->expires);
     }
 }
 
@@ -37,9 +49,9 @@ static an_code copy(an_stored *to, const an_stored *from, an_error *error) {
 static an_code check_room(an_call *call, size_t length) {
     an_service *service = call->service;
     uint64_t limit = service->settings.store_memory;
-    if (service->usage.store_bytes + length > limit || an_table_count(&service->store) == AN_MOST_STORED)
-        an_prune_store(service, an_now());
-    if (an_table_count(&service->store) == AN_MOST_STORED)
+    if (service->usage.store_bytes + length > limit || service->usage.tensors == AN_MOST_STORED)
+        prune(service, an_now());
+    if (service->usage.tensors == AN_MOST_STORED)
         return an_refuse(call, AN_TOO_LARGE, "the store holds %d tensors, which is its limit", AN_MOST_STORED);
     if (service->usage.store_bytes + length <= limit) return ANNEAL_OK;
     return an_refuse(call, AN_TOO_LARGE,
@@ -51,9 +63,11 @@ static an_code add(an_call *call, const an_stored *from) {
     an_service *service = call->service;
     AN_TRY(check_room(call, from->item.bytes->length));
     an_stored *stored = calloc(1, sizeof *stored);
-    if (stored && copy(stored, from, NULL) == ANNEAL_OK && an_table_put(&service->store, stored->id, stored)) {
+    if (stored && copy(stored, from, NULL) == ANNEAL_OK &&
+        an_table_put(&service->tensor_store->tensors, stored->id, stored)) {
+        service->usage.tensors++;
         service->usage.store_bytes += from->item.bytes->length;
-        service->next_expiry = fmin(service->next_expiry, from->expires);
+        service->tensor_store->next_expiry = fmin(service->tensor_store->next_expiry, from->expires);
         return ANNEAL_OK;
     }
     if (stored) an_item_free(&stored->item);
@@ -61,13 +75,43 @@ static an_code add(an_call *call, const an_stored *from) {
     return an_no_memory(AN_ERROR(call));
 }
 
+static an_code find(an_call *call, const char *id, an_stored **out) {
+    *out = an_table_get(&call->service->tensor_store->tensors, id);
+    return *out && (*out)->expires > an_now() ? ANNEAL_OK : an_stored_unknown(call, id);
+}
+
+/* ---- Both tiers ---- */
+
+an_code an_tensor_store_open(an_service *service, an_error *error) {
+    const an_service_settings *settings = &service->settings;
+    service->tensor_store = calloc(1, sizeof *service->tensor_store);
+    if (!service->tensor_store) return an_no_memory(error);
+    const char *url = settings->tensor_store ? settings->tensor_store : settings->redis;
+    return url ? an_remote_store_open(url, settings->telemetry, &service->tensor_store->remote, error) : ANNEAL_OK;
+}
+
+void an_tensor_store_close(an_service *service) {
+    an_tensor_store *store = service->tensor_store;
+    if (!store) return;
+    prune(service, INFINITY);
+    an_table_free(&store->tensors);
+    an_redis_close(store->remote);
+    free(store);
+}
+
+void an_tensor_store_prune(an_service *service) {
+    pthread_mutex_lock(&service->lock);
+    prune(service, an_now());
+    pthread_mutex_unlock(&service->lock);
+}
+
 static bool is_remote(const char *id) { return strncmp(id, "remote:", strlen("remote:")) == 0; }
 
 /* `fallback` is set from the start if an earlier put of the same request has found the remote tier down. */
 static an_code place(an_call *call, const char *tid, double ttl, an_stored *stored, an_error *fallback) {
     an_service *service = call->service;
-    if (service->remote_store && fallback->code == ANNEAL_OK) {
-        an_code code = an_remote_put(call, tid, ttl, stored);
+    if (service->tensor_store->remote && fallback->code == ANNEAL_OK) {
+        an_code code = an_remote_store_put(service->tensor_store->remote, call, tid, ttl, stored);
         if (code == ANNEAL_OK || !call->failure.is_redis) return code;
         *fallback = call->failure.error;
         an_forget_failure(call);
@@ -96,17 +140,8 @@ an_code an_store_put(an_call *call, const an_item *item, double ttl, an_stored *
     return code;
 }
 
-an_code an_no_tensor(an_call *call, const char *id) {
-    return an_refuse(call, AN_UNKNOWN_NAME, "there is no tensor \"%.300s\"; it may have expired", id);
-}
-
-static an_code find(an_call *call, const char *id, an_stored **out) {
-    *out = an_table_get(&call->service->store, id);
-    return *out && (*out)->expires > an_now() ? ANNEAL_OK : an_no_tensor(call, id);
-}
-
 an_code an_store_get(an_call *call, const char *id, an_stored *out) {
-    if (is_remote(id)) return an_remote_get(call, id, out);
+    if (is_remote(id)) return an_remote_store_get(call->service->tensor_store->remote, call, id, out);
     an_stored *stored;
     pthread_mutex_lock(&call->service->lock);
     an_code code = find(call, id, &stored);
@@ -116,7 +151,7 @@ an_code an_store_get(an_call *call, const char *id, an_stored *out) {
 }
 
 an_code an_store_remove(an_call *call, const char *id) {
-    if (is_remote(id)) return an_remote_remove(call, id);
+    if (is_remote(id)) return an_remote_store_remove(call->service->tensor_store->remote, call, id);
     an_stored *stored;
     pthread_mutex_lock(&call->service->lock);
     an_code code = find(call, id, &stored);
@@ -125,12 +160,14 @@ an_code an_store_remove(an_call *call, const char *id) {
     return code;
 }
 
-an_code an_each_stored(an_call *call, an_stored_fn *visit, void *user) {
+an_code an_each_stored(an_call *call, an_stored_visit_fn *visit, void *user) {
     an_service *service = call->service;
     pthread_mutex_lock(&service->lock);
-    an_prune_store(service, an_now());
-    for (void *at = an_table_first(&service->store); at; at = an_table_next(&service->store, at))
+    prune(service, an_now());
+    for (void *at = an_table_first(&service->tensor_store->tensors); at;
+         at = an_table_next(&service->tensor_store->tensors, at))
         visit(an_table_value(at), user);
     pthread_mutex_unlock(&service->lock);
-    return service->remote_store ? an_each_remote(call, visit, user) : ANNEAL_OK;
+    return service->tensor_store->remote ? an_remote_store_each(service->tensor_store->remote, call, visit, user)
+                                         : ANNEAL_OK;
 }

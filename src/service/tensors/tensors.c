@@ -39,7 +39,8 @@ an_code an_items_add(an_items *items, const char *name, const an_item *from, an_
 
 an_code an_items_add_new(an_items *items, const char *name, const an_type *type, void **data, an_error *error) {
     AN_TRY(an_items_add(items, name, &(an_item){.type = *type}, error));
-    an_bytes *bytes = items->at[items->count - 1].bytes = an_bytes_new(an_type_bytes(type));
+    an_bytes *bytes = an_bytes_new(an_type_bytes(type));
+    items->at[items->count - 1].bytes = bytes;
     *data = bytes ? bytes->data : NULL;
     return bytes ? ANNEAL_OK : an_no_memory(error);
 }
@@ -59,6 +60,18 @@ void an_items_free(an_items *items) {
     for (size_t i = 0; i < items->count; i++) an_item_free(&items->at[i]);
     free(items->at);
     *items = (an_items){0};
+}
+
+anneal_tensor *an_items_to_public(const an_item *items, size_t count) {
+    anneal_tensor *tensors = calloc(count + 1, sizeof *tensors);
+    if (!tensors) return NULL;
+    for (size_t i = 0; i < count; i++) {
+        const an_item *item = &items[i];
+        tensors[i] = (anneal_tensor){
+            item->name,      an_dtype_to_public(item->type.dtype),   item->type.rank,
+            item->type.dims, item->bytes ? item->bytes->data : NULL, item->bytes ? item->bytes->length : 0};
+    }
+    return tensors;
 }
 
 an_type an_port_type(const anneal_port *port) { return an_type_of_port(port); }

@@ -42,6 +42,9 @@ an_code an_items_add_all(an_items *items, const an_items *from, an_error *error)
 uint64_t an_items_bytes(const an_items *items);
 void an_items_free(an_items *items);
 
+/* The tensors as the library takes them, pointing into the items. To be freed; NULL if memory ran out. */
+anneal_tensor *an_items_to_public(const an_item *items, size_t count);
+
 an_type an_port_type(const anneal_port *port);
 /* Whether callers can pass and receive it. */
 bool an_dtype_is_public(an_dtype dtype);

@@ -1,11 +1,16 @@
-/* session.c: a connection holds one program, and a kernel of it for each of the client's states. */
+/* session.c: a connection holds one program, and a lease of it for each of the client's states. */
 #include "service/worker/session.h"
 
 #include <poll.h>
 
 #include "base/clock.h"
-#include "service/core/state.h"
-#include "service/tensors/wire.h"
+#include "service/core/random_name.h"
+#include "service/core/service.h"
+#include "service/core/service_internal.h"
+#include "service/programs/evaluate.h"
+#include "service/programs/lease.h"
+#include "service/programs/lease_internal.h"
+#include "service/programs/marshal.h"
 
 static const double GREETING_S = 5, PATIENCE_S = 30, BEAT_S = 0.25;
 
@@ -14,8 +19,8 @@ typedef struct {
     an_link *link;
     an_buffer program; /* the packet that `source` points into; kept only if there may be more states */
     json_t *head;
-    an_source source;
-    an_kernel *kernel;
+    an_program_source source;
+    an_kernel *lease;
     an_table states;
     double next_beat;
     bool answered;
@@ -23,7 +28,8 @@ typedef struct {
 
 static bool is_stopping(void *service) { return atomic_load(&((an_service *)service)->stopping); }
 
-/* A client that is waiting says nothing but to cancel. */
+/* A client that is waiting sends nothing but a cancel, so any news means that it has gone. This also sends it the signs
+ * of life. */
 static bool has_left(void *client) {
     session *s = client;
     if (an_now() >= s->next_beat && !s->answered) {
@@ -51,16 +57,17 @@ static json_t *compiled_json(const anneal_program_info *info) {
 }
 
 static an_code compile(session *s, an_call *call, an_buffer *bytes, an_packet *packet) {
-    if (s->kernel) return an_refuse(call, AN_MALFORMED, "a connection holds one program");
-    s->program = *bytes, *bytes = (an_buffer){0};
+    if (s->lease) return an_refuse(call, AN_MALFORMED, "a connection holds one program");
+    s->program = *bytes;
+    *bytes = (an_buffer){0};
     s->head = json_incref(packet->head);
-    an_code code = an_unpack_source(call, packet, &s->source);
+    an_code code = an_unmarshal_source(call, packet, &s->source);
     s->source.verbatim = json_is_true(json_object_get(packet->head, "verbatim"));
-    if (code == ANNEAL_OK) code = an_lease(call, &s->source, NULL, &s->kernel);
-    if (code != ANNEAL_OK || !s->kernel->state_bytes) forget_source(s);
+    if (code == ANNEAL_OK) code = an_lease_new(call, &s->source, NULL, &s->lease);
+    if (code != ANNEAL_OK || !s->lease->state_bytes) forget_source(s);
     AN_TRY(code);
     s->answered = true;
-    return an_link_say(s->link, compiled_json(&s->kernel->shared->program->info), AN_ERROR(call));
+    return an_link_say(s->link, compiled_json(an_lease_info(s->lease)), AN_ERROR(call));
 }
 
 /* ---- Evaluating ---- */
@@ -69,7 +76,7 @@ static an_code send_outputs(an_call *call, const an_items *outputs) {
     session *s = call->client;
     an_buffer packet = {0};
     s->answered = true;
-    an_pack_items(&packet, json_object(), outputs->at, outputs->count);
+    an_marshal_items(&packet, json_object(), outputs->at, outputs->count);
     an_code code = an_link_send(s->link, &packet, AN_ERROR(call));
     an_buffer_free(&packet);
     return code;
@@ -94,51 +101,57 @@ static an_random_name state_name(const an_packet *packet) {
     return name;
 }
 
-static an_code kernel_for(session *s, an_call *call, const an_packet *packet, an_kernel **out) {
-    if (!(*out = s->kernel)) return an_refuse(call, AN_MALFORMED, "there is no program to evaluate");
-    if (!s->kernel->state_bytes || !an_packet_number(packet, "state")) return ANNEAL_OK;
-    if ((*out = an_table_get(&s->states, state_name(packet).text))) return ANNEAL_OK;
-    AN_TRY(an_lease(call, &s->source, NULL, out));
+static an_code lease_for(session *s, an_call *call, const an_packet *packet, an_kernel **out) {
+    *out = s->lease;
+    if (!s->lease) return an_refuse(call, AN_MALFORMED, "there is no program to evaluate");
+    if (!s->lease->state_bytes || !an_packet_number(packet, "state")) return ANNEAL_OK;
+    *out = an_table_get(&s->states, state_name(packet).text);
+    if (*out) return ANNEAL_OK;
+    AN_TRY(an_lease_new(call, &s->source, NULL, out));
     if (an_table_put(&s->states, state_name(packet).text, *out)) return ANNEAL_OK;
     an_kernel_release(*out);
     return an_no_memory(AN_ERROR(call));
 }
 
 static an_code evaluate(session *s, an_call *call, an_packet *packet) {
-    an_kernel *kernel;
-    AN_TRY(kernel_for(s, call, packet, &kernel));
+    an_kernel *lease;
+    AN_TRY(lease_for(s, call, packet, &lease));
     an_items inputs = {0}, outputs = {0};
-    if (kernel->state_bytes) call->confirm = await_commit;
-    an_code code = an_unpack_items(call, packet, &inputs);
-    if (code == ANNEAL_OK) code = an_evaluate(call, kernel, inputs.at, inputs.count, &outputs);
+    if (lease->state_bytes) call->confirm = await_commit;
+    an_code code = an_unmarshal_items(call, packet, &inputs);
+    if (code == ANNEAL_OK) code = an_evaluate(call, lease, inputs.at, inputs.count, &outputs);
     if (code == ANNEAL_OK && !s->answered) code = send_outputs(call, &outputs);
-    an_items_free(&inputs), an_items_free(&outputs);
+    an_items_free(&inputs);
+    an_items_free(&outputs);
     return code;
 }
 
 /* ---- The conversation ---- */
 
-/* A code that the library would give for it. */
+/* The call's failure, under the code that the library would give for it. */
 static json_t *refusal_json(const an_call *call) {
     an_reason reason = an_reason_of(&call->failure);
-    an_code code = reason == AN_BUSY || reason == AN_ABSENT ? ANNEAL_UNAVAILABLE
-                   : reason == AN_TOO_LARGE                 ? ANNEAL_LIMIT
-                                                            : call->failure.error.code;
+    an_code code = call->failure.error.code;
+    if (reason == AN_BUSY || reason == AN_ABSENT) code = ANNEAL_UNAVAILABLE;
+    if (reason == AN_TOO_LARGE) code = ANNEAL_LIMIT;
     return json_pack("{s:i, s:s}", "code", (int)code, "message", call->failure.error.message);
 }
 
 static void answer(session *s, an_buffer *bytes, an_packet *packet) {
     const json_t *op = json_object_get(packet->head, "op");
-    if (an_json_is(op, "cancel")) return; /* it crossed the answer */
-    if (an_json_is(op, "free")) return an_kernel_release(an_table_take(&s->states, state_name(packet).text));
+    if (an_json_is(op, "cancel")) return; /* the answer had been sent before it came */
+    if (an_json_is(op, "free")) {
+        an_kernel_release(an_table_take(&s->states, state_name(packet).text));
+        return;
+    }
     bool compiles = an_json_is(op, "compile"), evaluates = an_json_is(op, "evaluate");
-    an_call call = {s->service, .deadline = INFINITY, has_left, s};
+    an_call call = {.service = s->service, .deadline = INFINITY, .has_left = has_left, .client = s};
     s->answered = false;
     s->next_beat = an_now() + BEAT_S;
-    an_span_begin(&call, an_packet_text(packet, "traceparent"), "link",
-                  compiles    ? "compile"
-                  : evaluates ? "evaluate"
-                              : "unknown");
+    const char *route = "unknown";
+    if (compiles) route = "compile";
+    if (evaluates) route = "evaluate";
+    an_span_begin(&call, an_packet_text(packet, "traceparent"), "link", route);
     an_code code = compiles || evaluates
                        ? an_call_begin(&call, true)
                        : an_refuse(&call, AN_MALFORMED, "the worker does not know this kind of message");
@@ -155,7 +168,7 @@ static bool await_message(const session *s) {
     return false;
 }
 
-void an_serve_link(an_service *service, an_link *link, size_t longest_frame) {
+void an_session_serve(an_service *service, an_link *link, size_t longest_frame) {
     session s = {service, .link = link};
     an_error error;
     *link = (an_link){link->socket, GREETING_S, AN_LONGEST_GREETING, is_stopping, service};
@@ -165,14 +178,15 @@ void an_serve_link(an_service *service, an_link *link, size_t longest_frame) {
     while (code == ANNEAL_OK && await_message(&s)) {
         an_buffer bytes = {0};
         an_packet packet;
-        if ((code = an_link_receive(link, &bytes, &packet, &error)) == ANNEAL_OK) answer(&s, &bytes, &packet);
+        code = an_link_receive(link, &bytes, &packet, &error);
+        if (code == ANNEAL_OK) answer(&s, &bytes, &packet);
         json_decref(packet.head);
         an_buffer_free(&bytes);
     }
     for (void *at = an_table_first(&s.states); at; at = an_table_next(&s.states, at))
         an_kernel_release(an_table_value(at));
     an_table_free(&s.states);
-    an_kernel_release(s.kernel);
+    an_kernel_release(s.lease);
     forget_source(&s);
     an_record_event(service->settings.telemetry, "link_closed",
                     json_pack("{s:s*, s:I}", "reason", code != ANNEAL_OK ? error.message : NULL, "kernels_left",

@@ -5,4 +5,4 @@
 #include "service/core/service.h"
 
 /* Greets the client, and answers it until the link closes. All that it leased is then freed. */
-void an_serve_link(an_service *service, an_link *link, size_t longest_frame);
+void an_session_serve(an_service *service, an_link *link, size_t longest_frame);

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "service/core/listen.h"
-#include "service/core/state.h"
+#include "service/core/service_internal.h"
+#include "service/core/thread.h"
 #include "service/worker/session.h"
 
 enum { POLL_MS = 50, SHORTEST_SECRET = 16 };
@@ -29,7 +30,7 @@ typedef struct {
 static void *serve(void *context) {
     connection *c = context;
     an_worker *w = c->worker;
-    an_serve_link(w->service, &c->link, w->settings.max_frame);
+    an_session_serve(w->service, &c->link, w->settings.max_frame);
     an_link_close(&c->link);
     free(c);
     atomic_fetch_sub(&w->connections, 1);
@@ -39,9 +40,10 @@ static void *serve(void *context) {
 static void welcome(an_worker *w, int socket) {
     an_link link = {.timeout_s = 1};
     an_link_adopt(&link, socket);
-    connection *c = atomic_fetch_add(&w->connections, 1) < w->settings.max_connections ? malloc(sizeof *c) : NULL;
+    int others = atomic_fetch_add(&w->connections, 1);
+    connection *c = others < w->settings.max_connections ? malloc(sizeof *c) : NULL;
     if (c) *c = (connection){w, link};
-    if (c && an_start_thread(NULL, serve, c)) return;
+    if (c && an_thread_start(NULL, serve, c)) return;
     (void)an_link_say(&link, json_pack("{s:s}", "message", "the worker has as many connections as it may"), NULL);
     an_link_close(&link);
     free(c);
@@ -62,7 +64,8 @@ static void *accept_all(void *worker) {
 }
 
 an_code an_worker_start(an_service *service, const an_worker_settings *settings, an_worker **out, an_error *error) {
-    an_worker *w = *out = malloc(sizeof *w);
+    an_worker *w = malloc(sizeof *w);
+    *out = w;
     if (!w) return an_no_memory(error);
     *w = (an_worker){service, *settings, .listener.socket = -1};
     an_address address;
@@ -76,7 +79,7 @@ an_code an_worker_start(an_service *service, const an_worker_settings *settings,
                        "to listen beyond loopback, set ANNEAL_WORKER_SECRET to at least %d random characters",
                        SHORTEST_SECRET);
     (void)fcntl(w->listener.socket, F_SETFL, O_NONBLOCK);
-    w->accepting = an_start_thread(&w->thread, accept_all, w);
+    w->accepting = an_thread_start(&w->thread, accept_all, w);
     return w->accepting ? ANNEAL_OK : an_fail(error, ANNEAL_NO_MEMORY, "cannot start a thread");
 }
 

@@ -1,0 +1,32 @@
+/* lease.h: compiled programs that callers hold. A lease lives until the last of its holders has released it. */
+#pragma once
+
+#include "service/programs/program_types.h"
+
+struct an_parsed_source;
+
+/* Compiles the source, unless an equal program is compiled already. The new lease may pass the limits by the one that
+ * it is about to replace, which may be NULL. */
+an_code an_lease_new(an_call *call, const an_program_source *source, const an_kernel *replaced, an_kernel **out);
+/* Compiles the parsed function as it now stands, which may differ from its text, so no other lease shares it. */
+an_code an_lease_new_unshared(an_call *call, struct an_parsed_source *parsed, const char *backend, an_kernel **out);
+/* With the service's lock held: adds a holder, and gives the lease back. Accepts NULL. */
+an_kernel *an_lease_hold(an_kernel *lease);
+/* Accepts NULL. */
+void an_kernel_release(an_kernel *lease);
+
+/* It lasts while the lease is held. */
+typedef struct {
+    const char *name; /* its id, or its model's name */
+    const anneal_program_info *info;
+    const an_items *outputs; /* with the caller's descriptors applied */
+    uint64_t bytes;
+} an_kernel_view;
+
+an_kernel_view an_kernel_describe(const an_kernel *lease);
+an_kernel_stats an_kernel_statistics(an_kernel *lease);
+
+/* The tensors may have no bytes, and sizes that are not known. */
+an_code an_lease_check_inputs(an_call *call, const an_kernel *lease, const an_item *inputs, size_t count);
+/* Puts an evaluation's time, backend and model in the call and its span. */
+void an_lease_note_evaluation(an_call *call, const an_kernel *lease, double seconds);

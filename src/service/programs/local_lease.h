@@ -1,0 +1,8 @@
+/* local_lease.h: leases of programs that this process compiles. These are entries of ops.h. */
+#pragma once
+
+#include "service/programs/compile.h"
+
+an_code an_local_lease_new(an_call *call, an_parsed_source *parsed, const an_kernel *replaced, an_kernel **out);
+an_code an_local_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_kernel **out);
+void an_local_lease_free(an_kernel *lease);
