@@ -33,12 +33,16 @@ static void print_table(const an_hub_models *models) {
         an_cli_say("the cache holds no usable model; 'anneal pull org/name' downloads one");
         return;
     }
-    size_t width = 0;
-    for (size_t i = 0; i < models->count; i++) width = an_max(width, strlen(models->items[i].name));
-    printf("%-*s  %-12s  %10s  %9s\n", (int)width, "NAME", "ARCHITECTURE", "PARAMETERS", "SIZE");
+    size_t name_width = strlen("NAME"), architecture_width = strlen("ARCHITECTURE");
+    for (size_t i = 0; i < models->count; i++) {
+        name_width = an_max(name_width, strlen(models->items[i].name));
+        architecture_width = an_max(architecture_width, strlen(models->items[i].architecture));
+    }
+    printf("%-*s  %-*s  %10s  %9s\n", (int)name_width, "NAME", (int)architecture_width, "ARCHITECTURE", "PARAMETERS",
+           "SIZE");
     for (size_t i = 0; i < models->count; i++) {
         const an_hub_model *model = &models->items[i];
-        printf("%-*s  %-12s  %9.1fM  %9s\n", (int)width, model->name, model->architecture,
+        printf("%-*s  %-*s  %9.1fM  %9s\n", (int)name_width, model->name, (int)architecture_width, model->architecture,
                (double)model->parameters / 1e6, an_cli_format_size(model->bytes).text);
     }
 }
