@@ -62,6 +62,9 @@ def test_every_option_is_in_the_manual(anneal, command):
         ("run m hi --memory-limit 2X", "such as 800M"),
         ("run m hi --raw --system s", "--system needs the chat template"),
         ("run m hi --raw --think", "--think needs the chat template"),
+        ("run m hi --system a --system b", "--system is given twice with different values"),
+        ("run m hi --threads=1 --raw --threads=1 --threads 2", "--threads is given twice"),
+        ("mil port p --to ios16 --to ios18", "--to is given twice with different values, and takes only one"),
         ("run m", "the prompt is empty"),
         ("tokenize m --think", "needs --chat"),
         ("bench m --prompt 0 --generate 0", "nothing to measure"),
@@ -72,6 +75,19 @@ def test_wrong_usage_exits_with_2(anneal, arguments, complaint):
     outcome = call(anneal, *arguments.split())
     assert (outcome.status, outcome.out) == (2, "")
     assert complaint in outcome.err
+
+
+def test_the_same_value_twice_is_one_value(anneal, tiny):
+    def prompt_tokens(*options):
+        return call(anneal, "run", tiny, "hi", "--max-tokens=1", "--json", *options).json()["usage"]["prompt_tokens"]
+
+    assert prompt_tokens("--system", "abc", "--json", "--system=abc") == prompt_tokens("--system=abc") > prompt_tokens()
+
+
+def test_two_keys_are_refused_without_being_shown(anneal):
+    outcome = call(anneal, "serve", "--port=0", "--api-key=first-secret", "--api-key=second-secret")
+    assert outcome.status == 2
+    assert "--api-key is given twice" in outcome.err and "secret" not in outcome.err
 
 
 @pytest.mark.parametrize("command", ["run", "validate", "tokenize", "bench"])

@@ -14,9 +14,8 @@ PUBLIC = "https://mac.example.ts.net"
 
 
 def refusal(anneal, *options, status=2, **variables):
-    done = subprocess.run(
-        [anneal, "serve", "--port=0", *options], env=os.environ | variables, capture_output=True, text=True, timeout=60
-    )
+    variables = os.environ | {"ANNEAL_PORT": "0"} | variables
+    done = subprocess.run([anneal, "serve", *options], env=variables, capture_output=True, text=True, timeout=60)
     assert done.returncode == status, done.stderr
     return done.stderr
 

@@ -12,6 +12,7 @@ struct an_option {
     an_code (*read)(const an_option *option, const char *text, void *field, an_error *error);
     size_t offset;    /* of the field, in the struct that the table is for */
     double low, high; /* a number's range */
+    bool repeats;     /* `read` keeps every value. Any other option is refused if it is given two that differ. */
 };
 
 an_code an_option_switch(const an_option *option, const char *text, void *field, an_error *error); /* bool */

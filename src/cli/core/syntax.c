@@ -38,9 +38,16 @@ void an_syntax_print_help(const an_syntax *syntax, const char *typed, const char
 /* ---- Parsing ---- */
 
 typedef struct {
+    const an_option *option;
+    const char *text;
+} given_value;
+
+typedef struct {
     const an_syntax *syntax;
     void *settings;
-    char **next; /* the arguments that are left */
+    char **next;        /* the arguments that are left */
+    given_value *given; /* of the options so far that take one value */
+    size_t given_count, given_capacity;
 } parser;
 
 static void *field_of(const parser *p, const an_option_group *group, const an_option *option) {
@@ -58,6 +65,20 @@ static const an_option *find_option(const parser *p, const char *name, size_t le
     return NULL;
 }
 
+/* To keep either of two values would drop the other in silence. */
+static an_code note_value(parser *p, const an_option *option, const char *text, an_error *error) {
+    for (size_t i = 0; i < p->given_count; i++) {
+        if (p->given[i].option != option) continue;
+        if (strcmp(p->given[i].text, text) == 0) return ANNEAL_OK;
+        /* The message quotes neither, since they may be keys. */
+        return an_fail(error, ANNEAL_INVALID, "--%s is given twice with different values, and takes only one",
+                       option->name);
+    }
+    if (!an_reserve(&p->given, &p->given_capacity, p->given_count + 1, sizeof *p->given)) return an_no_memory(error);
+    p->given[p->given_count++] = (given_value){option, text};
+    return ANNEAL_OK;
+}
+
 /* Reads the option `word`, and takes the next argument if that is its value. */
 static an_code take_option(parser *p, const char *word, an_error *error) {
     size_t length = strcspn(word, "=");
@@ -70,6 +91,7 @@ static an_code take_option(parser *p, const char *word, an_error *error) {
         text = *p->next;
         p->next++;
     }
+    if (option->value && !option->repeats) AN_TRY(note_value(p, option, text, error));
     an_code code = option->read(option, text, field, error);
     if (code != ANNEAL_OK) an_error_prefix(error, "--%s '%.100s'", option->name, text);
     return code;
@@ -107,15 +129,13 @@ static bool is_option(const char *word) {
     return word[0] == '-' && word[1] && (after_name == '=' || !after_name);
 }
 
-an_code an_syntax_parse(const an_syntax *syntax, char **arguments, void *settings, const char **operands, bool *help,
-                        an_error *error) {
-    parser p = {.syntax = syntax, .settings = settings, .next = arguments};
+static an_code take_arguments(parser *p, const char **operands, bool *help, an_error *error) {
+    const an_syntax *syntax = p->syntax;
     size_t count = 0;
     bool options_ended = false;
-    if (syntax->from_environment) AN_TRY(take_environment(&p, error));
-    while (*p.next) {
-        const char *word = *p.next;
-        p.next++;
+    while (*p->next) {
+        const char *word = *p->next;
+        p->next++;
         if (options_ended || !is_option(word)) {
             if (!syntax->repeats && !syntax->operands[count])
                 return an_fail(error, ANNEAL_INVALID,
@@ -127,9 +147,18 @@ an_code an_syntax_parse(const an_syntax *syntax, char **arguments, void *setting
             *help = true;
             return ANNEAL_OK;
         } else {
-            AN_TRY(take_option(&p, word, error));
+            AN_TRY(take_option(p, word, error));
         }
     }
     if (count < syntax->required) return an_fail(error, ANNEAL_INVALID, "%s is missing", syntax->operands[count]);
     return ANNEAL_OK;
+}
+
+an_code an_syntax_parse(const an_syntax *syntax, char **arguments, void *settings, const char **operands, bool *help,
+                        an_error *error) {
+    parser p = {.syntax = syntax, .settings = settings, .next = arguments};
+    if (syntax->from_environment) AN_TRY(take_environment(&p, error));
+    an_code code = take_arguments(&p, operands, help, error);
+    free(p.given);
+    return code;
 }

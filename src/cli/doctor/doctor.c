@@ -21,8 +21,8 @@ typedef struct {
 } settings;
 
 static const an_option options[] = {
-    {"requests", "N", "requests over the three cycles (default 20)", an_option_int32, offsetof(settings, requests), 6,
-     100000},
+    {"requests", "N", "requests over the three cycles (default 20)", an_option_int32,
+     .offset = offsetof(settings, requests), 6, 100000},
     {"json", NULL, "print the report as one JSON object", an_option_switch, .offset = offsetof(settings, json)},
     {"in-process", "NAME", "check this backend here, as under a debugger, and write JSON to descriptor 3",
      an_option_string, .offset = offsetof(settings, only)},

@@ -15,8 +15,10 @@ typedef struct {
 } settings;
 
 static const an_option options[] = {
-    {"seconds", "S", "how long to keep evaluating (default 1)", an_option_float, offsetof(settings, seconds), 0, 3600},
-    {"repeat", "N", "evaluate this many times instead", an_option_int32, offsetof(settings, repeat), 1, MOST_RUNS},
+    {"seconds", "S", "how long to keep evaluating (default 1)", an_option_float, .offset = offsetof(settings, seconds),
+     0, 3600},
+    {"repeat", "N", "evaluate this many times instead", an_option_int32, .offset = offsetof(settings, repeat), 1,
+     MOST_RUNS},
     {0},
 };
 

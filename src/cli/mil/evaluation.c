@@ -20,7 +20,7 @@ static an_code read_input(const an_option *option, const char *text, void *field
 #define FIELD(name) .offset = offsetof(an_cli_evaluation, name)
 
 const an_option an_cli_evaluation_options[] = {
-    {"input", "NAME=FILE.npy", "an input; repeat it for each", read_input, FIELD(files)},
+    {"input", "NAME=FILE.npy", "an input; repeat it for each", read_input, FIELD(files), .repeats = true},
     {"function", "NAME", "the function (default: the program's own, or main)", an_option_string,
      FIELD(options.function)},
     {"backend", "LIST", "backends in order of preference, with commas (default auto)", an_option_string,

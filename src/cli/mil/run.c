@@ -20,7 +20,7 @@ typedef struct {
 static const an_option options[] = {
     {"output", "DIR", "write each output as DIR/NAME.npy", an_option_string, .offset = offsetof(settings, output)},
     {"repeat", "N", "evaluate N times, keeping the state, and give the last outputs", an_option_int32,
-     offsetof(settings, repeat), 1, INT32_MAX},
+     .offset = offsetof(settings, repeat), 1, INT32_MAX},
     {0},
 };
 
