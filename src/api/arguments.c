@@ -10,8 +10,8 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "engine/cache.h"
-#include "engine/sampler.h"
+#include "engine/generate/sampler.h"
+#include "engine/state/state.h"
 
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 #define FIRST_OPTIONS_SIZE END_OF(anneal_load_options, progress_user)
@@ -52,7 +52,7 @@ static an_code check_real(const char *name, float value, float least, float most
     return an_fail(error, ANNEAL_INVALID, "%s must be %s", name, range);
 }
 
-an_code an_read_options(const anneal_load_options *from, anneal_load_options *out, an_error *error) {
+an_code an_arguments_read_load_options(const anneal_load_options *from, anneal_load_options *out, an_error *error) {
     *out = anneal_load_defaults();
     if (from) AN_TRY(read_struct(from, FIRST_OPTIONS_SIZE, out, sizeof *out, "load", error));
     AN_TRY(check_integer("weights", out->weights, ANNEAL_WEIGHTS_EXACT, ANNEAL_WEIGHTS_INT4, error));

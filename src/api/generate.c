@@ -61,11 +61,11 @@ anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anne
     if (!asked.request.messages) return an_fail(error, ANNEAL_INVALID, "anneal_chat takes only messages");
     /* Before waiting: this may be a progress callback, and the speaker may be waiting for that load. */
     if (!anneal_is_loaded(model)) return an_fail(error, ANNEAL_NOT_LOADED, "no model is loaded");
-    if (!an_role_take(model, &model->speaker))
+    if (!an_model_take_role(model, &model->speaker))
         return an_fail(error, ANNEAL_INVALID, "anneal_chat cannot be called from a callback of the turn before it");
     anneal_result *result = NULL;
     an_code code = take_turn(&asked, &result, error);
-    an_role_leave(model, &model->speaker);
+    an_model_leave_role(model, &model->speaker);
     if (code == ANNEAL_OK && out)
         *out = result;
     else

@@ -7,7 +7,6 @@
 #include "api/model.h"
 #include "base/clock.h"
 #include "base/machine.h"
-#include "engine/batch.h"
 
 enum { DEFAULT_CONTEXT = 32768, DEFAULT_CHUNK = 512, DEFAULT_CACHE_BYTES = 1 << 30 };
 
@@ -80,7 +79,7 @@ an_code an_load_measure_folder(const an_folder *folder, const anneal_load_option
                                an_error *error) {
     anneal_load_options known;
     an_chat_abilities abilities = {0};
-    AN_TRY(an_read_options(options, &known, error));
+    AN_TRY(an_arguments_read_load_options(options, &known, error));
     AN_TRY(check_options(folder, &known, error));
     if (folder->chat) AN_TRY(an_chat_probe(folder->chat, &abilities, error));
     *out = (an_load_estimate){.parameters = folder->parameters,
@@ -95,7 +94,7 @@ an_code an_load_measure_folder(const an_folder *folder, const anneal_load_option
 
 an_code an_load_measure(const char *path, const anneal_load_options *options, an_load_estimate *out, an_error *error) {
     anneal_load_options known;
-    AN_TRY(an_read_options(options, &known, error));
+    AN_TRY(an_arguments_read_load_options(options, &known, error));
     an_folder *folder = NULL;
     an_code code = open_folder(path, known.text_only, &folder, error);
     if (code == ANNEAL_OK) code = an_load_measure_folder(folder, &known, out, error);
@@ -169,9 +168,9 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
     AN_REQUIRE(model, error);
     AN_REQUIRE(folder, error);
     anneal_load_options known;
-    AN_TRY(an_read_options(options, &known, error));
+    AN_TRY(an_arguments_read_load_options(options, &known, error));
     load_progress progress = {.options = &known, .watch = an_model_watch(model)};
-    if (!an_role_take(model, &model->loader))
+    if (!an_model_take_role(model, &model->loader))
         return an_fail(error, ANNEAL_INVALID, "anneal_load cannot be called from the same model's progress callback");
     an_loaded *loaded = calloc(1, sizeof *loaded);
     if (loaded) atomic_init(&loaded->references, 1);
@@ -180,7 +179,7 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
         an_model_replace(model, loaded);
     else
         an_loaded_release(loaded);
-    an_role_leave(model, &model->loader);
+    an_model_leave_role(model, &model->loader);
     return code;
 }
 

@@ -33,16 +33,16 @@ void anneal_cancel(anneal_model *model) {
     if (model) atomic_fetch_add(&model->cancels, 1);
 }
 
-bool an_role_take(anneal_model *model, an_role *role) {
+bool an_model_take_role(anneal_model *model, an_model_role *role) {
     pthread_mutex_lock(&model->lock);
     bool nested = role->taken && pthread_equal(role->thread, pthread_self());
     while (role->taken && !nested) pthread_cond_wait(&model->role_left, &model->lock);
-    *role = (an_role){true, pthread_self()};
+    *role = (an_model_role){true, pthread_self()};
     pthread_mutex_unlock(&model->lock);
     return !nested;
 }
 
-void an_role_leave(anneal_model *model, an_role *role) {
+void an_model_leave_role(anneal_model *model, an_model_role *role) {
     pthread_mutex_lock(&model->lock);
     role->taken = false;
     pthread_cond_broadcast(&model->role_left);
@@ -105,9 +105,9 @@ void an_model_replace(anneal_model *model, an_loaded *loaded) {
 void anneal_unload(anneal_model *model) {
     if (!model) return;
     anneal_cancel(model);
-    if (!an_role_take(model, &model->loader)) return; /* from a progress callback: its load will now fail */
+    if (!an_model_take_role(model, &model->loader)) return; /* from a progress callback: its load will now fail */
     an_model_replace(model, NULL);
-    an_role_leave(model, &model->loader);
+    an_model_leave_role(model, &model->loader);
 }
 
 bool anneal_is_loaded(anneal_model *model) {
@@ -156,10 +156,8 @@ static void describe(const an_loaded *loaded, description *out) {
     out->info.quantized = loaded->folder->quantized || device->options.weights != ANNEAL_WEIGHTS_EXACT;
     out->info.threads = now->info.threads;
     out->info.weight_bytes = now->info.weight_bytes;
-    out->info.cache_bytes_per_token =
-        now->info.state.page_bytes[AN_STATE_PAGED] / (uint64_t)now->info.state.page_tokens;
-    out->info.held_bytes =
-        now->info.bytes + an_engine_pages(loaded->engine) * now->info.state.page_bytes[AN_STATE_PAGED];
+    out->info.cache_bytes_per_token = an_state_bytes_per_token(&now->info.state);
+    out->info.held_bytes = an_engine_held_bytes(loaded->engine);
     out->info.step_bytes = now->info.step_bytes;
     out->info.token_ops = now->info.token_ops;
     out->info.position_ops = now->info.position_ops;

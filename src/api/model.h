@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
+#include "text/chat/reply.h"
 #include "text/constraint/schema/format_cache.h"
 #include "text/constraint/token_tree.h"
 
@@ -31,14 +32,14 @@ typedef struct {
 typedef struct {
     bool taken;
     pthread_t thread;
-} an_role;
+} an_model_role;
 
 struct anneal_model {
     atomic_uint cancels;
     an_tenant *tenant;    /* set before a load, by a caller whose models share one memory limit; or NULL */
     pthread_mutex_t lock; /* over all below */
     pthread_cond_t role_left;
-    an_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */
+    an_model_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */
     an_loaded *loaded;
     json_t *conversation;   /* an array of messages, or NULL */
     uint64_t conversations; /* counts those forgotten, so that a turn cannot join a later one */
@@ -54,5 +55,5 @@ an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *e
 void an_model_replace(anneal_model *model, an_loaded *loaded);
 
 /* Waits for the role. False if this thread has it already, which means that it is inside a callback. */
-bool an_role_take(anneal_model *model, an_role *role);
-void an_role_leave(anneal_model *model, an_role *role);
+bool an_model_take_role(anneal_model *model, an_model_role *role);
+void an_model_leave_role(anneal_model *model, an_model_role *role);

@@ -1,4 +1,3 @@
-/* result.c: a result is the reply's pieces joined, in one block of memory that depends on nothing else. */
 #include "api/result.h"
 
 #include <stdlib.h>
@@ -13,17 +12,17 @@ const char *anneal_finish_name(anneal_finish finish) {
 void anneal_result_free(anneal_result *result) { free(result); }
 
 /* Adds to `*call_bytes` what the calls need. */
-static anneal_result measure(const an_sequence *sequence, size_t pieces, size_t *call_bytes) {
-    anneal_result result = {.finish = sequence->finish,
-                            .prompt_tokens = (int32_t)sequence->prompt_count,
-                            .cached_tokens = (int32_t)sequence->cached,
-                            .completion_tokens = (int32_t)sequence->made,
-                            .drafted_tokens = (int32_t)sequence->drafted,
-                            .accepted_tokens = (int32_t)sequence->accepted,
-                            .seed = sequence->sampler.settings.seed,
-                            .prefill_s = sequence->made ? sequence->first_at - sequence->opened_at : 0,
-                            .decode_s = sequence->last_at - sequence->first_at};
-    for (const an_piece *node = sequence->first; pieces--; node = node->next) {
+static anneal_result measure(const an_generator *generator, size_t pieces, size_t *call_bytes) {
+    anneal_result result = {.finish = generator->finish,
+                            .prompt_tokens = (int32_t)generator->sequence.prompt_count,
+                            .cached_tokens = (int32_t)generator->sequence.cached,
+                            .completion_tokens = (int32_t)generator->made,
+                            .drafted_tokens = (int32_t)generator->drafted,
+                            .accepted_tokens = (int32_t)generator->accepted,
+                            .seed = generator->sampler.settings.seed,
+                            .prefill_s = generator->made ? generator->first_at - generator->opened_at : 0,
+                            .decode_s = generator->last_at - generator->first_at};
+    for (const an_piece_node *node = generator->pieces.first; pieces--; node = node->next) {
         result.text_length += node->piece.text_length;
         result.reasoning_length += node->piece.reasoning_length;
         result.token_count += node->piece.token >= 0;
@@ -54,7 +53,7 @@ static const char *put_text(char **cursor, const char *text) {
     return start;
 }
 
-static void join_pieces(anneal_result *result, const an_piece *node, size_t pieces, char **cursor) {
+static void join_pieces(anneal_result *result, const an_piece_node *node, size_t pieces, char **cursor) {
     char *logprobs = carve(cursor, result->token_count * result->logprobs_per_token * sizeof(anneal_logprob));
     int32_t *tokens = carve(cursor, result->token_count * sizeof *tokens);
     char *text = carve(cursor, result->text_length + 1), *reasoning = carve(cursor, result->reasoning_length + 1);
@@ -72,7 +71,7 @@ static void join_pieces(anneal_result *result, const an_piece *node, size_t piec
 }
 
 /* The parts of one call follow one another, so its arguments grow in place. */
-static void join_calls(anneal_tool_call *calls, const an_piece *node, size_t pieces, char **cursor) {
+static void join_calls(anneal_tool_call *calls, const an_piece_node *node, size_t pieces, char **cursor) {
     for (; pieces--; node = node->next)
         for (size_t i = 0; i < node->piece.tool_call_count; i++) {
             const anneal_tool_call *part = &node->piece.tool_calls[i];
@@ -87,40 +86,40 @@ static void join_calls(anneal_tool_call *calls, const an_piece *node, size_t pie
         }
 }
 
-an_code an_result_new(const an_sequence *sequence, size_t seen, const an_device *device, anneal_result **out,
+an_code an_result_new(const an_generator *generator, size_t seen, const an_device *device, anneal_result **out,
                       an_error *error) {
-    size_t pieces = an_min(seen, sequence->piece_count);
-    const char *stop = seen == SIZE_MAX ? an_reply_read(sequence->reply).stopped : NULL;
+    size_t pieces = an_min(seen, generator->pieces.count);
+    const char *stop = seen == SIZE_MAX ? an_reply_read(generator->reply).stopped : NULL;
     size_t size = stop ? strlen(stop) + 1 : 0;
-    anneal_result sized = measure(sequence, pieces, &size);
+    anneal_result sized = measure(generator, pieces, &size);
     size += sizeof sized + sized.text_length + sized.reasoning_length + 2 +
             sized.token_count * (sizeof(int32_t) + sized.logprobs_per_token * sizeof(anneal_logprob));
-    const an_choice *choices = device->choices.items, *chosen = &choices[sequence->backend];
+    const an_choice *choices = device->choices.items, *chosen = &choices[generator->sequence.backend];
     size += sizeof chosen->name + sizeof chosen->info.placement;
-    for (size_t i = 0; i < sequence->backend; i++)
+    for (size_t i = 0; i < generator->sequence.backend; i++)
         size += sizeof(anneal_fallback) + strlen(choices[i].name) + strlen(choices[i].failure.message) + 2;
     char *cursor = calloc(1, size);
     if (!cursor) return an_no_memory(error);
 
     /* The most strictly aligned parts come first. */
     anneal_result *result = carve(&cursor, sizeof *result);
-    anneal_fallback *fallbacks = carve(&cursor, sequence->backend * sizeof *fallbacks);
+    anneal_fallback *fallbacks = carve(&cursor, generator->sequence.backend * sizeof *fallbacks);
     anneal_tool_call *calls = carve(&cursor, sized.tool_call_count * sizeof *calls);
     *result = sized;
-    join_pieces(result, sequence->first, pieces, &cursor);
-    join_calls(calls, sequence->first, pieces, &cursor);
+    join_pieces(result, generator->pieces.first, pieces, &cursor);
+    join_calls(calls, generator->pieces.first, pieces, &cursor);
     result->tool_calls = calls;
     result->stop = stop ? put_text(&cursor, stop) : NULL;
-    for (size_t i = 0; i < sequence->backend; i++) {
+    for (size_t i = 0; i < generator->sequence.backend; i++) {
         fallbacks[i].from = put_text(&cursor, choices[i].name);
         fallbacks[i].reason = put_text(&cursor, choices[i].failure.message);
     }
     result->fallbacks = fallbacks;
-    result->fallback_count = sequence->backend;
+    result->fallback_count = generator->sequence.backend;
     result->backend = put_text(&cursor, chosen->name);
     result->placement = chosen->info.programs ? put_text(&cursor, chosen->info.placement) : NULL;
     result->device_programs = chosen->info.programs;
-    result->device_calls = (int64_t)sequence->device_calls;
+    result->device_calls = (int64_t)generator->sequence.device_calls;
     if (seen != SIZE_MAX) {
         result->finish = ANNEAL_FINISH_CANCELLED;
         result->completion_tokens = (int32_t)result->token_count;

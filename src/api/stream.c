@@ -27,16 +27,17 @@ static float usual_temperature(const anneal_request *request, const an_sampling_
     return samples && defaults->temperature == 0 ? 1 : defaults->temperature;
 }
 
-static an_sampling sampling_of(const anneal_request *request, const an_sampling_defaults *defaults) {
-    return (an_sampling){.temperature = or_default(request->temperature, usual_temperature(request, defaults)),
-                         .top_k = request->top_k < 0 ? defaults->top_k : request->top_k,
-                         .top_p = or_default(request->top_p, defaults->top_p),
-                         .min_p = or_default(request->min_p, defaults->min_p),
-                         .repetition_penalty = or_default(request->repetition_penalty, defaults->repetition_penalty),
-                         .presence_penalty = or_default(request->presence_penalty, defaults->presence_penalty),
-                         .frequency_penalty = or_default(request->frequency_penalty, defaults->frequency_penalty),
-                         .logprobs = request->logprobs,
-                         .seed = request->seed < 0 ? fresh_seed(request) : request->seed};
+static an_sampler_settings sampling_of(const anneal_request *request, const an_sampling_defaults *defaults) {
+    return (an_sampler_settings){
+        .temperature = or_default(request->temperature, usual_temperature(request, defaults)),
+        .top_k = request->top_k < 0 ? defaults->top_k : request->top_k,
+        .top_p = or_default(request->top_p, defaults->top_p),
+        .min_p = or_default(request->min_p, defaults->min_p),
+        .repetition_penalty = or_default(request->repetition_penalty, defaults->repetition_penalty),
+        .presence_penalty = or_default(request->presence_penalty, defaults->presence_penalty),
+        .frequency_penalty = or_default(request->frequency_penalty, defaults->frequency_penalty),
+        .logprobs = request->logprobs,
+        .seed = request->seed < 0 ? fresh_seed(request) : request->seed};
 }
 
 /* ---- Opening ---- */
@@ -54,24 +55,25 @@ static an_code make_sequence(anneal_stream *stream, const opening *o, const an_t
     const an_loaded *loaded = stream->loaded;
     const an_reply_rules *rules = stream->rules;
     size_t room = an_answer_room(request);
-    an_job job = {.folder = loaded->folder,
-                  .prompt = prompt->ids,
-                  .prompt_count = prompt->count,
-                  .budget = request->max_tokens ? room : (size_t)loaded->context - prompt->count,
-                  .room = room,
-                  .ignore_eos = request->ignore_eos,
-                  .no_draft = loaded->no_draft,
-                  .sampling = sampling_of(request, &loaded->folder->sampling),
-                  .biases = request->logit_bias,
-                  .bias_count = request->logit_bias_count,
-                  .reply = rules->reply,
-                  .grammar = rules->tree ? &rules->grammar.grammar : NULL,
-                  .tree = rules->tree,
-                  .most_thinking = (size_t)request->max_reasoning_tokens,
-                  .salt = request->cache_salt ? request->cache_salt : "",
-                  .watch = o->watch};
-    AN_TRY(an_sequence_new(&job, &stream->sequence, error));
-    stream->own_bytes += an_sequence_bytes(stream->sequence) + an_request_grammar_reply_bytes(&rules->grammar);
+    an_generator_options options = {.folder = loaded->folder,
+                                    .prompt = prompt->ids,
+                                    .prompt_count = prompt->count,
+                                    .budget = request->max_tokens ? room : (size_t)loaded->context - prompt->count,
+                                    .room = room,
+                                    .ignore_eos = request->ignore_eos,
+                                    .no_draft = loaded->no_draft,
+                                    .sampling = sampling_of(request, &loaded->folder->sampling),
+                                    .biases = request->logit_bias,
+                                    .bias_count = request->logit_bias_count,
+                                    .reply = rules->reply,
+                                    .grammar = rules->tree ? &rules->grammar.grammar : NULL,
+                                    .tree = rules->tree,
+                                    .most_thinking = (size_t)request->max_reasoning_tokens,
+                                    .salt = request->cache_salt ? request->cache_salt : "",
+                                    .watch = o->watch};
+    AN_TRY(an_generator_new(&options, &stream->generator, error));
+    stream->sequence = &stream->generator->sequence;
+    stream->own_bytes += an_generator_bytes(stream->generator) + an_request_grammar_reply_bytes(&rules->grammar);
     return an_engine_measure(loaded->engine, stream->sequence, &stream->page_bytes, error);
 }
 
@@ -108,7 +110,7 @@ static an_code fill(anneal_stream *stream, const opening *o, an_error *error) {
 }
 
 static void release(anneal_stream *stream) {
-    an_sequence_free(stream->sequence);
+    an_generator_free(stream->generator);
     an_rules_release(stream->rules);
     an_loaded_release(stream->loaded);
     free(stream);
@@ -163,7 +165,8 @@ int32_t anneal_stream_prompt_tokens(const anneal_stream *stream) {
 
 const anneal_piece *anneal_stream_next(anneal_stream *stream) {
     if (!stream || !an_engine_await(stream->loaded->engine, stream->sequence, stream->read)) return NULL;
-    stream->current = stream->read++ ? stream->current->next : stream->sequence->first;
+    stream->current = stream->current ? stream->current->next : stream->generator->pieces.first;
+    stream->read++;
     return &stream->current->piece;
 }
 
@@ -181,7 +184,8 @@ anneal_code anneal_stream_close(anneal_stream *stream, anneal_result **out, anne
     if (code != ANNEAL_OK)
         an_error_set(error, code, "%s", sequence->error.message);
     else if (out)
-        code = an_result_new(sequence, stream->cut ? stream->read : SIZE_MAX, &stream->loaded->device, out, error);
+        code = an_result_new(stream->generator, stream->cut ? stream->read : SIZE_MAX, &stream->loaded->device, out,
+                             error);
     release(stream);
     return code;
 }

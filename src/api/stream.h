@@ -2,15 +2,17 @@
 #pragma once
 
 #include "api/rules.h"
+#include "engine/generate/generator.h"
 
 struct anneal_stream {
     an_loaded *loaded;
     an_reply_rules *rules;
-    an_sequence *sequence;
-    uint64_t own_bytes;  /* what the request made it hold, without what it shares with an earlier stream */
-    uint64_t page_bytes; /* what it will claim of the memory limit at first */
+    an_generator *generator;
+    an_sequence *sequence; /* the generator's */
+    uint64_t own_bytes;    /* what the request made it hold, without what it shares with an earlier stream */
+    uint64_t page_bytes;   /* what it will claim of the memory limit at first */
     bool submitted;
-    const an_piece *current;
+    const an_piece_node *current;
     size_t read;
     bool cut; /* a callback cancelled, so the result ends at what has been read */
 };

@@ -26,19 +26,21 @@ static uint64_t page_room(const an_budget *budget) { return left_of(budget->limi
 /* Of one tenant, or with NULL of all. */
 static uint64_t largest_claim(const an_budget *budget, const an_tenant *tenant) {
     uint64_t largest = 0;
-    for (const an_claim *claim = budget->claims; claim; claim = claim->next)
+    for (const an_memory_claim *claim = budget->claims; claim; claim = claim->next)
         if (!tenant || claim->tenant == tenant) largest = an_max(largest, claim->bytes);
     return largest;
 }
 
-/* Sets what every tenant is granted, but only the asker's verdicts, since it reads them with no lock. A claim that
- * needs another tenant gone holds up nobody, or that tenant's work could never end. */
+/* Sets what every tenant is granted. It sets only the asker's verdicts, because each tenant reads its own with no lock.
+ *
+ * A claim that is larger than all the room must wait until another tenant is unloaded. It does not hold up younger
+ * claims, since that tenant could then never finish its work. */
 static void judge(an_budget *budget, const an_tenant *asker, uint64_t room) {
     for (an_tenant *t = budget->tenants; t; t = t->next) t->granted = 0;
     const an_tenant *first_crowded = NULL;
     uint64_t total = 0;
-    for (an_claim *claim = budget->claims; claim; claim = claim->next) {
-        an_verdict verdict;
+    for (an_memory_claim *claim = budget->claims; claim; claim = claim->next) {
+        an_claim_verdict verdict;
         if (claim->bytes > room) {
             if (!first_crowded) first_crowded = claim->tenant;
             verdict = claim->tenant == first_crowded ? AN_CLAIM_WAITS : AN_CLAIM_REFUSED;
@@ -88,7 +90,9 @@ bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_by
 
 void an_budget_vacate(an_tenant *tenant) {
     pthread_mutex_lock(&tenant->budget->lock);
-    tenant->text_bytes = tenant->model_bytes = tenant->page_bytes = 0;
+    tenant->text_bytes = 0;
+    tenant->model_bytes = 0;
+    tenant->page_bytes = 0;
     pthread_mutex_unlock(&tenant->budget->lock);
 }
 
@@ -128,10 +132,10 @@ void an_budget_listen(an_tenant *tenant, void (*give_way)(void *user), void *use
     pthread_mutex_unlock(&tenant->budget->pressing);
 }
 
-void an_budget_claim(an_tenant *tenant, an_claim *claim, uint64_t bytes) {
+void an_budget_claim(an_tenant *tenant, an_memory_claim *claim, uint64_t bytes) {
     if (bytes == claim->bytes) return;
     pthread_mutex_lock(&tenant->budget->lock);
-    an_claim **link = &tenant->budget->claims;
+    an_memory_claim **link = &tenant->budget->claims;
     while (*link && *link != claim) link = &(*link)->next;
     if (bytes) {
         *link = claim;
@@ -139,21 +143,21 @@ void an_budget_claim(an_tenant *tenant, an_claim *claim, uint64_t bytes) {
         claim->bytes = bytes;
     } else {
         *link = claim->next;
-        *claim = (an_claim){0};
+        *claim = (an_memory_claim){0};
     }
     pthread_mutex_unlock(&tenant->budget->lock);
 }
 
-uint64_t an_budget_share(an_tenant *tenant) {
+uint64_t an_budget_share(an_tenant *tenant, uint64_t headroom) {
     an_budget *budget = tenant->budget;
     pthread_mutex_lock(&budget->lock);
     uint64_t room = page_room(budget);
     judge(budget, tenant, room);
     for (const an_tenant *t = budget->tenants; t; t = t->next)
         if (t != tenant) room = left_of(room, an_max(t->page_bytes, t->granted));
-    /* It keeps what it has of its grant, and one step adds no more than that grant. */
+    /* It keeps what it has of its grant, and one step adds no more than that grant and the headroom. */
     uint64_t kept = an_min(tenant->page_bytes, tenant->granted);
-    uint64_t share = an_max(kept, an_min(room, tenant->page_bytes + tenant->granted));
+    uint64_t share = an_max(kept, an_min(room, tenant->page_bytes + tenant->granted + headroom));
     tenant->page_bytes = an_max(tenant->page_bytes, share);
     pthread_mutex_unlock(&budget->lock);
     return share;

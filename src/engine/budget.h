@@ -15,22 +15,22 @@ typedef enum {
     AN_CLAIM_WAITS,
     AN_CLAIM_GRANTED,
     AN_CLAIM_REFUSED, /* it needs another model gone, whose own older claim needs this one gone */
-} an_verdict;
+} an_claim_verdict;
 
 /* Start from {0}. */
-typedef struct an_claim {
-    struct an_claim *next;
+typedef struct an_memory_claim {
+    struct an_memory_claim *next;
     an_tenant *tenant;
     uint64_t bytes;
-    an_verdict verdict; /* as of its tenant's last an_budget_share */
-} an_claim;
+    an_claim_verdict verdict; /* as of its tenant's last an_budget_share */
+} an_memory_claim;
 
 typedef struct {
     uint64_t limit;
     pthread_mutex_t pressing; /* over `give_way` and its calls; taken before any engine's lock, and before `lock` */
     pthread_mutex_t lock;
-    an_tenant *tenants; /* changed only with both held */
-    an_claim *claims;   /* oldest first */
+    an_tenant *tenants;      /* changed only with both held */
+    an_memory_claim *claims; /* oldest first */
 } an_budget;
 
 struct an_tenant {
@@ -68,9 +68,10 @@ bool an_budget_press(an_budget *budget);
 /* `give_way` may be NULL, and then no call of the earlier one is under way. */
 void an_budget_listen(an_tenant *tenant, void (*give_way)(void *user), void *user);
 /* A new claim is the youngest, and a changed one keeps its place. 0 withdraws it. */
-void an_budget_claim(an_tenant *tenant, an_claim *claim, uint64_t bytes);
+void an_budget_claim(an_tenant *tenant, an_memory_claim *claim, uint64_t bytes);
 /* Judges the tenant's claims, and gives the bytes of pages that it may hold until its next an_budget_report. They are
- * fewer than was granted while others have yet to give way. */
-uint64_t an_budget_share(an_tenant *tenant);
+ * fewer than was granted while others have yet to give way. `headroom` is what its next step may add to its prefix
+ * cache, if there is room. */
+uint64_t an_budget_share(an_tenant *tenant, uint64_t headroom);
 /* What it really holds. */
 void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t page_bytes);

@@ -52,7 +52,8 @@ static an_code open_from(an_device *device, size_t first, const an_compile_optio
         if (code != ANNEAL_OK) continue;
         device->choices.chosen = i;
         device->backend = choice->backend;
-        device->info = choice->info = choice->backend->describe(device->exec);
+        choice->info = choice->backend->describe(device->exec);
+        device->info = choice->info;
         atomic_store(&device->current, i);
         return ANNEAL_OK;
     }
@@ -71,12 +72,12 @@ bool an_device_has_fallback(const an_device *device) {
     return false;
 }
 
-an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn going_on, void *user,
+an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn progress, void *user,
                             an_error *error) {
     device->choices.items[device->choices.chosen].failure = *reason;
     an_device_close(device);
     an_compile_options options = device->options;
-    options.progress = going_on;
+    options.progress = progress;
     options.progress_user = user;
     return open_from(device, device->choices.chosen + 1, &options, error);
 }

@@ -6,8 +6,11 @@
 #include "backend/choices.h"
 #include "model/folder.h"
 
-/* The thread that drives the engine owns it; others use only an_device_now, and the choices up to
- * the one that it names. */
+/* The most sequences in a step, and the most tokens in it that get logits. */
+enum { AN_MAX_ROWS = 64 };
+
+/* The thread that drives the engine owns it. Others use only an_device_now, and the choices up to the one that it
+ * names. */
 typedef struct {
     an_choices choices;
     const an_folder *folder;
@@ -33,7 +36,7 @@ static inline const an_choice *an_device_now(const an_device *device) {
 /* Whether a later backend in the list could take over, which needs the folder's weights to stay open. */
 bool an_device_has_fallback(const an_device *device);
 /* Keeps the reason, unloads the backend, whose pages must be gone, and only then loads the next that works. */
-an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn going_on, void *user,
+an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn progress, void *user,
                             an_error *error);
 /* Frees the compiled model. The rest can still be read. */
 void an_device_close(an_device *device);

@@ -6,9 +6,10 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
-#include "engine/schedule.h"
+#include "engine/scheduler/admission.h"
+#include "engine/scheduler/batch.h"
 
-/* For this long no reader has asked for a token, so its streams can wait while another model has their memory. */
+/* An engine whose readers have asked for no token for this long is stalled, and another model may have its memory. */
 static const double STALLED_SECONDS = 0.5;
 enum { NAP_MS = 2 };
 
@@ -19,9 +20,9 @@ struct an_engine {
     an_sequence *arrivals, **newest;    /* waiting to join the batch, and the link at their end */
     an_sequence *deferred[AN_MAX_ROWS]; /* whose lookahead was left to a reader */
     size_t deferred_count;
-    double stepped_at; /* when a reader last tried a step */
-    uint64_t forgets_asked, forgets_done;
-    atomic_size_t pages;
+    double stepped_at;                    /* when a reader last tried a step */
+    uint64_t forgets_asked, forgets_done; /* counts of an_engine_forget */
+    _Atomic(uint64_t) held_bytes;
     an_batch batch;
     an_budget own_budget;
     an_tenant own_tenant;
@@ -29,25 +30,39 @@ struct an_engine {
 
 /* ---- Driving ---- */
 
-typedef enum { CHORES, GIVE_WAY, STAND_ASIDE, STEP } errand;
+/* Every turn at driving takes in new sequences, retires those that are over, and empties the cache if that was asked
+ * for. This is what it does besides. */
+typedef enum {
+    NOTHING_ELSE,
+    SHRINK_CACHE, /* to this model's share of the memory */
+    DROP_CLAIMS,  /* and so the running sequences' state too */
+    STEP,
+} drive_goal;
 
 /* With the lock held. */
 static void publish(an_engine *engine, an_sequence *done) {
     engine->deferred_count = 0;
     for (an_sequence *open = engine->batch.sequences; open; open = open->next) {
-        open->published = open->piece_count;
+        open->published = open->output_count;
         if (an_lookahead_is_deferred(&open->ahead) && engine->deferred_count < AN_MAX_ROWS)
             engine->deferred[engine->deferred_count++] = open;
     }
     for (; done; done = done->next) {
-        done->published = done->piece_count;
+        done->published = done->output_count;
         done->retired = true;
     }
 }
 
-/* With the lock held and no other driver: does the chores that others have asked for, and then the errand. Since every
- * driver does the chores, nobody waits for them longer than a step or two. False if no sequence ran or ended. */
-static bool drive(an_engine *engine, errand task) {
+/* This thread samples for every request, so its own rounding mode must not show. */
+static bool step(an_batch *batch) {
+    fenv_t callers = an_default_float_mode();
+    bool stepped = an_batch_step(batch);
+    fesetenv(&callers);
+    return stepped;
+}
+
+/* With the lock held and no other driver. False if no sequence ran or ended. */
+static bool drive(an_engine *engine, drive_goal goal) {
     an_batch *batch = &engine->batch;
     engine->driving = true;
     an_batch_add(batch, engine->arrivals);
@@ -59,71 +74,74 @@ static bool drive(an_engine *engine, errand task) {
     an_sequence *done = NULL;
     bool stepped = false;
     an_batch_sweep(batch, &done);
-    if (forgets != engine->forgets_done) an_cache_clear(&batch->cache);
-    if (task == GIVE_WAY || task == STAND_ASIDE) an_schedule_give_way(batch, task == STAND_ASIDE);
-    if (task == STEP) {
-        fenv_t callers = an_default_float_mode(); /* this thread samples for every request */
-        stepped = an_batch_step(batch);
-        fesetenv(&callers);
+    if (forgets != engine->forgets_done) an_state_cache_clear(&batch->cache);
+    switch (goal) {
+    case NOTHING_ELSE: break;
+    case SHRINK_CACHE: an_admission_give_way(batch, false); break;
+    case DROP_CLAIMS: an_admission_give_way(batch, true); break;
+    case STEP: stepped = step(batch); break;
     }
-    if (task != CHORES) an_batch_sweep(batch, &done);
-    atomic_store(&engine->pages, an_batch_report(batch));
+    if (goal != NOTHING_ELSE) an_batch_sweep(batch, &done);
+    atomic_store(&engine->held_bytes, an_batch_report(batch));
 
     pthread_mutex_lock(&engine->lock);
     publish(engine, done);
-    if (task == STEP) engine->stepped_at = an_now();
+    if (goal == STEP) engine->stepped_at = an_now();
     engine->forgets_done = forgets;
     engine->driving = false;
     pthread_cond_broadcast(&engine->driven);
     return stepped || done;
 }
 
-/* With the lock held. Not a wait for `driven`, with which two idle readers would keep waking each other. */
+/* With the lock held. It does not wait for `driven`, because two idle readers would keep waking each other. */
 static void nap(an_engine *engine) {
     pthread_mutex_unlock(&engine->lock);
     (void)poll(NULL, 0, NAP_MS);
     pthread_mutex_lock(&engine->lock);
 }
 
-/* With the lock held. It naps if nothing came of driving, so that waiting for another thread's work is no spin. */
-static void do_chores(an_engine *engine) {
+/* With the lock held. Waits for the driver, or drives without a step. If that changes nothing while a reader works on a
+ * lookahead, it naps so as not to spin. */
+static void drive_or_wait(an_engine *engine) {
     if (engine->driving)
         pthread_cond_wait(&engine->driven, &engine->lock);
-    else if (!drive(engine, CHORES) && engine->deferred_count)
+    else if (!drive(engine, NOTHING_ELSE) && engine->deferred_count)
         nap(engine);
 }
 
-/* An engine that is being driven sees to it at its next step. */
+/* The budget calls this when another model needs memory. An engine that is being driven gives way at its next step. */
 static void give_way(void *user) {
     an_engine *engine = user;
     pthread_mutex_lock(&engine->lock);
-    errand task = an_now() - engine->stepped_at > STALLED_SECONDS ? STAND_ASIDE : GIVE_WAY;
-    if (!engine->driving && !atomic_load(&engine->batch.stopping)) (void)drive(engine, task);
+    drive_goal goal = an_now() - engine->stepped_at > STALLED_SECONDS ? DROP_CLAIMS : SHRINK_CACHE;
+    if (!engine->driving && !atomic_load(&engine->batch.stopping)) (void)drive(engine, goal);
     pthread_mutex_unlock(&engine->lock);
 }
 
 /* ---- Work that is left to readers ---- */
 
+/* A reader that waits for one sequence, and works on the lookahead of that or another. */
 typedef struct {
     const an_engine *engine;
     const an_sequence *awaited, *helped;
-} favour;
+} reader_work;
 
 static bool is_unwanted(void *user) {
-    const favour *f = user;
-    return atomic_load(&f->engine->batch.stopping) || an_sequence_is_cancelled(f->awaited) ||
-           an_sequence_is_cancelled(f->helped);
+    const reader_work *work = user;
+    return atomic_load(&work->engine->batch.stopping) || an_sequence_is_cancelled(work->awaited) ||
+           an_sequence_is_cancelled(work->helped);
 }
 
 /* With the lock held: does one deferred lookahead of this thread's own streams, or with `anyones` of any stream. */
 static bool look_ahead(an_engine *engine, const an_sequence *awaited, bool anyones) {
     for (size_t i = 0; i < engine->deferred_count; i++) {
-        favour f = {engine, awaited, engine->deferred[i]};
         an_sequence *helped = engine->deferred[i];
-        if (!(anyones || pthread_equal(helped->reader, pthread_self())) || is_unwanted(&f)) continue;
+        reader_work work = {.engine = engine, .awaited = awaited, .helped = helped};
+        if (!anyones && !pthread_equal(helped->reader, pthread_self())) continue;
+        if (is_unwanted(&work)) continue;
         if (!an_lookahead_volunteer(&helped->ahead)) continue;
         pthread_mutex_unlock(&engine->lock);
-        an_lookahead_work(helped, (an_interrupt){is_unwanted, &f});
+        an_lookahead_work(&helped->ahead, (an_interrupt){.check = is_unwanted, .user = &work});
         pthread_mutex_lock(&engine->lock);
         return true;
     }
@@ -156,7 +174,7 @@ an_code an_engine_new(an_device *device, an_tenant *tenant, uint64_t cache_bytes
         an_engine_free(engine);
         return code;
     }
-    (void)an_batch_report(&engine->batch);
+    atomic_store(&engine->held_bytes, an_batch_report(&engine->batch));
     an_budget_listen(engine->batch.tenant, give_way, engine);
     *out = engine;
     return ANNEAL_OK;
@@ -178,14 +196,13 @@ void an_engine_stop(an_engine *engine) {
     atomic_store(&engine->batch.stopping, true);
     while (engine->driving || engine->arrivals || engine->batch.sequences ||
            engine->forgets_done != engine->forgets_asked)
-        do_chores(engine);
+        drive_or_wait(engine);
     an_batch_free(&engine->batch);
     pthread_mutex_unlock(&engine->lock);
 }
 
 an_code an_engine_measure(an_engine *engine, const an_sequence *sequence, uint64_t *bytes, an_error *error) {
-    *bytes = an_batch_bytes_for(&engine->batch, sequence->prompt_count + sequence->room);
-    return an_batch_check_memory(&engine->batch, sequence->prompt_count + sequence->room, error);
+    return an_admission_measure(&engine->batch, sequence, bytes, error);
 }
 
 an_code an_engine_submit(an_engine *engine, an_sequence *sequence, an_error *error) {
@@ -206,7 +223,7 @@ bool an_engine_await(an_engine *engine, an_sequence *sequence, size_t read) {
     while (sequence->published <= read && !sequence->retired) {
         if (look_ahead(engine, sequence, false)) continue;
         if (engine->driving || an_sequence_is_cancelled(sequence))
-            do_chores(engine);
+            drive_or_wait(engine);
         else if (!drive(engine, STEP))
             clear_the_way(engine, sequence);
     }
@@ -220,13 +237,14 @@ void an_engine_withdraw(an_engine *engine, an_sequence *sequence) {
     (void)an_engine_await(engine, sequence, SIZE_MAX);
 }
 
-size_t an_engine_pages(const an_engine *engine) { return atomic_load(&engine->pages); }
+uint64_t an_engine_held_bytes(const an_engine *engine) { return atomic_load(&engine->held_bytes); }
 
 void an_engine_forget(an_engine *engine) {
     pthread_mutex_lock(&engine->lock);
     if (!atomic_load(&engine->batch.stopping)) {
-        uint64_t mine = ++engine->forgets_asked;
-        while (engine->forgets_done < mine) do_chores(engine);
+        engine->forgets_asked++;
+        uint64_t mine = engine->forgets_asked;
+        while (engine->forgets_done < mine) drive_or_wait(engine);
     }
     pthread_mutex_unlock(&engine->lock);
 }

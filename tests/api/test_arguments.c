@@ -54,7 +54,7 @@ static void test_struct_sizes(void **state) {
 
     anneal_error error;
     anneal_load_options zeroed = {0}, options;
-    assert_int_equal(an_read_options(&zeroed, &options, &error), ANNEAL_INVALID);
+    assert_int_equal(an_arguments_read_load_options(&zeroed, &options, &error), ANNEAL_INVALID);
     assert_non_null(strstr(error.message, "anneal_load_defaults()"));
 }
 

@@ -67,7 +67,7 @@ static void test_failed_allocations(void **state) {
     traffic_tally tally = {0};
     for (uint64_t seed = 0; seed < 140; seed++) {
         long before = blocks;
-        traffic_run(WITH_PAGED, seed, allow_failures, &tally);
+        traffic_run(1 + (unsigned)(seed % WITH_ALL), seed, allow_failures, &tally);
         assert_int_equal(blocks, before);
     }
     assert_true(tally.failed > 300 && tally.finished > 1000);

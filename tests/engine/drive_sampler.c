@@ -3,27 +3,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/sampler.h"
+#include "engine/generate/sampler.h"
 
 enum { MOST_IDS = 4096 };
 
 static double field(const json_t *object, const char *key) { return json_number_value(json_object_get(object, key)); }
 
-static void note(an_sampler *sampler, const json_t *ids, an_token_place place) {
+static void note(an_sampler *sampler, const json_t *ids, an_sampler_origin place) {
     for (size_t i = 0; i < json_array_size(ids); i++)
         if (an_sampler_note(sampler, &(int32_t){(int32_t)json_integer_value(json_array_get(ids, i))}, 1, place, NULL))
             abort();
 }
 
 static void prepare(const json_t *test, int32_t vocabulary, an_sampler *sampler) {
-    an_sampling settings = {.temperature = (float)field(test, "temperature"),
-                            .top_k = (int32_t)field(test, "top_k"),
-                            .top_p = (float)field(test, "top_p"),
-                            .min_p = (float)field(test, "min_p"),
-                            .repetition_penalty = (float)field(test, "repetition_penalty"),
-                            .presence_penalty = (float)field(test, "presence_penalty"),
-                            .frequency_penalty = (float)field(test, "frequency_penalty"),
-                            .logprobs = -1};
+    an_sampler_settings settings = {.temperature = (float)field(test, "temperature"),
+                                    .top_k = (int32_t)field(test, "top_k"),
+                                    .top_p = (float)field(test, "top_p"),
+                                    .min_p = (float)field(test, "min_p"),
+                                    .repetition_penalty = (float)field(test, "repetition_penalty"),
+                                    .presence_penalty = (float)field(test, "presence_penalty"),
+                                    .frequency_penalty = (float)field(test, "frequency_penalty"),
+                                    .logprobs = -1};
     static anneal_logit_bias biases[MOST_IDS];
     const json_t *pairs = json_object_get(test, "bias");
     for (size_t i = 0; i < json_array_size(pairs); i++) {
@@ -32,9 +32,9 @@ static void prepare(const json_t *test, int32_t vocabulary, an_sampler *sampler)
         biases[i].bias = json_is_null(bias) ? -INFINITY : (float)json_number_value(bias);
     }
     if (an_sampler_init(sampler, &settings, vocabulary, biases, json_array_size(pairs), NULL)) abort();
-    note(sampler, json_object_get(test, "prompt"), AN_IN_PROMPT);
-    note(sampler, json_object_get(test, "answer"), AN_IN_ANSWER);
-    note(sampler, json_object_get(test, "draft"), AN_IN_DRAFT);
+    note(sampler, json_object_get(test, "prompt"), AN_SAMPLER_PROMPT);
+    note(sampler, json_object_get(test, "answer"), AN_SAMPLER_ANSWER);
+    note(sampler, json_object_get(test, "draft"), AN_SAMPLER_DRAFT);
 }
 
 static bool is_also(const an_logits *ask, int32_t id) {
@@ -64,7 +64,7 @@ static an_logits least_answer(an_logits ask, const float *all) {
 
 /* Half of the draws vary the seed, and half the position. */
 static json_t *draw(an_sampler *sampler, const an_logits *logits, int32_t count) {
-    static an_candidate scratch[MOST_IDS];
+    static an_sampler_candidate scratch[MOST_IDS];
     json_t *tokens = json_array();
     for (int32_t i = 0; i < count; i++) {
         int32_t token;
@@ -89,7 +89,7 @@ static json_t *run(const json_t *test) {
     an_sampler_free(&sampler);
 
     anneal_logprob logprobs[1 + AN_MAX_ALTERNATIVES];
-    an_logprobs(&dense, 0, AN_MAX_ALTERNATIVES, logprobs);
+    an_sampler_logprobs(&dense, 0, AN_MAX_ALTERNATIVES, logprobs);
     json_t *list = json_array();
     for (size_t i = 0; i < AN_COUNT(logprobs); i++)
         json_array_append_new(list, json_pack("[if]", logprobs[i].id, (double)logprobs[i].logprob));

@@ -5,6 +5,9 @@
 
 enum { RIG_CONTEXT = 8192 };
 
+/* A set of state kinds. */
+enum { WITH_PAGED = 1, WITH_WINDOW = 2, WITH_RECURRENT = 4, WITH_ALL = 7 };
+
 /* cmocka's group set-up and tear-down. They write and remove the small folder that gives the tokenizer. */
 int rig_set_up(void **state);
 int rig_tear_down(void **state);

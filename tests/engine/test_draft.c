@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "engine/draft.h"
+#include "engine/draft/drafter.h"
 
 enum { PROMPT = 300, TOTAL = 2 * PROMPT, CHEAP = 7 };
 

@@ -63,7 +63,7 @@ static void load(schedule *s, unsigned kinds) {
     uint64_t one_sequence = bytes_for(&options->layout, options->chunk, 400);
     options->page_room = one_sequence * ONE_OF(s, 0, 1, 1, 2, 3, 6);
     options->cache_bytes = one_sequence * ONE_OF(s, 0, 1, 3, 10, 1000);
-    s->fallback = random_layout(s, kinds == WITH_PAGED ? kinds : 1 + (unsigned)below(s, WITH_ALL));
+    s->fallback = random_layout(s, 1 + (unsigned)below(s, WITH_ALL));
     options->fallback = below(s, 3) == 0 ? &s->fallback : NULL;
     s->model = rig_load(options);
     if (options->fallback) fakes[0].failing_step = 1 + below(s, 200);

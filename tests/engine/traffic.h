@@ -6,9 +6,6 @@
 
 #include "engine/rig.h"
 
-/* A set of state kinds. */
-enum { WITH_PAGED = 1, WITH_WINDOW = 2, WITH_RECURRENT = 4, WITH_ALL = 7 };
-
 /* What happened, so that a test can tell that the schedules reached each case. */
 typedef struct {
     size_t finished, cancelled, refused, failed, fell_back;

@@ -7,15 +7,17 @@
 
 #include <stdatomic.h>
 
-#include "engine/draft.h"
+#include "engine/draft/drafter.h"
 #include "text/constraint/constraint.h"
 
-struct an_sequence;
-
-/* Start from {0}. */
-typedef struct {
+/* Set the first three fields and zero the rest. */
+typedef struct an_lookahead {
+    /* Reads `cheap` and `room`, and sets `draft` and `count`, or `error`. Interrupted, it gives ANNEAL_CANCELLED. */
+    an_code (*work)(void *user, struct an_lookahead *ahead, an_interrupt interrupt);
+    void *user;
+    bool may_be_slow; /* if not, the work is never timed */
     atomic_int stage;
-    bool costly;        /* the last one took long */
+    bool was_slow;
     size_t cheap, room; /* as they were last asked for */
     int32_t draft[AN_MAX_DRAFT];
     size_t count;
@@ -25,8 +27,8 @@ typedef struct {
 /* ---- For the driving thread ---- */
 
 /* Makes a draft of up to `room` tokens, of which `cheap` cost little. False if the sequence cannot be in this step,
- * because it has failed or the work is left to a reader. */
-bool an_lookahead_take(struct an_sequence *sequence, size_t cheap, size_t room);
+ * because the work is left to a reader or has failed. Only a failure sets `error`. */
+bool an_lookahead_take(an_lookahead *ahead, size_t cheap, size_t room, an_error *error);
 bool an_lookahead_is_deferred(const an_lookahead *ahead);
 /* Takes back the work that was left. False if a reader is doing it now. */
 bool an_lookahead_recall(an_lookahead *ahead);
@@ -36,4 +38,4 @@ bool an_lookahead_recall(an_lookahead *ahead);
 /* Whether the work was waiting, and is now this thread's to do with an_lookahead_work. */
 bool an_lookahead_volunteer(an_lookahead *ahead);
 /* If it is interrupted, it waits again. */
-void an_lookahead_work(struct an_sequence *sequence, an_interrupt interrupt);
+void an_lookahead_work(an_lookahead *ahead, an_interrupt interrupt);

@@ -2,7 +2,7 @@
  *
  * Candidates stay in the order of their ids, and each filter removes some. Probabilities are integers, so their sums do
  * not depend on order, and the edge of top-k or top-p is found by a radix search in linear time. */
-#include "engine/sampler.h"
+#include "engine/generate/sampler.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -16,38 +16,38 @@
 #define MAX_BIAS 1e6F
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
-typedef struct an_adjustment {
+typedef struct an_sampler_adjustment {
     float bias;
     int32_t uses; /* in the answer */
     bool seen;    /* in the prompt or the answer */
     float *logit; /* while a token is being chosen: where it is, and what it was */
     float original;
-} an_adjustment;
+} an_sampler_adjustment;
 
 /* ---- Bias and penalties ---- */
 
-static bool penalises(const an_sampling *settings, an_token_place place) {
+static bool penalises(const an_sampler_settings *settings, an_sampler_origin place) {
     if (settings->repetition_penalty != 1) return true;
-    return place != AN_IN_PROMPT && (settings->presence_penalty != 0 || settings->frequency_penalty != 0);
+    return place != AN_SAMPLER_PROMPT && (settings->presence_penalty != 0 || settings->frequency_penalty != 0);
 }
 
-static an_adjustment *adjustment_of(an_sampler *sampler, int32_t id) {
+static an_sampler_adjustment *adjustment_of(an_sampler *sampler, int32_t id) {
     if (!sampler->slots) sampler->slots = calloc((size_t)sampler->vocabulary, sizeof *sampler->slots);
     if (!sampler->slots) return NULL;
     if (!sampler->slots[id]) {
         size_t count = sampler->count + 1;
         if (!an_reserve(&sampler->ids, &sampler->id_capacity, count, sizeof *sampler->ids) ||
-            !an_reserve(&sampler->adjustments, &sampler->adjustment_capacity, count, sizeof(an_adjustment)))
+            !an_reserve(&sampler->adjustments, &sampler->adjustment_capacity, count, sizeof(an_sampler_adjustment)))
             return NULL;
         sampler->ids[sampler->count] = id;
-        sampler->adjustments[sampler->count] = (an_adjustment){0};
+        sampler->adjustments[sampler->count] = (an_sampler_adjustment){0};
         sampler->count = count;
         sampler->slots[id] = (int32_t)count;
     }
     return &sampler->adjustments[sampler->slots[id] - 1];
 }
 
-an_code an_sampler_init(an_sampler *sampler, const an_sampling *settings, int32_t vocabulary,
+an_code an_sampler_init(an_sampler *sampler, const an_sampler_settings *settings, int32_t vocabulary,
                         const anneal_logit_bias *biases, size_t bias_count, an_error *error) {
     *sampler = (an_sampler){.settings = *settings, .vocabulary = vocabulary};
     int32_t forbidden = 0;
@@ -59,7 +59,7 @@ an_code an_sampler_init(an_sampler *sampler, const an_sampling *settings, int32_
         if (bias != -INFINITY && !(fabsf(bias) <= MAX_BIAS))
             return an_fail(error, ANNEAL_INVALID,
                            "logit_bias of token %d must be within a million of zero, or minus infinity", id);
-        an_adjustment *adjustment = adjustment_of(sampler, id);
+        an_sampler_adjustment *adjustment = adjustment_of(sampler, id);
         if (!adjustment) return an_no_memory(error);
         if (sampler->count != i + 1) return an_fail(error, ANNEAL_INVALID, "logit_bias names token %d twice", id);
         adjustment->bias = bias;
@@ -76,20 +76,20 @@ void an_sampler_free(an_sampler *sampler) {
     *sampler = (an_sampler){0};
 }
 
-an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_token_place place,
+an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_sampler_origin place,
                         an_error *error) {
     if (!penalises(&sampler->settings, place)) return ANNEAL_OK;
     for (size_t i = 0; i < count; i++) {
-        an_adjustment *adjustment = adjustment_of(sampler, tokens[i]);
+        an_sampler_adjustment *adjustment = adjustment_of(sampler, tokens[i]);
         if (!adjustment) return an_no_memory(error);
-        adjustment->seen |= place != AN_IN_DRAFT;
-        adjustment->uses += place == AN_IN_ANSWER;
+        adjustment->seen |= place != AN_SAMPLER_DRAFT;
+        adjustment->uses += place == AN_SAMPLER_ANSWER;
     }
     return ANNEAL_OK;
 }
 
 an_logits an_sampler_ask(const an_sampler *sampler, int32_t row, const uint32_t *allowed) {
-    const an_sampling *settings = &sampler->settings;
+    const an_sampler_settings *settings = &sampler->settings;
     int32_t keep = settings->temperature == 0 ? 1 : settings->top_k;
     an_logits ask = {.row = row, .limit = sampler->vocabulary, .allowed = settings->logprobs < 0 ? allowed : NULL};
     if (settings->logprobs < 0 && keep > 0 && (size_t)keep + sampler->count < (size_t)sampler->vocabulary) {
@@ -108,7 +108,7 @@ static float *find_logit(const an_logits *logits, int32_t id) {
     return found ? &logits->values[found - logits->ids] : NULL;
 }
 
-static float adjusted(const an_sampling *settings, const an_adjustment *adjustment, float logit) {
+static float adjusted(const an_sampler_settings *settings, const an_sampler_adjustment *adjustment, float logit) {
     if (adjustment->bias == -INFINITY) return -INFINITY;
     logit += adjustment->bias;
     if (adjustment->seen)
@@ -119,7 +119,7 @@ static float adjusted(const an_sampling *settings, const an_adjustment *adjustme
 
 static void adjust(an_sampler *sampler, const an_logits *logits) {
     for (size_t i = 0; i < sampler->count; i++) {
-        an_adjustment *adjustment = &sampler->adjustments[i];
+        an_sampler_adjustment *adjustment = &sampler->adjustments[i];
         adjustment->logit = find_logit(logits, sampler->ids[i]);
         if (!adjustment->logit) continue;
         adjustment->original = *adjustment->logit;
@@ -142,7 +142,7 @@ static uint32_t rank_of(float logit) {
 }
 
 /* Keeps the fewest of the likeliest candidates that weigh `needed`, which is at least 1 and at most what all weigh. */
-static size_t keep_likeliest(an_candidate *candidates, size_t count, uint64_t needed) {
+static size_t keep_likeliest(an_sampler_candidate *candidates, size_t count, uint64_t needed) {
     uint64_t edge = 0; /* the rank of the last one kept, found a digit at a time */
     for (int shift = 2 * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
         uint64_t weights[DIGITS] = {0};
@@ -163,14 +163,14 @@ static size_t keep_likeliest(an_candidate *candidates, size_t count, uint64_t ne
     return kept;
 }
 
-static size_t keep_heavy(an_candidate *candidates, size_t count, uint64_t least) {
+static size_t keep_heavy(an_sampler_candidate *candidates, size_t count, uint64_t least) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
         if (candidates[i].weight >= least) candidates[kept++] = candidates[i];
     return kept;
 }
 
-static uint64_t total_weight(const an_candidate *candidates, size_t count) {
+static uint64_t total_weight(const an_sampler_candidate *candidates, size_t count) {
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++) total += candidates[i].weight;
     return total;
@@ -205,13 +205,13 @@ static double uniform(int64_t seed, int32_t position) {
     return (double)(bits >> 11) * 0x1p-53;
 }
 
-static size_t draw(const an_sampling *settings, const an_logits *logits, const uint32_t *allowed, double most,
-                   int32_t position, an_candidate *candidates) {
+static size_t draw(const an_sampler_settings *settings, const an_logits *logits, const uint32_t *allowed, double most,
+                   int32_t position, an_sampler_candidate *candidates) {
     const float *values = logits->values;
     double sharpness = 1 / (double)settings->temperature;
     size_t count = 0;
     for (size_t i = 0; i < logits->count; i++) {
-        candidates[count] = (an_candidate){.weight = 1, .rank = rank_of(values[i]), .index = (int32_t)i};
+        candidates[count] = (an_sampler_candidate){.weight = 1, .rank = rank_of(values[i]), .index = (int32_t)i};
         count += (values[i] - most) * sharpness > LEAST_EXPONENT && is_allowed(logits, allowed, i);
     }
     if (settings->top_k > 0 && (size_t)settings->top_k < count)
@@ -239,11 +239,11 @@ static bool all_finite(const an_logits *logits) {
 }
 
 an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, const uint32_t *allowed, int32_t position,
-                          an_candidate *scratch, int32_t *token, an_error *error) {
+                          an_sampler_candidate *scratch, int32_t *token, an_error *error) {
     if (!all_finite(logits))
         return an_fail(error, ANNEAL_BACKEND, "the model's logits for position %d are not finite", position);
     adjust(sampler, logits);
-    const an_sampling *settings = &sampler->settings;
+    const an_sampler_settings *settings = &sampler->settings;
     size_t index = largest(logits, allowed);
     if (index != SIZE_MAX && settings->temperature != 0)
         index = draw(settings, logits, allowed, logits->values[index], position, scratch);
@@ -255,7 +255,7 @@ an_code an_sampler_choose(an_sampler *sampler, const an_logits *logits, const ui
     return ANNEAL_OK;
 }
 
-void an_logprobs(const an_logits *logits, int32_t token, size_t alternatives, anneal_logprob *out) {
+void an_sampler_logprobs(const an_logits *logits, int32_t token, size_t alternatives, anneal_logprob *out) {
     const float *values = logits->values;
     float most = values[largest(logits, NULL)];
     double sum = 0;

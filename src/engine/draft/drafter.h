@@ -1,4 +1,4 @@
-/* draft.h: guesses the next tokens of a sequence from its own past.
+/* drafter.h: guesses the next tokens of a sequence from its own past.
  *
  * The guess is whatever followed an earlier occurrence of the last few tokens, or of the last few letters: an edit
  * often changes only case, spacing or punctuation, and with them the tokens. Every token that the model makes tests the
@@ -14,22 +14,22 @@ typedef enum {
     AN_MATCH_RESUMED, /* the same tokens, just past the place where copying broke off */
     AN_MATCH_LETTERS, /* the same letters and digits */
     AN_MATCH_KINDS,
-} an_match_kind;
+} an_drafter_match_kind;
 
 /* An earlier place that ends as the sequence does. */
 typedef struct {
     size_t next;   /* the position of the token that followed */
     size_t length; /* tokens in common; 0 for no match */
-    an_match_kind kind;
-} an_match;
+    an_drafter_match_kind kind;
+} an_drafter_match;
 
 /* Start from {0}. */
 typedef struct {
-    struct an_past *past;
+    struct an_drafter_token *past;
     size_t count, capacity;
     uint32_t *slots; /* by hash of a few tokens or letters: the position after their latest occurrence */
     size_t slot_count, indexed;
-    an_match match;
+    an_drafter_match match;
     size_t broke_at, broke_when; /* the last copy's next position, and the sequence's length, when the two parted */
     float trust, class_trust[AN_MATCH_KINDS][AN_MATCH_CLASSES]; /* learned log-odds */
 } an_drafter;

@@ -1,14 +1,14 @@
-/* draft.c: the numbers here were fitted to SmolLM2-360M's replies to the prompts in bench/prompts.toml. */
-#include "engine/draft.h"
+/* drafter.c: the numbers here were fitted to SmolLM2-360M's replies to the prompts in bench/prompts.toml. */
+#include "engine/draft/drafter.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
 
-typedef struct an_past {
+typedef struct an_drafter_token {
     uint64_t letters; /* the last eight letters and digits up to here, in lower case, the newest in the low byte */
     int32_t token;
-} an_past;
+} an_drafter_token;
 
 enum {
     LONGEST = 32,    /* matches are measured up to this */
@@ -47,7 +47,7 @@ static size_t class_of(size_t length) {
     return index;
 }
 
-static float chance(const an_drafter *drafter, an_match_kind kind, size_t length) {
+static float chance(const an_drafter *drafter, an_drafter_match_kind kind, size_t length) {
     size_t index = class_of(length);
     return 1 / (1 + expf(-(PRIOR[kind][index] + drafter->trust + drafter->class_trust[kind][index])));
 }
@@ -57,7 +57,7 @@ static void nudge(float *trust, float surprise) {
 }
 
 static void learn(an_drafter *drafter, bool right) {
-    an_match match = drafter->match;
+    an_drafter_match match = drafter->match;
     float surprise = (float)right - chance(drafter, match.kind, match.length);
     nudge(&drafter->trust, surprise);
     nudge(&drafter->class_trust[match.kind][class_of(match.length)], surprise);
@@ -109,18 +109,18 @@ static an_code extend_index(an_drafter *drafter, an_error *error) {
 
 /* ---- Matching ---- */
 
-static size_t merit(an_match match) { return match.length ? 2 * match.length + KIND_MERIT[match.kind] : 0; }
+static size_t merit(an_drafter_match match) { return match.length ? 2 * match.length + KIND_MERIT[match.kind] : 0; }
 
-static void consider(an_drafter *drafter, an_match match) {
+static void consider(an_drafter *drafter, an_drafter_match match) {
     if (merit(match) > merit(drafter->match)) drafter->match = match;
 }
 
-static void consider_tokens(an_drafter *drafter, size_t next, an_match_kind kind) {
-    const an_past *past = drafter->past;
+static void consider_tokens(an_drafter *drafter, size_t next, an_drafter_match_kind kind) {
+    const an_drafter_token *past = drafter->past;
     size_t length = 0;
     while (length < an_min(next, LONGEST) && past[next - 1 - length].token == past[drafter->count - 1 - length].token)
         length++;
-    consider(drafter, (an_match){next, length, kind});
+    consider(drafter, (an_drafter_match){next, length, kind});
 }
 
 static void search(an_drafter *drafter) {
@@ -133,20 +133,20 @@ static void search(an_drafter *drafter) {
     for (size_t i = 0; i < AN_COUNT(LETTER_KEYS) && ends_in_letters(drafter, count); i++) {
         size_t next = *letter_slot(drafter, count, LETTER_KEYS[i].mask);
         if (next && !((drafter->past[next - 1].letters ^ drafter->past[count - 1].letters) & LETTER_KEYS[i].mask))
-            consider(drafter, (an_match){next, LETTER_KEYS[i].tokens, AN_MATCH_LETTERS});
+            consider(drafter, (an_drafter_match){next, LETTER_KEYS[i].tokens, AN_MATCH_LETTERS});
     }
 }
 
 /* Carries the match over the newest token, or drops it. */
 static void follow(an_drafter *drafter) {
-    an_match *match = &drafter->match;
+    an_drafter_match *match = &drafter->match;
     bool right = drafter->past[match->next].token == drafter->past[drafter->count - 1].token;
     learn(drafter, right);
     if (!right && merit(*match) >= COPY_MERIT) {
         drafter->broke_at = match->next;
         drafter->broke_when = drafter->count;
     }
-    *match = right ? (an_match){match->next + 1, match->length + 1, match->kind} : (an_match){0};
+    *match = right ? (an_drafter_match){match->next + 1, match->length + 1, match->kind} : (an_drafter_match){0};
 }
 
 static uint64_t add_letters(uint64_t letters, const char *text, size_t length) {
@@ -160,10 +160,10 @@ static uint64_t add_letters(uint64_t letters, const char *text, size_t length) {
 
 an_code an_drafter_add(an_drafter *drafter, int32_t token, const char *text, size_t length, bool made,
                        an_error *error) {
-    if (!an_reserve(&drafter->past, &drafter->capacity, drafter->count + 1, sizeof(an_past)))
+    if (!an_reserve(&drafter->past, &drafter->capacity, drafter->count + 1, sizeof(an_drafter_token)))
         return an_no_memory(error);
     uint64_t letters = drafter->count ? drafter->past[drafter->count - 1].letters : 0;
-    drafter->past[drafter->count++] = (an_past){add_letters(letters, text, length), token};
+    drafter->past[drafter->count++] = (an_drafter_token){add_letters(letters, text, length), token};
     if (!made) return ANNEAL_OK;
     AN_TRY(extend_index(drafter, error));
     if (drafter->match.length) follow(drafter);
@@ -172,7 +172,7 @@ an_code an_drafter_add(an_drafter *drafter, int32_t token, const char *text, siz
 }
 
 size_t an_drafter_propose(const an_drafter *drafter, size_t cheap, size_t room, int32_t *out) {
-    an_match match = drafter->match;
+    an_drafter_match match = drafter->match;
     float all_right = 1, gain = 0;
     size_t length = 0;
     for (; match.length && length < an_min(room, AN_MAX_DRAFT); length++) {
