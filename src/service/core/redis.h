@@ -7,8 +7,7 @@
 
 #include "service/core/call.h"
 
-/* Every key and channel begins with this. The 1 is the version of everything that is stored there. common.lua has it
- * too. */
+/* Every key and channel begins with this, as in common.lua. The 1 is the version of everything that is stored. */
 #define AN_REDIS_PREFIX "anneal:1:"
 
 typedef struct an_redis an_redis;

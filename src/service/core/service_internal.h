@@ -41,6 +41,6 @@ struct an_service {
     an_usage usage;
     an_preferences preferences;
     an_lanes lanes[AN_MAX_BACKENDS];
-    an_table programs; /* an_compiled, by its key */
+    an_table programs; /* an_shared_program, by its key */
     an_table catalogs[AN_CATALOG_COUNT];
 };

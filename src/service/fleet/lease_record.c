@@ -149,7 +149,7 @@ void an_lease_record_free(an_kernel *lease) {
 an_code an_lease_record_read(an_call *call, const json_t *record, an_kernel **out) {
     *out = NULL;
     an_kernel *lease = malloc(sizeof *lease);
-    an_compiled *compiled = calloc(1, sizeof *compiled);
+    an_shared_program *compiled = calloc(1, sizeof *compiled);
     anneal_program *program = calloc(1, sizeof *program);
     if (!lease || !compiled || !program) {
         free(lease);

@@ -7,8 +7,7 @@
 #define AN_FLEET_SCRIPT                                                                                                \
     (const char *[]) { "common.lua", "catalog.lua", "jobs.lua", "front.lua", "worker.lua", NULL }
 
-/* The "op" of a chat's job, which is all that Redis stores of its order. The 1 is the version of the pipe's messages.
- */
+/* The "op" of a chat's job, which is all that Redis stores of its order. The 1 is the pipe's version. */
 #define AN_PIPED_OP "pipe-1"
 
 static inline const char *an_catalog_key(an_catalog catalog) { return catalog == AN_MODELS ? "models" : "kernels"; }

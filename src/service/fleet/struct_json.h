@@ -1,5 +1,4 @@
-/* struct_json.h: a struct as JSON and back, from one table of its fields, so that the two directions cannot disagree.
- */
+/* struct_json.h: a struct as JSON and back, from one table of its fields, so that both directions agree. */
 #pragma once
 
 #include "base/json.h"

@@ -35,7 +35,7 @@ static char *path_in_directory(const an_service_settings *settings, const char *
 }
 
 /* The folder, to be freed, or NULL. */
-static char *find_folder(const an_service_settings *settings, const char *name, an_model_source *source) {
+static char *find_folder(const an_service_settings *settings, const char *name, an_model_origin *source) {
     *source = AN_NAMED;
     for (size_t i = 0; i < settings->model_count; i++)
         if (strcmp(name, settings->models[i].name) == 0) return strdup(settings->models[i].folder);

@@ -4,11 +4,11 @@
 #include "service/core/call.h"
 
 enum { AN_LONGEST_MODEL_NAME = 1023 };
-typedef enum { AN_NAMED, AN_IN_DIRECTORY, AN_IN_CACHE } an_model_source;
+typedef enum { AN_NAMED, AN_IN_DIRECTORY, AN_IN_CACHE } an_model_origin;
 
 typedef struct {
     char name[AN_LONGEST_MODEL_NAME + 1];
-    an_model_source source;
+    an_model_origin source;
     char architecture[64];
     uint64_t parameters, stored_bytes;
     int64_t modified; /* seconds since 1970 */

@@ -15,12 +15,12 @@ typedef struct {
     uint64_t at_rest;       /* the bytes that the backend held after compiling */
     uint64_t working_bytes; /* those that it holds beyond that */
     struct an_ticket *lane; /* a remote program has its own, since it takes none of this machine's cores */
-} an_compiled;
+} an_shared_program;
 
 struct an_kernel {
     an_service *service;
     size_t holders; /* under the service's lock, as `stats` is */
-    an_compiled *compiled;
+    an_shared_program *compiled;
     an_state *state;
     uint64_t state_bytes;
     an_items outputs; /* what the caller is told, with no bytes */

@@ -49,7 +49,7 @@ void an_lease_limits_uncount(const an_kernel *lease) {
 }
 
 /* Gives the working memory of all programs together. */
-static uint64_t update_working_bytes(an_service *service, an_compiled *compiled, bool trim) {
+static uint64_t update_working_bytes(an_service *service, an_shared_program *compiled, bool trim) {
     uint64_t bytes = an_max(an_program_bytes(compiled->program, trim), compiled->at_rest) - compiled->at_rest;
     pthread_mutex_lock(&service->lock);
     uint64_t total = service->usage.working_bytes - compiled->working_bytes + bytes;

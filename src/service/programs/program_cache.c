@@ -33,14 +33,14 @@ an_code an_program_cache_key(const an_parsed_source *parsed, an_sha256 *out, an_
 
 /* ---- With the lock held ---- */
 
-static an_compiled *take(an_service *service, const an_sha256 *key) {
-    an_compiled *compiled = an_table_get(&service->programs, key->text);
+static an_shared_program *take(an_service *service, const an_sha256 *key) {
+    an_shared_program *compiled = an_table_get(&service->programs, key->text);
     if (compiled) compiled->users++;
     return compiled;
 }
 
 /* If the table has no room, the compile is still good, and is only not shared. */
-static void add(an_service *service, const an_sha256 *key, an_compiled *compiled) {
+static void add(an_service *service, const an_sha256 *key, an_shared_program *compiled) {
     bool is_shared = key->text[0] && an_table_put(&service->programs, key->text, compiled);
     if (is_shared) compiled->key = *key;
     compiled->users = 1;
@@ -49,7 +49,7 @@ static void add(an_service *service, const an_sha256 *key, an_compiled *compiled
     service->usage.kernel_bytes += compiled->bytes;
 }
 
-static void evict(an_service *service, an_compiled *compiled) {
+static void evict(an_service *service, an_shared_program *compiled) {
     if (an_table_get(&service->programs, compiled->key.text) == compiled)
         an_table_take(&service->programs, compiled->key.text);
     compiled->key.text[0] = '\0';
@@ -57,17 +57,17 @@ static void evict(an_service *service, an_compiled *compiled) {
 
 /* ---- Interface ---- */
 
-an_compiled *an_program_cache_take(an_service *service, const an_sha256 *key) {
+an_shared_program *an_program_cache_take(an_service *service, const an_sha256 *key) {
     pthread_mutex_lock(&service->lock);
-    an_compiled *compiled = take(service, key);
+    an_shared_program *compiled = take(service, key);
     pthread_mutex_unlock(&service->lock);
     return compiled;
 }
 
 an_code an_program_cache_compile(an_call *call, an_parsed_source *parsed, an_bounds bounds, const an_sha256 *key,
-                                 an_compiled **out) {
+                                 an_shared_program **out) {
     an_service *service = call->service;
-    an_compiled *made = calloc(1, sizeof *made);
+    an_shared_program *made = calloc(1, sizeof *made);
     if (!made) return an_no_memory(AN_ERROR(call));
     an_code code = an_compile_run(call, parsed, bounds, &made->program);
     if (code == ANNEAL_OK) {
@@ -76,7 +76,7 @@ an_code an_program_cache_compile(an_call *call, an_parsed_source *parsed, an_bou
         made->bytes = an_max(made->at_rest, an_items_bytes(&parsed->source->weights) + parsed->source->length);
         /* Two equal programs may be compiled at once, one in each lane. The later one is dropped. */
         pthread_mutex_lock(&service->lock);
-        an_compiled *earlier = take(service, key);
+        an_shared_program *earlier = take(service, key);
         if (!earlier) add(service, key, made);
         pthread_mutex_unlock(&service->lock);
         *out = earlier ? earlier : made;
@@ -87,13 +87,13 @@ an_code an_program_cache_compile(an_call *call, an_parsed_source *parsed, an_bou
     return code;
 }
 
-void an_program_cache_evict(an_service *service, an_compiled *compiled) {
+void an_program_cache_evict(an_service *service, an_shared_program *compiled) {
     pthread_mutex_lock(&service->lock);
     evict(service, compiled);
     pthread_mutex_unlock(&service->lock);
 }
 
-void an_program_cache_release(an_service *service, an_compiled *compiled) {
+void an_program_cache_release(an_service *service, an_shared_program *compiled) {
     if (!compiled) return;
     pthread_mutex_lock(&service->lock);
     AN_ASSERT(compiled->users > 0);

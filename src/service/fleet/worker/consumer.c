@@ -9,11 +9,11 @@
 #include "service/fleet/worker/task.h"
 
 #define QUEUE_KEY AN_REDIS_PREFIX "queue:"
-enum { RETRY_MS = 200, FIXED_WORDS = 9 };
+enum { RETRY_MS = 200, FIXED_WORDS = 9, LONGEST_QUEUE_NAME = AN_LONGEST_MODEL_NAME + 15 };
 
 typedef struct {
     an_consumer *consumer;
-    char queue[AN_LONGEST_MODEL_NAME + 16], entry[48], id[40];
+    char queue[LONGEST_QUEUE_NAME + 1], entry[48], id[40];
 } delivery;
 
 static void count_threads(an_consumer *c, int change) {
@@ -79,22 +79,30 @@ static void *take_jobs(void *consumer) {
     return NULL;
 }
 
-bool an_consumer_prepare(an_consumer *c, an_member *w, json_t *queues, size_t capacity) {
-    const char *fixed[FIXED_WORDS] = {"XREADGROUP", "GROUP", "workers", w->id.text, "COUNT",
+/* The command is the fixed words, the queues' keys, and then ">" for each, which asks for entries that nobody has had.
+ */
+static bool make_command(an_consumer *c, const json_t *queues) {
+    const char *fixed[FIXED_WORDS] = {"XREADGROUP", "GROUP", "workers", c->worker->id.text, "COUNT",
                                       "1",          "BLOCK", "200",     "STREAMS"};
-    *c = (an_consumer){w, capacity, .queue_count = json_array_size(queues)};
     c->words = an_arena_alloc(&c->arena, sizeof fixed + 2 * c->queue_count * sizeof *c->words);
-    bool fine = c->words != NULL;
-    if (fine) memcpy(c->words, fixed, sizeof fixed);
-    for (size_t i = 0; fine && i < c->queue_count; i++) {
-        char key[sizeof(delivery)];
-        int length = snprintf(key, sizeof key, QUEUE_KEY "%s", json_string_value(json_array_get(queues, i)));
-        c->words[FIXED_WORDS + i] = an_arena_copy(&c->arena, key, (size_t)length);
-        fine = c->words[FIXED_WORDS + i] != NULL;
-        c->words[FIXED_WORDS + c->queue_count + i] = ">";
+    if (!c->words) return false;
+    memcpy(c->words, fixed, sizeof fixed);
+    const char **keys = c->words + FIXED_WORDS, **positions = keys + c->queue_count;
+    for (size_t i = 0; i < c->queue_count; i++) {
+        char key[sizeof QUEUE_KEY + LONGEST_QUEUE_NAME];
+        (void)snprintf(key, sizeof key, QUEUE_KEY "%s", json_string_value(json_array_get(queues, i)));
+        keys[i] = an_arena_copy(&c->arena, key, strlen(key));
+        if (!keys[i]) return false;
+        positions[i] = ">";
     }
+    return true;
+}
+
+bool an_consumer_prepare(an_consumer *c, an_member *w, json_t *queues, size_t capacity) {
+    *c = (an_consumer){.worker = w, .capacity = capacity, .queue_count = json_array_size(queues)};
+    bool has_command = make_command(c, queues);
     an_json_write(&c->names, queues);
-    return fine && !c->names.failed;
+    return has_command && !c->names.failed;
 }
 
 bool an_consumer_start(an_consumer *c) {

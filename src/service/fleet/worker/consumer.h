@@ -1,5 +1,4 @@
-/* consumer.h: reads a worker's queues. It asks for a job only when it has room, so the queue itself balances the load.
- */
+/* consumer.h: reads a worker's queues. It asks for a job only when it has room, which balances the fleet's load. */
 #pragma once
 
 #include "service/fleet/worker/worker_internal.h"
