@@ -23,11 +23,20 @@ static an_service *service(void) {
     static an_named_model model = {"tiny", folder.text};
     if (made) return made;
     an_service_settings settings = an_service_defaults();
-    folder = fixture("model"), settings_file = scratch("settings.json");
-    settings.backend = "cpu", settings.offers_only_backend = true, settings.threads = settings.load.threads = 1;
-    settings.models = &model, settings.model_count = 1, settings.settings_file = settings_file.text,
+    folder = fixture("model");
+    settings_file = scratch("settings.json");
+    settings.backend = "cpu";
+    settings.offers_only_backend = true;
+    settings.threads = 1;
+    settings.load.threads = 1;
+    settings.models = &model;
+    settings.model_count = 1;
+    settings.settings_file = settings_file.text;
     settings.load.context = 256;
-    settings.kernel_memory = settings.max_output = settings.store_memory = 4 << 20, settings.store_ttl = 1;
+    settings.kernel_memory = 4 << 20;
+    settings.max_output = 4 << 20;
+    settings.store_memory = 4 << 20;
+    settings.store_ttl = 1;
     (void)signal(SIGPIPE, SIG_IGN);
     must(setenv("HF_HUB_CACHE", folder.text, 1) == 0 && setenv("ANNEAL_HOME", scratch("").text, 1) == 0 &&
          an_service_new(&settings, &made, NULL) == ANNEAL_OK);
@@ -35,7 +44,12 @@ static an_service *service(void) {
 }
 
 static void send_all(int socket, const char *bytes, size_t size) {
-    for (ssize_t sent; size && (sent = send(socket, bytes, size, 0)) > 0;) bytes += sent, size -= (size_t)sent;
+    while (size) {
+        ssize_t sent = send(socket, bytes, size, 0);
+        if (sent <= 0) return;
+        bytes += sent;
+        size -= (size_t)sent;
+    }
 }
 
 /* ---- Requests: a line with the method and the path, any further headers, an empty line, and the body ---- */
@@ -50,8 +64,10 @@ static void start_afresh(void) {
     an_call call = {service(), .deadline = INFINITY};
     an_usage usage = an_service_usage(call.service);
     an_kernel *kernel;
-    if (usage.kernels == 0 && usage.models == 1 && an_find_kernel(&call, AN_MODELS, "m", &kernel) == ANNEAL_OK)
-        return an_kernel_release(kernel);
+    if (usage.kernels == 0 && usage.models == 1 && an_find_kernel(&call, AN_MODELS, "m", &kernel) == ANNEAL_OK) {
+        an_kernel_release(kernel);
+        return;
+    }
     must(!an_each_kernel(&call, AN_KERNELS, remove_kernel, &call) &&
          !an_each_kernel(&call, AN_MODELS, remove_kernel, &call));
     must(an_register_model(&call, "m", &(an_program_source){text, .length = sizeof text - 1}, &(bool){0}, &kernel) ==
@@ -64,7 +80,8 @@ static an_link connect_to_server(void) {
     an_server_settings settings = an_server_defaults();
     an_address address;
     an_link link = {.timeout_s = 10};
-    settings.port = 0, settings.max_body = 1 << 20;
+    settings.port = 0;
+    settings.max_body = 1 << 20;
     if (!server) must(an_server_start(service(), &settings, &server, NULL) == ANNEAL_OK);
     must(an_read_address(an_server_url(server) + strlen("http://"), &address) &&
          an_link_connect(&link, &address, NULL) == ANNEAL_OK);
@@ -81,9 +98,17 @@ bool fuzz_request(const char *bytes, size_t size) {
     an_buffer_add(&request, bytes, (size_t)(line_end - bytes));
     const char *at = line_end + 1;
     an_buffer_add_text(&request, " HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nX-Deadline-Ms: 2000\r\n");
-    for (; (line_end = memchr(at, '\n', (size_t)(end - at))) && line_end > at; at = line_end + 1)
-        an_buffer_add(&request, at, (size_t)(line_end - at)), an_buffer_add_text(&request, "\r\n");
-    at += line_end != NULL;
+    for (;;) {
+        line_end = memchr(at, '\n', (size_t)(end - at));
+        if (!line_end) break;
+        size_t length = (size_t)(line_end - at);
+        if (length) {
+            an_buffer_add(&request, at, length);
+            an_buffer_add_text(&request, "\r\n");
+        }
+        at = line_end + 1;
+        if (!length) break;
+    }
     an_buffer_printf(&request, "Content-Length: %zu\r\n\r\n", (size_t)(end - at));
     an_buffer_add(&request, at, (size_t)(end - at));
     start_afresh();
@@ -99,8 +124,9 @@ bool fuzz_request(const char *bytes, size_t size) {
     return strncmp(start, "HTTP/1.1 20", 11) == 0;
 }
 
-/* ---- Frames: packets, which get their frames and a greeting; or, if it begins with a frame, the bytes as they are
- * ---- */
+/* ---- Frames ----
+ *
+ * An input is packets, which get their frames and a greeting. If it begins with a frame, it is sent as it is. */
 
 static void *serve(void *socket) {
     an_link link;
@@ -125,6 +151,26 @@ static bool send_packet(an_link *link, const char *bytes, size_t size) {
     return compiled;
 }
 
+static bool send_packets(an_link *link, const char *bytes, size_t size) {
+    must(an_greet_worker(link, an_worker_secret(), NULL) == ANNEAL_OK);
+    bool compiled = false;
+    while (size && link->socket >= 0) {
+        const char *mark = memchr(bytes, BETWEEN_PACKETS, size);
+        size_t length = mark ? (size_t)(mark - bytes) : size;
+        compiled |= send_packet(link, bytes, length);
+        if (!mark) break;
+        bytes += length + 1;
+        size -= length + 1;
+    }
+    return compiled;
+}
+
+static void discard_replies(int socket) {
+    char rest[4096];
+    if (socket < 0 || fcntl(socket, F_SETFL, 0) != 0) return;
+    while (recv(socket, rest, sizeof rest, 0) > 0) continue;
+}
+
 bool fuzz_frames(const char *bytes, size_t size) {
     int ends[2];
     pthread_t worker;
@@ -133,16 +179,9 @@ bool fuzz_frames(const char *bytes, size_t size) {
     an_link_adopt(&link, ends[0]);
     bool is_raw = size && bytes[0] == 'A', accepted = false;
     if (is_raw) send_all(link.socket, bytes, size);
-    if (!is_raw) must(an_greet_worker(&link, an_worker_secret(), NULL) == ANNEAL_OK);
-    for (const char *end = bytes + size, *next; !is_raw && bytes < end && link.socket >= 0;
-         bytes = next + (next < end)) {
-        if (!(next = memchr(bytes, BETWEEN_PACKETS, (size_t)(end - bytes)))) next = end;
-        accepted |= send_packet(&link, bytes, (size_t)(next - bytes));
-    }
+    if (!is_raw) accepted = send_packets(&link, bytes, size);
     (void)shutdown(link.socket, SHUT_WR);
-    for (char rest[4096];
-         link.socket >= 0 && fcntl(link.socket, F_SETFL, 0) == 0 && recv(link.socket, rest, sizeof rest, 0) > 0;)
-        continue;
+    discard_replies(link.socket);
     an_link_close(&link);
     pthread_join(worker, NULL);
     must(!an_service_usage(service()).leases);

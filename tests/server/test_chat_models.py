@@ -2,16 +2,23 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import pytest
 
-from support.folders import copy_folder, tiny_folder
+from support.folders import copy_folder, editing_json, tiny_folder
 from support.serving import CHAT, HELLO, eventually
 
 pytestmark = pytest.mark.threads
 BRIEF = HELLO | {"max_tokens": 2, "temperature": 0}
 COMMIT = "a" * 40
+reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 @pytest.fixture
@@ -70,6 +77,79 @@ def test_only_what_is_named_in_the_directory_or_in_the_cache_can_be_reached(star
         server.post("/api/show", {"model": name}, status=404)
 
 
+@pytest.mark.parametrize(
+    "file, cure", [("adapter_config.json", "merge_and_unload"), ("adapters.safetensors", "mlx_lm.fuse")]
+)
+def test_a_folder_with_only_an_adapter_is_refused_with_the_cause(start, folder, file, cure):
+    (folder / "models/tuned").mkdir()
+    (folder / "models/tuned" / file).write_text("{}")
+    server = start()
+    for route in (CHAT, "/v1/messages/count_tokens", "/api/show"):
+        refusal = server.send("POST", route, BRIEF | {"model": "tuned"})
+        assert refusal.status_code == 422 and "LoRA or other adapter" in refusal.text and cure in refusal.text
+    assert "tuned" not in listed_names(server)
+
+
+def listed_names(server):
+    return [model["id"] for model in server.get("/v1/models")["data"]]
+
+
+def settle(newest):
+    """The server caches nothing while a second write could get the same time, and some file systems count seconds."""
+    time.sleep(0.05 if newest.stat().st_ctime_ns % 10**9 else 2.05)
+
+
+def bytes_read_for(server, action):
+    def so_far():
+        return int(re.search(r"rchar: (\d+)", Path(f"/proc/{server.process.pid}/io").read_text())[1])
+
+    before = so_far()
+    action()
+    return so_far() - before
+
+
+@reads_proc
+def test_a_tokenizer_is_read_once_to_describe_a_model_and_not_again_to_list_it(start, folder):
+    tokenizer, size = folder / "models/one/tokenizer.json", 2 << 20
+    tokenizer.write_text(tokenizer.read_text().ljust(size))
+    settle(tokenizer)
+    server = start()
+
+    def describe():
+        assert server.post("/api/show", {"model": "one"})["model_info"]["llama.context_length"] == 4096
+
+    assert size <= bytes_read_for(server, describe) < 1.25 * size
+    for again in (describe, lambda: server.get("/v1/models"), lambda: server.get("/api/tags")):
+        assert bytes_read_for(server, again) < 0.25 * size
+    assert states(server) == {}
+
+
+def test_what_is_listed_follows_every_change_to_the_files(start, folder):
+    server, weights = start(), folder / "models/one/model.safetensors"
+    whole, before = weights.read_bytes(), weights.stat()
+    settle(weights)
+    assert listed_names(server) == ["one", "org/two", "org/cached"]
+
+    # As a copy that keeps times would leave it: the same file, size and time of modification.
+    weights.write_bytes(bytes(len(whole)))
+    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    (folder / "models/broken/model.safetensors").write_bytes(whole)
+    (folder / "models/org/two/adapter_config.json").write_text("{}")
+    assert listed_names(server) == ["broken", "org/cached"]
+    settle(weights)
+    assert listed_names(server) == ["broken", "org/cached"]
+
+    with editing_json(folder / "models/broken/config.json") as config:
+        config["max_position_embeddings"] = 512
+    assert server.post("/api/show", {"model": "broken"})["model_info"]["llama.context_length"] == 512
+
+
+def test_tokens_are_counted_for_a_model_whose_weights_are_broken(start):
+    server = start()
+    counts = [server.post("/v1/messages/count_tokens", HELLO | {"model": name}) for name in ("one", "broken")]
+    assert counts[0]["input_tokens"] == counts[1]["input_tokens"] > 5
+
+
 def test_a_model_loads_on_first_use_and_goes_when_idle(start):
     server = start("--model-ttl=1")
     assert "no default model" in server.post(CHAT, BRIEF, status=404)["message"]
@@ -97,6 +177,56 @@ def test_the_least_recently_used_makes_room(start):
     assert (
         "memory limit is 1024" in start("--memory-limit=1K").post(CHAT, BRIEF | {"model": "one"}, status=413)["message"]
     )
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("option", ["--weights=exact", "--weights=int8", "--weights=int4", "--backend=ane-prefill"])
+def test_the_room_that_a_load_asks_for_bounds_what_the_process_then_holds(request, serve, option):
+    """The process's resident memory is the reference. On ane-prefill it has the weights twice."""
+    model = str(tiny_folder(hidden_size=512, intermediate_size=2048, num_hidden_layers=4))
+    launch = partial(request.getfixturevalue("serve_mac"), "m4") if "ane" in option else serve
+
+    def start(limit):
+        return launch(model, option, "--threads=1", "--prefill-chunk=32", f"--memory-limit={limit}")
+
+    def needed(limit):
+        refusal = start(limit).post("/v1/models/load", {"model": model}, status=413)["message"]
+        return int(re.search(r"needs (\d+) bytes", refusal)[1])
+
+    room = needed(1024)
+    assert needed(room - 1) == room
+    server = start(room)
+    before = server.figure("memory.resident_bytes")
+    held = server.post("/v1/models/load", {"model": model})["memory_bytes"]
+    assert server.figure("memory.resident_bytes") - before <= room
+    assert 0.98 * room <= held <= room
+
+
+def test_nothing_is_unloaded_for_a_model_that_could_never_fit(start, folder):
+    copy_folder(tiny_folder(hidden_size=512, intermediate_size=2048, num_hidden_layers=4), folder / "models/large")
+    limit = start().post("/v1/models/load", {"model": "large"})["memory_bytes"] - 1
+    server = start(f"--memory-limit={limit}")
+    server.post("/v1/models/load", {"model": "one"})
+    assert f"memory limit is {limit}" in server.post("/v1/models/load", {"model": "large"}, status=413)["message"]
+    assert states(server) == {"one": "loaded"}
+
+
+@reads_proc
+def test_models_that_generate_together_share_one_pool_of_threads(serve, tmp_path):
+    for name in "abc":
+        copy_folder(tiny_folder(max_position_embeddings=2**18), tmp_path / name)
+    server = serve(f"--model-dir={tmp_path}", f"--context={2**18}", "--threads=4", "--drain-timeout=0")
+
+    def threads_with(count):
+        server.await_figure("queue.executing", count)
+        return len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    with ExitStack() as replies:
+        counts = []
+        for name in "abc":
+            replies.enter_context(server.begin(CHAT, HELLO | {"model": name, "temperature": 0}))
+            counts.append(threads_with(len(counts) + 1))
+    assert counts[2] - counts[0] == 2  # one for each further connection
 
 
 def test_a_busy_model_is_never_taken_from_under_its_request(start):
