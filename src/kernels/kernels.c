@@ -1,3 +1,5 @@
+#include "kernels/kernels.h"
+
 #include "base/cpu_features.h"
 #include "kernels/families.h"
 
@@ -5,24 +7,66 @@ enum { VNNI = AN_CPU_AVX512 | AN_CPU_VNNI };
 
 static const an_kernels SETS[] = {
 #if defined(__x86_64__) && !defined(AN_NO_AVX512)
-    {"avx512-bf16", VNNI | AN_CPU_BF16, AN_CPU_FAST_BF16, &an_floats_avx512, &an_pairs_avx512_bf16,
-     &an_integer_avx512_vnni, &an_row_avx512, &an_pack_avx512, &an_tensor_avx512},
-    {"avx512-vnni", VNNI, 0, &an_floats_avx512, &an_floats_avx512, &an_integer_avx512_vnni, &an_row_avx512,
-     &an_pack_avx512, &an_tensor_avx512},
-    {"avx512", AN_CPU_AVX512, 0, &an_floats_avx512, &an_floats_avx512, &an_integer_avx2, &an_row_avx512,
-     &an_pack_avx512, &an_tensor_avx512},
+    {.name = "avx512-bf16",
+     .needs = VNNI | AN_CPU_BF16,
+     .wants = AN_CPU_FAST_BF16,
+     .floats = &an_floats_avx512,
+     .pairs = &an_pairs_avx512_bf16,
+     .integer = &an_integer_avx512_vnni,
+     .row = &an_row_avx512,
+     .pack = &an_pack_avx512,
+     .tensor = &an_tensor_avx512},
+    {.name = "avx512-vnni",
+     .needs = VNNI,
+     .floats = &an_floats_avx512,
+     .pairs = &an_floats_avx512,
+     .integer = &an_integer_avx512_vnni,
+     .row = &an_row_avx512,
+     .pack = &an_pack_avx512,
+     .tensor = &an_tensor_avx512},
+    {.name = "avx512",
+     .needs = AN_CPU_AVX512,
+     .floats = &an_floats_avx512,
+     .pairs = &an_floats_avx512,
+     .integer = &an_integer_avx2,
+     .row = &an_row_avx512,
+     .pack = &an_pack_avx512,
+     .tensor = &an_tensor_avx512},
 #endif
 #if defined(__x86_64__)
-    {"avx2", AN_CPU_AVX2, 0, &an_floats_avx2, &an_floats_avx2, &an_integer_avx2, &an_row_avx2, &an_pack_avx2,
-     &an_tensor_avx2},
+    {.name = "avx2",
+     .needs = AN_CPU_AVX2,
+     .floats = &an_floats_avx2,
+     .pairs = &an_floats_avx2,
+     .integer = &an_integer_avx2,
+     .row = &an_row_avx2,
+     .pack = &an_pack_avx2,
+     .tensor = &an_tensor_avx2},
 #elif defined(__aarch64__)
-    {"neon-dot", AN_CPU_DOT, 0, &an_floats_neon, &an_floats_neon, &an_integer_neon_dot, &an_row_neon, &an_pack_neon,
-     &an_tensor_neon},
-    {"neon", AN_CPU_NEON, 0, &an_floats_neon, &an_floats_neon, &an_integer_neon, &an_row_neon, &an_pack_neon,
-     &an_tensor_neon},
+    {.name = "neon-dot",
+     .needs = AN_CPU_DOT,
+     .floats = &an_floats_neon,
+     .pairs = &an_floats_neon,
+     .integer = &an_integer_neon_dot,
+     .row = &an_row_neon,
+     .pack = &an_pack_neon,
+     .tensor = &an_tensor_neon},
+    {.name = "neon",
+     .needs = AN_CPU_NEON,
+     .floats = &an_floats_neon,
+     .pairs = &an_floats_neon,
+     .integer = &an_integer_neon,
+     .row = &an_row_neon,
+     .pack = &an_pack_neon,
+     .tensor = &an_tensor_neon},
 #endif
-    {"portable", 0, 0, &an_floats_portable, &an_floats_portable, &an_integer_portable, &an_row_portable,
-     &an_pack_portable, &an_tensor_portable},
+    {.name = "portable",
+     .floats = &an_floats_portable,
+     .pairs = &an_floats_portable,
+     .integer = &an_integer_portable,
+     .row = &an_row_portable,
+     .pack = &an_pack_portable,
+     .tensor = &an_tensor_portable},
 };
 
 const an_kernels *an_kernels_at(size_t index) { return index < sizeof SETS / sizeof SETS[0] ? &SETS[index] : NULL; }

@@ -13,9 +13,9 @@
 typedef struct {
     const an_format *format;
     const uint8_t *w;
-    const uint8_t *x; /* the first row */
-    float *sums;      /* 32 for each row, carried from block to block */
-    size_t sums_stride;
+    const uint8_t *x;      /* the first row */
+    float *sums;           /* 32 for each row, carried from block to block */
+    size_t sums_stride;    /* the integer family takes only 32 */
     size_t start, k;       /* the block's first column and its width */
     bool first;            /* the sums begin at zero */
     const an_patch *patch; /* BF12: the first patch at or after `start`; the kernel moves it on */
@@ -30,7 +30,7 @@ typedef struct {
 
 enum {
     AN_UNPACKED_BYTES = 24 << 10,
-    AN_PREFETCH = 8192, /* how far ahead of itself a kernel that streams from memory asks for it */
+    AN_PREFETCH = 8192, /* how many bytes ahead a kernel that streams from memory prefetches */
 };
 
 typedef struct {
@@ -62,8 +62,8 @@ typedef struct {
     /* silu(gate) * up; `up` may be NULL. */
     void (*swiglu)(float *out, const float *gate, const float *up, size_t count);
     void (*rms_norm)(float *out, const float *x, const float *gamma, float epsilon, size_t count);
-    /* `turn` holds `half` cosines, then as many sines. */
-    void (*rope)(float *out, const float *x, const float *turn, size_t half);
+    /* `cos_sin` holds `half` cosines, then as many sines. */
+    void (*rope)(float *out, const float *x, const float *cos_sin, size_t half);
     void (*to_half)(uint16_t *out, const float *x, size_t count);
     /* Turns a segment's first `valid` scores into weights, and the rest into zeros. */
     an_softmax_state (*softmax_segment)(float scores[AN_SEGMENT], size_t valid);
@@ -77,8 +77,8 @@ typedef struct {
 } an_row_kernels;
 
 typedef struct {
-    /* 32 rows of `words` 32-bit words (a multiple of 16) become [word][row]: the F32 and BF16 layouts, or Q8's steps.
-     */
+    /* 32 rows of `words` 32-bit words (a multiple of 16) become [word][row]. That is the F32 layout, the BF16 one, or
+     * Q8's steps. */
     void (*interleave)(uint8_t *to, const uint8_t *rows, size_t stride, size_t words);
     /* Interleaved halves become the F16 layout, in place. */
     void (*split_pairs)(uint8_t *panel, size_t k);

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/assert.h"
+
 static float from_bits(uint32_t bits) {
     float number;
     memcpy(&number, &bits, sizeof number);
@@ -32,6 +34,7 @@ uint16_t an_float_to_half(float number) {
 }
 
 float an_element(an_encoding type, const void *array, size_t i) {
+    AN_ASSERT(type == AN_W_F32 || type == AN_W_F16 || type == AN_W_BF16);
     uint32_t bits = 0;
     if (type == AN_W_F32) {
         memcpy(&bits, (const char *)array + 4 * i, 4);
@@ -89,6 +92,9 @@ static void group_row(const an_format *format, const uint8_t *group, size_t n, f
 
 void an_panel_row(const an_format *format, const uint8_t *panel, const an_patch *patches, size_t n, size_t k,
                   float *out) {
+    AN_ASSERT(n < AN_PANEL);
+    AN_ASSERT(patches || format->encoding != AN_W_BF12);
+    AN_ASSERT(!an_is_integer(format->encoding) || k % format->group == 0);
     an_encoding encoding = format->encoding;
     if (encoding == AN_W_BF12)
         bf12_row(format->base, panel, patches, n, k, out);
@@ -114,6 +120,7 @@ static inline void spread(uint8_t *to, const uint8_t *stream, size_t bits, size_
 }
 
 void an_spread_codes(uint8_t *to, const uint8_t *stream, size_t bits, size_t count) {
+    AN_ASSERT(bits >= 1 && bits <= 8 && count % 8 == 0);
     if (bits == 8)
         memcpy(to, stream, count);
     else if (bits == 4)
@@ -129,7 +136,10 @@ uint8_t an_choose_base(const uint16_t *values, size_t count, size_t *outside) {
     for (size_t base = 0; base + 8 <= 128; base++) {
         size_t inside = 0;
         for (size_t i = 0; i < 8; i++) inside += seen[base + i];
-        if (inside > most) best = base, most = inside;
+        if (inside > most) {
+            best = base;
+            most = inside;
+        }
     }
     *outside = count - most;
     return (uint8_t)best;

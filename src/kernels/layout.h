@@ -1,23 +1,34 @@
-/* layout.h: how weights and activations lie in memory. The layouts are the same for every instruction set.
- *
- * A matrix [N, K] is cut into panels of 32 outputs. Each output has its own lane, so nothing is summed across lanes.
+/* layout.h: how weights and activations lie in memory. The layouts are the same for every instruction set. */
+/* clang-format off */
+/* A matrix [N, K] is cut into panels of 32 outputs. Each output has its own lane, so nothing is summed across lanes.
  * Within a panel k ascends, and n is the output:
  *
- *   F32   [k][n] floats                     F16   [k][n] halves
- *   BF16  [k / 2][n][k % 2]                 one 32-bit lane holds two k
- *   BF12  BF16 without loss in 12 bits. 192 bytes hold four k:
- *           [64 low bytes of k0, k1] [64 low bytes of k2, k3] [64 code bytes: k0, k1 low nibble; k2, k3 high]
- *         A code is the sign and three bits that, added to the matrix's `base`, give the rest of the high byte: a
- * window of 16 binades. The few weights outside it are patches. Every 16 bytes hold 8 weights of outputs 0-15, then 8
- *         of outputs 16-31, which is what one byte interleave undoes.
- *   Qb    b-bit codes q, with w = scale * (q - 2^(b-1)), or w = scale * q + bias if `affine`. A group of k is
- *           [32 scales] [32 biases if affine] [a unit for each 32 k]
- *         A unit is eight steps of [n][4 k] bytes. Below 8 bits the steps share bytes, in planes of 4, 2 and 1 bits,
- *         lowest bits first: a plane of p bits has p rows of 128 bytes, and step j is in row j * p / 8 at bit j * p
- * % 8.
+ *   F32    [k][n] floats
+ *   F16    [k][n] halves
+ *   BF16   [k / 2][n][k % 2], so one 32-bit lane holds two k
+ *
+ *   BF12   BF16 without loss in 12 bits. 192 bytes hold four k:
+ *
+ *            0                     64                    128                   192
+ *            | low bytes of k0, k1 | low bytes of k2, k3 | codes               |
+ *                                                          low nibble:  k0, k1
+ *                                                          high nibble: k2, k3
+ *
+ *          A code is the sign and three bits. Added to the matrix's `base`, those give the rest of the high byte, so
+ *          codes cover a window of 16 binades. The few weights outside it are patches. Every 16 bytes hold 8 weights of
+ *          outputs 0-15 and then 8 of outputs 16-31, which is the order that one byte interleave undoes.
+ *
+ *   Qb     b-bit codes q, with w = scale * (q - 2^(b-1)), or w = scale * q + bias if `affine`. A group of k is
+ *
+ *            | 32 scales | 32 biases, if affine | a unit for each 32 k ... |
+ *
+ *          A unit is eight steps of [n][4 k] bytes. Below 8 bits the steps share bytes, in planes of 4, 2 and 1 bits,
+ *          which take the code's lowest bits first. A plane of p bits has p rows of 128 bytes, and step j is in row
+ *          j * p / 8, at bit j * p % 8.
  *
  * Activations are cut along k into blocks, [block][row], so that a tile's rows are contiguous and a fixed distance
  * apart. */
+/* clang-format on */
 #pragma once
 
 #include <stdbool.h>
@@ -28,7 +39,7 @@ enum {
     AN_PANEL = 32,
     AN_UNIT = 32,     /* K is padded to a multiple of this */
     AN_X_BYTES = 512, /* of one row of one block: 128 fp32, 256 bf16 or 512 int8 */
-    AN_SEGMENT = 128, /* positions that attention weighs at once: one block of fp32 */
+    AN_SEGMENT = 128, /* positions in one piece of attention's softmax: one block of fp32 */
     AN_ROTATED = 64,  /* the group of a rotated format, and the largest of activations */
 };
 
@@ -71,8 +82,13 @@ static inline size_t an_encoding_bits(an_encoding encoding) {
     case AN_W_BF16: return 16;
     case AN_W_BF12: return 12;
     case AN_W_Q8: return 8;
-    default: return 2 + (size_t)(encoding - AN_W_Q2);
+    case AN_W_Q2:
+    case AN_W_Q3:
+    case AN_W_Q4:
+    case AN_W_Q5:
+    case AN_W_Q6: break;
     }
+    return 2 + (size_t)(encoding - AN_W_Q2);
 }
 
 static inline size_t an_scale_bytes(const an_format *format) {
@@ -98,8 +114,9 @@ enum { AN_MAX_K = (1 << 19) - 512 };
 typedef struct {
     int8_t q[AN_X_BYTES];
     float scale[AN_X_BYTES / AN_UNIT];
-    int32_t total[AN_X_BYTES / AN_UNIT];      /* of the group's q, for the weights' zero point or bias */
-    uint32_t negatives[AN_X_BYTES / AN_UNIT]; /* the sizes of its negative q, summed; only AVX2 writes or reads it */
+    int32_t total[AN_X_BYTES / AN_UNIT]; /* of the group's q, for the weights' zero point or bias */
+    uint32_t
+        negatives[AN_X_BYTES / AN_UNIT]; /* the magnitudes of its negative q, summed; only AVX2 writes or reads it */
 } an_q8_row;
 
 float an_half_to_float(uint16_t half);

@@ -1,7 +1,7 @@
 /* tensor.h: kernels for programs of any shape, on elements of 32 bits that lie wherever their strides say.
  *
- * An fp16 tensor is held as floats. A kernel told to `round` leaves only values that fp16 has. One that
- * takes a pace may stop within a long row or window, which no caller could cut without changing its sums. */
+ * An fp16 tensor is held as floats. A kernel told to `round` leaves only values that fp16 has. A kernel that takes a
+ * pace can be stopped within a long row or window, because a caller could not split one without changing its sums. */
 #pragma once
 
 #include "base/watch.h"

@@ -1,5 +1,4 @@
-/* check.h: the little that the kernel tests share. They use no framework, so that they cross-compile with libm alone.
- */
+/* check.h: what the kernel tests share. They use no framework, so that they cross-compile with libm alone. */
 #pragma once
 
 #include <math.h>
@@ -21,10 +20,10 @@ void *allocate(size_t size);
 double decode(an_encoding type, uint32_t bits);
 uint16_t nearest_bf16(float number);
 
-/* rows x k activations times one panel, as [row][32]: in direct tiles of `height` rows, or in hot ones. */
+/* rows x k activations times one panel, as [row][32]: in tiles of `height` rows, from packed or unpacked weights. */
 void multiply(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
-              const float *x, size_t rows, size_t k, size_t height, bool hot, float *out);
-/* Checks that every tile height, direct and hot, gives these very bits. */
+              const float *x, size_t rows, size_t k, size_t height, bool unpack, float *out);
+/* Checks that every tile height, packed and unpacked, gives these very bits. */
 void check_every_tile(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
                       const float *x, size_t rows, size_t k, const float *expected);
 

@@ -78,7 +78,9 @@ static void check_12_bits(const an_kernels *set, const uint8_t *weights, const u
                         .base = an_choose_base((const uint16_t *)weights, AN_PANEL * k, &outside)};
     check(outside < AN_PANEL * k / 50, "the window misses %zu weights", outside);
     /* The second window holds almost nothing, so that every weight is a patch. */
-    for (int round = 0; round < 2; round++, format.base = 3) {
+    const uint8_t bases[] = {format.base, 3};
+    for (size_t i = 0; i < sizeof bases; i++) {
+        format.base = bases[i];
         an_patch *patches;
         uint8_t *small = shrink(set, &format, panel, k, &patches);
         check_lookup(&format, small, patches, AN_W_BF16, weights, k);
@@ -99,11 +101,12 @@ static void check_type(const an_kernels *set, an_encoding type, size_t k) {
     check_every_tile(set, &format, panel, NULL, x, ROWS, k, out);
     if (type == AN_W_BF16) check_12_bits(set, weights, panel, x, k, out);
     /* Attention multiplies by any number of positions. */
-    for (size_t width = 1; type == AN_W_F16 && width < 8; width++) {
-        an_tile tile = {.format = &format, .w = panel, .x = (uint8_t *)x, .sums = out, .k = width, .first = true};
-        set->floats->gemv_packed(&tile, 1);
-        check_sums(out, type, weights, x, 1, k, width, false);
-    }
+    if (type == AN_W_F16)
+        for (size_t width = 1; width < 8; width++) {
+            an_tile tile = {.format = &format, .w = panel, .x = (uint8_t *)x, .sums = out, .k = width, .first = true};
+            set->floats->gemv_packed(&tile, 1);
+            check_sums(out, type, weights, x, 1, k, width, false);
+        }
     free(weights);
     free(panel);
     free(x);

@@ -89,7 +89,10 @@ static void check_format(const an_kernels *set, an_format format, problem *p) {
 static uint8_t *quantize(const an_kernels *set, const an_format *format, size_t tries, problem *p, float *squares) {
     float *rows = allocate(sizeof(float[AN_PANEL][K]));
     uint8_t *plain = allocate(sizeof(float[AN_PANEL][K])), *panel = allocate(an_panel_bytes(format, K));
-    for (size_t i = 0; i < AN_PANEL * K; i++) p->weights[i / K][i % K] = rows[i] = i < K ? 0 : random_float();
+    for (size_t i = 0; i < AN_PANEL * K; i++) {
+        rows[i] = i < K ? 0 : random_float();
+        p->weights[i / K][i % K] = rows[i];
+    }
     set->pack->interleave(plain, (uint8_t *)rows, K * sizeof(float), K);
     set->pack->quantize(format, panel, AN_W_F32, plain, NULL, K, tries, squares);
     free(rows);

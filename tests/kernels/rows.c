@@ -40,18 +40,24 @@ static void check_elementwise(const an_row_kernels *row, size_t count) {
     x[0] = 1e30F;
     row->rms_norm(out, x, y, 50, count);
     check(isnan(out[0]), "a norm that overflows must show it");
-    free(x), free(y), free(out), free(halves);
+    free(x);
+    free(y);
+    free(out);
+    free(halves);
 }
 
 static void check_rope(const an_row_kernels *row, size_t count) {
-    float *x = random_row(2 * count, 1), *turn = random_row(2 * count, 1), *out = random_row(2 * count, 1);
-    row->rope(out, x, turn, count);
-    CHECK_EACH("rope", near(out[i], (double)x[i] * turn[i] - (double)x[count + i] * turn[count + i], 1) &&
-                           near(out[count + i], (double)x[count + i] * turn[i] + (double)x[i] * turn[count + i], 1));
-    free(x), free(turn), free(out);
+    float *x = random_row(2 * count, 1), *cos_sin = random_row(2 * count, 1), *out = random_row(2 * count, 1);
+    row->rope(out, x, cos_sin, count);
+    CHECK_EACH("rope",
+               near(out[i], (double)x[i] * cos_sin[i] - (double)x[count + i] * cos_sin[count + i], 1) &&
+                   near(out[count + i], (double)x[count + i] * cos_sin[i] + (double)x[i] * cos_sin[count + i], 1));
+    free(x);
+    free(cos_sin);
+    free(out);
 }
 
-/* Three segments, weighed and folded, are one softmax. What lies past `valid` must not matter, NaN included. */
+/* Three segments, once merged, are one softmax. What lies past `valid` must not matter, NaN included. */
 static void check_softmax(const an_row_kernels *row, size_t valid) {
     float value = 0;
     double total = 0, weighted = 0;
@@ -59,13 +65,18 @@ static void check_softmax(const an_row_kernels *row, size_t valid) {
     for (size_t segment = 0; segment < 3; segment++) {
         float *scores = random_row(AN_SEGMENT, segment == 1 ? 5 : 3), *values = random_row(AN_SEGMENT, 1), sum = 0;
         for (size_t i = 0; i < AN_SEGMENT; i++) {
-            if (i < valid) total += exp2(scores[i]), weighted += exp2(scores[i]) * values[i];
-            if (i >= valid) scores[i] = NAN;
+            if (i < valid) {
+                total += exp2(scores[i]);
+                weighted += exp2(scores[i]) * values[i];
+            } else {
+                scores[i] = NAN;
+            }
         }
         an_softmax_state more = row->softmax_segment(scores, valid);
         for (size_t i = 0; i < AN_SEGMENT; i++) sum += scores[i] * values[i];
         row->softmax_merge(&so_far, &value, more, &sum, 1);
-        free(scores), free(values);
+        free(scores);
+        free(values);
     }
     check(near(value / so_far.total, weighted / total, 2), "softmax over %zu positions a segment", valid);
 }
@@ -75,7 +86,8 @@ static void check_ceiling(const an_row_kernels *row) {
     double top = -INFINITY;
     for (size_t n = 0; n < AN_PANEL; n++) top = fmax(top, estimates[n] + 2.0 * bounds[n] + 0.5 * bounds[AN_PANEL + n]);
     check(near(row->ceiling(estimates, bounds, 2, 0.5F), top, 1), "ceiling");
-    free(estimates), free(bounds);
+    free(estimates);
+    free(bounds);
 }
 
 void test_rows(const an_kernels *set) {

@@ -18,7 +18,10 @@ static void check_product(const an_tensor_kernels *t, size_t rows, size_t column
     float *x = random_floats(rows * ROW), *w = random_floats(count), *bias = random_floats(columns),
           *out = random_floats(rows * columns);
     uint16_t *halves = allocate(count * sizeof *halves);
-    for (size_t i = 0; i < count; i++) w[i] = (float)decode(AN_W_F16, halves[i] = (uint16_t)(random_bits() & 0xBBFF));
+    for (size_t i = 0; i < count; i++) {
+        halves[i] = (uint16_t)(random_bits() & 0xBBFF);
+        w[i] = (float)decode(AN_W_F16, halves[i]);
+    }
     an_tile_product p = {.runs = RUNS,
                          .length = LENGTH,
                          .offsets = offsets,
@@ -41,7 +44,11 @@ static void check_product(const an_tensor_kernels *t, size_t rows, size_t column
         wrong += !near(out[i], sum, 4);
     }
     check(wrong == 0, "a product of %zu rows and %zu columns has %zu wrong", rows, columns, wrong);
-    free(x), free(w), free(bias), free(out), free(halves);
+    free(x);
+    free(w);
+    free(bias);
+    free(out);
+    free(halves);
 }
 
 static void check_copy(const an_tensor_kernels *t, ptrdiff_t row_stride, ptrdiff_t column_stride) {
@@ -53,7 +60,8 @@ static void check_copy(const an_tensor_kernels *t, ptrdiff_t row_stride, ptrdiff
     for (ptrdiff_t i = 0; i < ROWS * COLUMNS; i++)
         wrong += to[i] != from[i / COLUMNS * row_stride + i % COLUMNS * column_stride];
     check(wrong == 0, "a copy with strides %td and %td has %zu wrong", row_stride, column_stride, wrong);
-    free(from), free(to);
+    free(from);
+    free(to);
 }
 
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
@@ -85,7 +93,9 @@ static void check_maps(const an_tensor_kernels *t) {
         }
         check(wrong == 0, "the map %d has %zu wrong", maps[m].op, wrong);
     }
-    free(x), free(out), free(rounded);
+    free(x);
+    free(out);
+    free(rounded);
 }
 
 static void check_normalising(const an_tensor_kernels *t, size_t count) {
@@ -94,14 +104,20 @@ static void check_normalising(const an_tensor_kernels *t, size_t count) {
     t->softmax(soft, x, count, false, (an_pace){0});
     t->layer_norm(normal, x, gamma, gamma, 0.5F, count, false, (an_pace){0});
     double total = 0, mean = 0, variance = 0;
-    for (size_t i = 0; i < count; i++) total += exp((double)x[i]), mean += x[i] / (double)count;
+    for (size_t i = 0; i < count; i++) {
+        total += exp((double)x[i]);
+        mean += x[i] / (double)count;
+    }
     for (size_t i = 0; i < count; i++) variance += pow(x[i] - mean, 2) / (double)count;
     size_t wrong = 0;
     for (size_t i = 0; i < count; i++)
         wrong += !near(soft[i], exp((double)x[i]) / total, soft[i]) +
                  !near(normal[i], ((x[i] - mean) / sqrt(variance + 0.5) + 1) * gamma[i], 4);
     check(wrong == 0, "normalising %zu elements has %zu wrong", count, wrong);
-    free(x), free(gamma), free(soft), free(normal);
+    free(x);
+    free(gamma);
+    free(soft);
+    free(normal);
 }
 
 /* A 3x3 kernel whose one weight, a 1, is in its corner has the planes u * u for u = (1, 1/2, 1/2, 0). */
@@ -117,19 +133,28 @@ static void check_windows(const an_tensor_kernels *t) {
     size_t wrong = 0;
     for (size_t i = 0; i < 4 * C; i++) wrong += !near(out[i], pixels[i / C / 2 * 4 + i / C % 2][i % C], 4);
     for (an_taps_op op = AN_TAPS_MAX; op <= AN_TAPS_WEIGHTED; op++) {
-        t->taps(out + 4 * C, &(an_taps){op, image, planes, {1, 2, 1}, {0, 4 * C}, {0, C}, C, 0.5F, image, false});
+        an_taps taps = {.op = op,
+                        .x = image,
+                        .w = planes,
+                        .count = {1, 2, 1},
+                        .x_step = {0, 4 * C},
+                        .w_step = {0, C},
+                        .channels = C,
+                        .factor = 0.5F,
+                        .bias = image};
+        t->taps(out + 4 * C, &taps);
         for (size_t c = 0; c < C; c++) {
             double a = image[c], b = image[4 * C + c];
-            wrong += !near(out[4 * C + c],
-                           a + (op == AN_TAPS_MAX   ? fmax(a, b)
-                                : op == AN_TAPS_SUM ? a + b
-                                                    : a * planes[c] + b * planes[C + c]) /
-                                   2,
-                           8);
+            double reduced[] = {[AN_TAPS_MAX] = fmax(a, b),
+                                [AN_TAPS_SUM] = a + b,
+                                [AN_TAPS_WEIGHTED] = a * planes[c] + b * planes[C + c]};
+            wrong += !near(out[4 * C + c], a + reduced[op] / 2, 8);
         }
     }
     check(wrong == 0, "windows have %zu wrong", wrong);
-    free(image), free(planes), free(out);
+    free(image);
+    free(planes);
+    free(out);
 }
 
 void test_tensor(const an_kernels *set) {

@@ -9,8 +9,11 @@ static const char *current = "layout";
 static int passed, failed;
 
 void check(bool holds, const char *format, ...) {
-    *(holds ? &passed : &failed) += 1;
-    if (holds) return;
+    if (holds) {
+        passed++;
+        return;
+    }
+    failed++;
     va_list arguments;
     va_start(arguments, format);
     printf("FAILED %s: ", current);

@@ -1,7 +1,7 @@
 #include "kernels/check.h"
 
 void multiply(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
-              const float *x, size_t rows, size_t k, size_t height, bool hot, float *out) {
+              const float *x, size_t rows, size_t k, size_t height, bool unpack, float *out) {
     const an_matmul_kernels *family = an_matmul_for(set, format->encoding);
     size_t blocks = (k + family->block - 1) / family->block, block_stride = rows * family->row_bytes;
     uint8_t *encoded = allocate(blocks * block_stride), *unpacked = allocate(AN_UNPACKED_BYTES);
@@ -14,9 +14,10 @@ void multiply(const an_kernels *set, const an_format *format, const uint8_t *pan
             tile.start = block * family->block;
             tile.k = k - tile.start < family->block ? k - tile.start : family->block;
             tile.first = block == 0;
-            tile.ahead = tile.w = panel + an_panel_bytes(format, tile.start);
+            tile.w = panel + an_panel_bytes(format, tile.start);
+            tile.ahead = tile.w;
             tile.x = encoded + block * block_stride + row * family->row_bytes;
-            if (hot) {
+            if (unpack) {
                 family->unpack(&tile, unpacked);
                 tile.w = unpacked;
                 family->gemm_unpacked(&tile, count);
@@ -33,13 +34,13 @@ void check_every_tile(const an_kernels *set, const an_format *format, const uint
                       const float *x, size_t rows, size_t k, const float *expected) {
     uint32_t *out = allocate(rows * AN_PANEL * sizeof *out);
     for (size_t height = 1; height <= an_matmul_for(set, format->encoding)->rows; height++)
-        for (int hot = 0; hot < 2; hot++) {
+        for (int unpack = 0; unpack < 2; unpack++) {
             size_t some = height + 1 < rows ? height + 1 : rows;
             memset(out, 0xFF, rows * AN_PANEL * sizeof *out);
-            multiply(set, format, panel, patches, x, some, k, height, hot, (float *)out);
+            multiply(set, format, panel, patches, x, some, k, height, unpack, (float *)out);
             check(memcmp(out, expected, some * AN_PANEL * sizeof *out) == 0,
                   "encoding %d, k %zu: %s tiles of %zu rows give other bits", format->encoding, k,
-                  hot ? "hot" : "direct", height);
+                  unpack ? "unpacked" : "packed", height);
         }
     free(out);
 }

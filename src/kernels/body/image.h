@@ -10,7 +10,8 @@ INLINE vf window_of(const an_taps *t, an_taps_op op, size_t channel, an_pace pac
     for (ptrdiff_t i = 0; i < (ptrdiff_t)t->count[0]; i++)
         for (ptrdiff_t j = 0; j < (ptrdiff_t)t->count[1]; j++)
             for (ptrdiff_t k = 0; k < (ptrdiff_t)t->count[2]; k++) {
-                if (an_stops_at(pace, visited++)) return sum;
+                if (an_stops_at(pace, visited)) return sum;
+                visited++;
                 vf x = vf_load_some(t->x + channel + i * t->x_step[0] + j * t->x_step[1] + k * t->x_step[2], left);
                 if (op == AN_TAPS_WEIGHTED) {
                     const float *w = t->w + channel + i * t->w_step[0] + j * t->w_step[1] + k * t->w_step[2];
@@ -39,7 +40,7 @@ INLINE void reduce_windows(float *out, const an_taps *taps, an_pace pace) {
 KERNEL void tensor_taps(float *out, const an_taps *taps) { reduce_windows(out, taps, UNWATCHED); }
 KERNEL void tensor_long_taps(float *out, const an_taps *taps, an_pace pace) { reduce_windows(out, taps, pace); }
 
-INLINE void spread_four(vf *d, size_t step) {
+INLINE void winograd_input_four(vf *d, size_t step) {
     vf d0 = d[0], d1 = d[step], d2 = d[2 * step], d3 = d[3 * step];
     d[0] = d0 - d2;
     d[step] = d1 + d2;
@@ -47,46 +48,46 @@ INLINE void spread_four(vf *d, size_t step) {
     d[3 * step] = d1 - d3;
 }
 
-INLINE void spread_vector(float *to, size_t plane, const float *const pixels[16], size_t c, size_t left) {
+INLINE void winograd_input_vector(float *to, size_t plane, const float *const pixels[16], size_t c, size_t left) {
     vf d[16];
     AN_UNROLL
     for (size_t i = 0; i < 16; i++) d[i] = vf_load_some(pixels[i] + c, left);
     AN_UNROLL
-    for (size_t i = 0; i < 4; i++) spread_four(d + i, 4);
+    for (size_t i = 0; i < 4; i++) winograd_input_four(d + i, 4);
     AN_UNROLL
-    for (size_t i = 0; i < 4; i++) spread_four(d + 4 * i, 1);
+    for (size_t i = 0; i < 4; i++) winograd_input_four(d + 4 * i, 1);
     AN_UNROLL
     for (size_t i = 0; i < 16; i++) vf_store_some(to + i * plane + c, d[i], left);
 }
 
-KERNEL void tensor_spread(float *to, size_t plane, const float *const pixels[16], size_t channels) {
+KERNEL void tensor_winograd_input(float *to, size_t plane, const float *const pixels[16], size_t channels) {
     size_t c = 0;
-    for (; c + VL <= channels; c += VL) spread_vector(to, plane, pixels, c, VL);
-    if (c < channels) spread_vector(to, plane, pixels, c, channels - c);
+    for (; c + VL <= channels; c += VL) winograd_input_vector(to, plane, pixels, c, VL);
+    if (c < channels) winograd_input_vector(to, plane, pixels, c, channels - c);
 }
 
-INLINE void collect_four(vf *m, size_t step) {
+INLINE void winograd_output_four(vf *m, size_t step) {
     m[0] = m[0] + m[step] + m[2 * step];
     m[step] = m[step] - m[2 * step] - m[3 * step];
 }
 
-INLINE void collect_vector(float *const pixels[4], const float *from, size_t plane, const float *bias, size_t c,
-                           size_t left, bool round) {
+INLINE void winograd_output_vector(float *const pixels[4], const float *from, size_t plane, const float *bias, size_t c,
+                                   size_t left, bool round) {
     vf m[16], offset = bias ? vf_load_some(bias + c, left) : vf_all(0);
     AN_UNROLL
     for (size_t i = 0; i < 16; i++) m[i] = vf_load_some(from + i * plane + c, left);
     AN_UNROLL
-    for (size_t i = 0; i < 4; i++) collect_four(m + i, 4);
-    collect_four(m, 1);
-    collect_four(m + 4, 1);
+    for (size_t i = 0; i < 4; i++) winograd_output_four(m + i, 4);
+    winograd_output_four(m, 1);
+    winograd_output_four(m + 4, 1);
     AN_UNROLL
     for (size_t i = 0; i < 4; i++)
         if (pixels[i]) vf_store_rounded(pixels[i] + c, m[i / 2 * 4 + i % 2] + offset, left, round);
 }
 
-KERNEL void tensor_collect(float *const pixels[4], const float *from, size_t plane, const float *bias, size_t channels,
-                           bool round) {
+KERNEL void tensor_winograd_output(float *const pixels[4], const float *from, size_t plane, const float *bias,
+                                   size_t channels, bool round) {
     size_t c = 0;
-    for (; c + VL <= channels; c += VL) collect_vector(pixels, from, plane, bias, c, VL, round);
-    if (c < channels) collect_vector(pixels, from, plane, bias, c, channels - c, round);
+    for (; c + VL <= channels; c += VL) winograd_output_vector(pixels, from, plane, bias, c, VL, round);
+    if (c < channels) winograd_output_vector(pixels, from, plane, bias, c, channels - c, round);
 }

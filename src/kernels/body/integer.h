@@ -2,11 +2,13 @@
  *
  * Each group of activations is summed exactly in integers, then scaled and added in fp32. The float sums stay in
  * memory, which leaves the registers to the integer ones. */
+#include "kernels/body/outer_product.h"
 
 typedef struct {
     vu at[INTEGER_ROWS][NV];
 } integer_sums;
 
+/* The bits that one plane gives to vector v of a step, each moved to its place in the code. */
 INLINE vu plane_bits(const uint8_t *unit, size_t bits, size_t plane, size_t step, size_t v) {
     if (!(bits & plane)) return vu_all(0);
     size_t done = bits & ~(2 * plane - 1), bit = step * plane % 8;
@@ -14,38 +16,24 @@ INLINE vu plane_bits(const uint8_t *unit, size_t bits, size_t plane, size_t step
     return (bit > done ? bytes >> (bit - done) : bytes << (done - bit)) & (((1U << plane) - 1) << done) * 0x01010101U;
 }
 
-/* When `hot`, the codes have been through here once, and were stored a byte each. */
-INLINE vu load_codes(const uint8_t *unit, size_t bits, bool hot, size_t step, size_t v) {
-    if (hot || bits == 8)
-        return vu_load(unit + step * 128 + v * VB) ^ (!hot && SIGNED_WEIGHTS && !BYTE_PAIRS ? 0x80808080 : 0);
+/* `unpacked` codes have been through here once already, and were stored a byte each. */
+INLINE vu load_codes(const uint8_t *unit, size_t bits, bool unpacked, size_t step, size_t v) {
+    if (unpacked || bits == 8)
+        return vu_load(unit + step * 128 + v * VB) ^ (!unpacked && SIGNED_WEIGHTS && !BYTE_PAIRS ? 0x80808080 : 0);
     return plane_bits(unit, bits, 4, step, v) | plane_bits(unit, bits, 2, step, v) | plane_bits(unit, bits, 1, step, v);
 }
 
 #if BYTE_PAIRS
 #include "kernels/body/integer_pairs.h"
 #else
-INLINE vu burn_step(vu sums, vu factor) { return vb_dot(sums, sums, factor); }
+INLINE vu peak_step(vu sums, vu factor) { return vb_dot(sums, factor, sums); }
 
-INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool hot, const an_q8_row *x, size_t k,
+INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool unpacked, const an_q8_row *x, size_t k,
                      size_t rows) {
-    bool hold_weights = NV <= rows;
-    size_t held_count = hold_weights ? NV : rows, passing_count = hold_weights ? rows : NV;
     AN_UNROLL
-    for (size_t step = 0; step < 8; step++) {
-        vu held[NV];
-        AN_UNROLL
-        for (size_t i = 0; i < held_count; i++)
-            held[i] = hold_weights ? load_codes(unit, bits, hot, step, i) : vu_repeat(x[i].q + k + 4 * step);
-        AN_UNROLL
-        for (size_t j = 0; j < passing_count; j++) {
-            vu passing = hold_weights ? vu_repeat(x[j].q + k + 4 * step) : load_codes(unit, bits, hot, step, j);
-            AN_UNROLL
-            for (size_t i = 0; i < held_count; i++) {
-                vu *sum = hold_weights ? &sums->at[j][i] : &sums->at[i][j];
-                *sum = vb_dot(*sum, hold_weights ? held[i] : passing, hold_weights ? passing : held[i]);
-            }
-        }
-    }
+    for (size_t step = 0; step < 8; step++)
+        ADD_OUTER_PRODUCT(sums->at, rows, NV, vb_dot, load_codes(unit, bits, unpacked, step, index),
+                          vu_repeat(x[index].q + k + 4 * step));
 }
 #endif
 
@@ -91,18 +79,18 @@ INLINE void add_biases(float *to, an_encoding scale_type, const uint8_t *biases,
 
 /* With AVX-512, one row of 8-bit codes is so little work that the processor's own prefetcher nearly keeps up, and
  * asking for every other line is a tenth faster than asking for all. */
-INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool hot, size_t rows) {
-    size_t bytes = hot ? 256 : 128 * bits + 64, stride = bits == 8 && rows == 1 && VB == 64 ? 128 : 64;
+INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool unpacked, size_t rows) {
+    size_t bytes = unpacked ? 256 : 128 * bits + 64;
+    size_t stride = bits == 8 && rows == 1 && VB == 64 ? 128 : 64;
     AN_UNROLL
     for (size_t at = 0; at < bytes; at += stride) prefetch_far(ahead, at, 1);
 }
 
-/* The float sums must be 32 apart. */
-INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows) {
+INLINE void integer_tile(const an_tile *tile, size_t bits, bool unpacked, size_t rows) {
     const an_format format = *tile->format;
     const an_q8_row *x = (const an_q8_row *)tile->x;
     const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
-    size_t unit_bytes = 128 * (hot ? 8 : bits), header_bytes = an_group_header(&format);
+    size_t unit_bytes = 128 * (unpacked ? 8 : bits), header_bytes = an_group_header(&format);
     size_t ahead_step = tile->ahead_bytes / (AN_X_BYTES / AN_UNIT);
     float *to = tile->sums;
     uint32_t offset = code_offset(&format);
@@ -119,9 +107,9 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
         start_group(&sums, x, g, offset, bits, rows);
         size_t end = k + format.x_group;
         do {
-            if (hot) prefetch_near(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
-            prefetch_unit(beyond(ahead, k / AN_UNIT * ahead_step), bits, hot, rows);
-            add_unit(&sums, w, bits, hot, x, k, rows);
+            if (unpacked) prefetch_near(x + rows, k / AN_UNIT * rows * (sizeof *x / 16), rows * (sizeof *x / 16));
+            prefetch_unit(address_after(ahead, k / AN_UNIT * ahead_step), bits, unpacked, rows);
+            add_unit(&sums, w, bits, unpacked, x, k, rows);
             w += unit_bytes;
             k += AN_UNIT;
         } while (k < end);
@@ -130,35 +118,52 @@ INLINE void integer_tile(const an_tile *tile, size_t bits, bool hot, size_t rows
     }
 }
 
-#define INTEGER_TILE(name, bits, hot)                                                                                  \
+#define INTEGER_TILE(name, bits, unpacked)                                                                             \
     KERNEL __attribute__((noinline)) void name(const an_tile *tile, size_t rows) {                                     \
-        FOR_ROWS(rows, INTEGER_ROWS, integer_tile, tile, bits, hot)                                                    \
+        FOR_ROWS(rows, INTEGER_ROWS, integer_tile, tile, bits, unpacked);                                              \
     }
 
-INTEGER_TILE(direct_q2, 2, false)
-INTEGER_TILE(direct_q3, 3, false)
-INTEGER_TILE(direct_q4, 4, false)
-INTEGER_TILE(direct_q5, 5, false)
-INTEGER_TILE(direct_q6, 6, false)
-INTEGER_TILE(direct_q8, 8, false)
-INTEGER_TILE(hot_q8, 8, true)
+INTEGER_TILE(gemv_q2, 2, false)
+INTEGER_TILE(gemv_q3, 3, false)
+INTEGER_TILE(gemv_q4, 4, false)
+INTEGER_TILE(gemv_q5, 5, false)
+INTEGER_TILE(gemv_q6, 6, false)
+INTEGER_TILE(gemv_q8, 8, false)
+INTEGER_TILE(gemm_q8, 8, true)
 #if BYTE_PAIRS
-INTEGER_TILE(hot_q4, 4, true)
-INTEGER_TILE(hot_q6, 6, true)
+INTEGER_TILE(gemm_q4, 4, true)
+INTEGER_TILE(gemm_q6, 6, true)
 #endif
 
-KERNEL void integer_direct(an_tile *tile, size_t rows) {
-    static void (*const by_encoding[])(const an_tile *, size_t) = {direct_q2, direct_q3, direct_q4,
-                                                                   direct_q5, direct_q6, direct_q8};
-    by_encoding[tile->format->encoding - AN_W_Q2](tile, rows);
+INLINE bool is_valid_tile(const an_tile *tile) {
+    const an_format *format = tile->format;
+    bool groups_fit = format->group % format->x_group == 0 && AN_X_BYTES % format->group == 0;
+    return an_is_integer(format->encoding) && groups_fit && tile->k <= AN_X_BYTES && tile->k % format->group == 0;
 }
 
-KERNEL void integer_hot(const an_tile *tile, size_t rows) {
+KERNEL void integer_gemv_packed(an_tile *tile, size_t rows) {
+    AN_ASSERT(rows >= 1 && rows <= INTEGER_ROWS);
+    AN_ASSERT(is_valid_tile(tile) && tile->sums_stride == AN_PANEL);
+    static void (*const by_encoding[])(const an_tile *, size_t) = {
+        [AN_W_Q2] = gemv_q2, [AN_W_Q3] = gemv_q3, [AN_W_Q4] = gemv_q4,
+        [AN_W_Q5] = gemv_q5, [AN_W_Q6] = gemv_q6, [AN_W_Q8] = gemv_q8,
+    };
+    by_encoding[tile->format->encoding](tile, rows);
+}
+
+KERNEL void integer_gemm_unpacked(const an_tile *tile, size_t rows) {
+    AN_ASSERT(rows >= 1 && rows <= INTEGER_ROWS);
+    AN_ASSERT(is_valid_tile(tile) && tile->sums_stride == AN_PANEL);
 #if BYTE_PAIRS
     an_encoding encoding = tile->format->encoding;
-    (encoding <= AN_W_Q4 ? hot_q4 : encoding <= AN_W_Q6 ? hot_q6 : hot_q8)(tile, rows);
+    if (encoding <= AN_W_Q4)
+        gemm_q4(tile, rows);
+    else if (encoding <= AN_W_Q6)
+        gemm_q6(tile, rows);
+    else
+        gemm_q8(tile, rows);
 #else
-    hot_q8(tile, rows);
+    gemm_q8(tile, rows);
 #endif
 }
 
@@ -166,7 +171,8 @@ INLINE void unpack_groups(const an_tile *tile, uint8_t *to, size_t bits) {
     size_t header = an_group_header(tile->format), group = tile->format->group;
     const uint8_t *w = tile->w;
     for (size_t k = 0, width = tile->k; k < width; k += AN_UNIT, w += 128 * bits, to += 1024) {
-        for (size_t i = 0; (k & (group - 1)) == 0 && i < header; i += VB, w += VB, to += VB) vu_store(to, vu_load(w));
+        if ((k & (group - 1)) == 0)
+            for (size_t i = 0; i < header; i += VB, w += VB, to += VB) vu_store(to, vu_load(w));
         AN_UNROLL
         for (size_t step = 0; step < 8; step++)
             for (size_t v = 0; v < NV; v++) vu_store(to + step * 128 + v * VB, load_codes(w, bits, false, step, v));
@@ -174,13 +180,18 @@ INLINE void unpack_groups(const an_tile *tile, uint8_t *to, size_t bits) {
 }
 
 KERNEL void integer_unpack(an_tile *tile, uint8_t *to) {
+    AN_ASSERT(is_valid_tile(tile));
     switch (tile->format->encoding) {
     case AN_W_Q2: unpack_groups(tile, to, 2); break;
     case AN_W_Q3: unpack_groups(tile, to, 3); break;
     case AN_W_Q4: unpack_groups(tile, to, 4); break;
     case AN_W_Q5: unpack_groups(tile, to, 5); break;
     case AN_W_Q6: unpack_groups(tile, to, 6); break;
-    default: unpack_groups(tile, to, 8);
+    case AN_W_Q8: unpack_groups(tile, to, 8); break;
+    case AN_W_F32:
+    case AN_W_F16:
+    case AN_W_BF16:
+    case AN_W_BF12: AN_ASSERT(false); break;
     }
 }
 
@@ -211,7 +222,8 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
     vf scale = largest * (1.0F / 127), inverse = vf_all(127 / largest[0]);
     AN_UNROLL
     for (size_t i = 0; i < vectors; i++) {
-        vf q = vf_round(x[i] * inverse), error = vf_fma(-q, scale, x[i]);
+        vf q = vf_round(x[i] * inverse);
+        vf error = vf_fma(-q, scale, x[i]);
         vu_store_8(row->q + (g * vectors + i) * VL, vu_from_whole(q));
         total += q;
         negatives -= vf_min(q, vf_all(0));
@@ -227,7 +239,7 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
 
 INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
                                 size_t k, size_t group) {
-    vector_squares squares = {vf_all(0), vf_all(0)};
+    vector_squares squares = {.length = vf_all(0), .error = vf_all(0)};
     for (size_t start = 0; start < k; start += group) {
         vf part[AN_ROTATED / VL];
         AN_UNROLL
@@ -240,16 +252,19 @@ INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t blo
         encode_group(row, g, part, group / VL, format->rotated, &squares);
         if (format->split) encode_group(row + 1, g, part, group / VL, false, &(vector_squares){0});
     }
-    return (an_squares){vf_total(squares.length)[0], vf_total(squares.error)[0]};
+    return (an_squares){.length = vf_total(squares.length)[0], .error = vf_total(squares.error)[0]};
 }
 
 KERNEL an_squares integer_encode(const an_format *format, uint8_t *to, size_t block_stride, const float *x,
                                  size_t count, size_t k) {
+    AN_ASSERT(format->x_group == 32 || format->x_group == 64);
+    AN_ASSERT(format->x_group == AN_ROTATED || !format->rotated);
+    AN_ASSERT(count <= k && k % format->x_group == 0);
     if (format->x_group == 32) return encode_groups(format, to, block_stride, x, count, k, 32);
     return encode_groups(format, to, block_stride, x, count, k, 64);
 }
 
-KERNEL double integer_burn(size_t rounds) {
+KERNEL double integer_peak_flops(size_t rounds) {
     enum { CHAINS = 12 };
     volatile uint32_t opaque = 0;
     vu sums[CHAINS], factor = vu_all(opaque);
@@ -257,12 +272,20 @@ KERNEL double integer_burn(size_t rounds) {
     for (size_t i = 0; i < CHAINS; i++) sums[i] = vu_all(opaque);
     for (size_t round = 0; round < rounds; round++) {
         AN_UNROLL
-        for (size_t i = 0; i < CHAINS; i++) sums[i] = burn_step(sums[i], factor);
+        for (size_t i = 0; i < CHAINS; i++) sums[i] = peak_step(sums[i], factor);
     }
     AN_UNROLL
     for (size_t i = 0; i < CHAINS; i++) opaque = vu_any(sums[i]);
     return 2.0 * (double)(rounds * CHAINS * VB);
 }
 
-const an_matmul_kernels INTEGER_NAME = {INTEGER_ROWS,   AN_X_BYTES,     sizeof(an_q8_row), integer_encode,
-                                        integer_direct, integer_unpack, integer_hot,       integer_burn};
+const an_matmul_kernels INTEGER_NAME = {
+    .rows = INTEGER_ROWS,
+    .block = AN_X_BYTES,
+    .row_bytes = sizeof(an_q8_row),
+    .encode = integer_encode,
+    .gemv_packed = integer_gemv_packed,
+    .unpack = integer_unpack,
+    .gemm_unpacked = integer_gemm_unpacked,
+    .peak_flops = integer_peak_flops,
+};

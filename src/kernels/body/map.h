@@ -1,10 +1,11 @@
 /* map.h: elementwise operations. Part of tensor.h. */
 
-/* What no instruction set has, a lane at a time. */
+/* The operations that no instruction set has are computed a lane at a time. */
 KERNEL __attribute__((noinline)) float float_lane(an_map_op op, float a, float b) {
     if (op == AN_MAP_SIN) return sinf(a);
     if (op == AN_MAP_COS) return cosf(a);
     if (op == AN_MAP_POW) return powf(a, b);
+    AN_ASSERT(op == AN_MAP_MOD);
     float rest = fmodf(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
@@ -20,7 +21,9 @@ INLINE int32_t int_power(int32_t base, int32_t exponent) {
 KERNEL __attribute__((noinline)) int32_t int_lane(an_map_op op, int32_t a, int32_t b) {
     if (op == AN_MAP_INT_POW) return int_power(a, b);
     if (b == 0) return 0;
-    int64_t quotient = (int64_t)a / b, floored = quotient - (quotient * b != a && (a < 0) != (b < 0));
+    int64_t quotient = (int64_t)a / b;
+    bool rounded_up = quotient * b != a && (a < 0) != (b < 0);
+    int64_t floored = quotient - rounded_up;
     return (int32_t)(op == AN_MAP_INT_DIV ? quotient : op == AN_MAP_INT_MOD ? a - floored * b : floored);
 }
 
@@ -107,17 +110,26 @@ typedef struct {
     for (size_t i = 0; i < count; i += VL) {                                                                           \
         vf a = vf_load(from.at[0] + (i & from.mask[0])), b = vf_load(from.at[1] + (i & from.mask[1]));                 \
         vf c = vf_load(from.at[2] + (i & from.mask[2]));                                                               \
-        (void)b, (void)c;                                                                                              \
+        (void)b;                                                                                                       \
+        (void)c;                                                                                                       \
         vf_store_rounded(out + i, (vf)(value), VL, round);                                                             \
     }
 #define MAP_CASE(name, value)                                                                                          \
     case AN_MAP_##name: MAP_LOOP(value) break;
 
 KERNEL void map_vectors(an_map_op op, float *out, const map_sources *sources, size_t count, bool round) {
+    AN_ASSERT(count % VL == 0);
     map_sources from = *sources;
     switch (op) {
         MAP_RULES(MAP_CASE)
-    default: MAP_LOOP(by_lanes(op, a, b))
+    case AN_MAP_MOD:
+    case AN_MAP_POW:
+    case AN_MAP_SIN:
+    case AN_MAP_COS:
+    case AN_MAP_INT_DIV:
+    case AN_MAP_INT_FLOOR_DIV:
+    case AN_MAP_INT_MOD:
+    case AN_MAP_INT_POW: MAP_LOOP(by_lanes(op, a, b)) break;
     }
 }
 

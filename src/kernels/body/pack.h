@@ -14,6 +14,7 @@ INLINE void transpose(vu square[VL]) {
 }
 
 KERNEL void pack_interleave(uint8_t *to, const uint8_t *rows, size_t stride, size_t words) {
+    AN_ASSERT(words % VL == 0);
     for (size_t word = 0; word < words; word += VL)
         for (size_t v = 0; v < NV; v++) {
             vu square[VL];
@@ -26,6 +27,7 @@ KERNEL void pack_interleave(uint8_t *to, const uint8_t *rows, size_t stride, siz
 }
 
 KERNEL void pack_split_pairs(uint8_t *panel, size_t k) {
+    AN_ASSERT(k % 2 == 0);
     for (uint8_t *line = panel; line < panel + k * 64; line += 128) {
         vu pairs[NV];
         for (size_t v = 0; v < NV; v++) pairs[v] = vu_load(line + v * VB);
@@ -55,6 +57,7 @@ INLINE bool shrink_four(uint8_t *to, const uint8_t *from, uint8_t base) {
 }
 
 KERNEL size_t pack_shrink(uint8_t *to, const uint8_t *panel, size_t k, uint8_t base, an_patch *patches) {
+    AN_ASSERT(k % 4 == 0 && k <= AN_MAX_K);
     size_t count = 0;
     for (size_t first = 0; first < k * AN_PANEL; first += 128, to += 192) {
         if (!shrink_four(to, panel + 2 * first, base)) continue;
@@ -62,7 +65,11 @@ KERNEL size_t pack_shrink(uint8_t *to, const uint8_t *panel, size_t k, uint8_t b
             if (!vu_any((vu)((vb)(vu_load(panel + 2 * part) & 0x7F007F00) - base) & 0xF800F800)) continue;
             for (size_t i = part; i < part + VB / 2; i++) {
                 uint8_t high = panel[2 * i + 1];
-                if ((uint8_t)((high & 127) - base) > 7) patches[count++] = (an_patch)(i << 8 | high);
+                if ((uint8_t)((high & 127) - base) > 7) {
+                    an_patch *patch = &patches[count];
+                    count++;
+                    *patch = (an_patch)(i << 8 | high);
+                }
             }
         }
     }
@@ -71,9 +78,10 @@ KERNEL size_t pack_shrink(uint8_t *to, const uint8_t *panel, size_t k, uint8_t b
 }
 
 INLINE void pack_plane(uint8_t *to, const uint8_t *steps, size_t bits, size_t plane) {
+    if (!(bits & plane)) return;
     size_t done = bits & ~(2 * plane - 1), share = 8 / plane;
     uint32_t mask = ((1U << plane) - 1) * 0x01010101U;
-    for (size_t row = 0; bits & plane && row < plane; row++)
+    for (size_t row = 0; row < plane; row++)
         for (size_t at = 0; at < 128; at += VB) {
             vu bytes = vu_all(0);
             AN_UNROLL
@@ -84,13 +92,15 @@ INLINE void pack_plane(uint8_t *to, const uint8_t *steps, size_t bits, size_t pl
 }
 
 KERNEL void pack_unit(uint8_t *to, const uint8_t *steps, size_t bits) {
+    AN_ASSERT(bits >= 2 && bits <= 8);
     pack_plane(to, steps, bits, 8);
     pack_plane(to, steps, bits, 4);
     pack_plane(to, steps, bits, 2);
     pack_plane(to, steps, bits, 1);
 }
 
-/* Levels run from -zero to zero - 1. This gives the nearest, plus `zero` and ROUNDER: so its low byte is the code. */
+/* Levels run from -zero to zero - 1. This gives the nearest one plus `zero` and ROUNDER, so its low byte is the code.
+ */
 INLINE vf nearest_code(vf w, vf inverse, float zero) {
     return vf_min(vf_max(vf_fma(w, inverse, vf_all(ROUNDER + zero)), vf_all(ROUNDER)), vf_all(ROUNDER + 2 * zero - 1));
 }
@@ -101,7 +111,8 @@ INLINE vf safe_inverse(vf scale) { return vf_select(vf_abs(scale) > 1e-37F, 1 / 
  * or stop short of the last level, and refit the scale by least squares. */
 INLINE vf choose_scale(const vf *w, vf extreme, float zero, size_t tries) {
     vf plain = extreme / -zero, best = plain, best_gain = vf_all(0);
-    for (size_t try = 0; tries > 1 && try < tries; try++) {
+    if (tries <= 1) return (vf)vf_round_bf16(plain);
+    for (size_t try = 0; try < tries; try++) {
         vf inverse = safe_inverse(plain) * ((zero - 0.75F + 2.5F * (float)try / (float)tries) / zero);
         vf agreement[2] = {vf_all(0), vf_all(0)}, energy[2] = {vf_all(1e-30F), vf_all(0)};
         for (size_t k = 0; k < AN_ROTATED; k += 2) {
@@ -112,16 +123,16 @@ INLINE vf choose_scale(const vf *w, vf extreme, float zero, size_t tries) {
                 energy[i] = vf_fma(level, level, energy[i]);
             }
         }
-        vf fitted = (agreement[0] + agreement[1]) / (energy[0] + energy[1]),
-           gain = fitted * (agreement[0] + agreement[1]);
+        vf fitted = (agreement[0] + agreement[1]) / (energy[0] + energy[1]);
+        vf gain = fitted * (agreement[0] + agreement[1]);
         best = vf_select(gain > best_gain, fitted, best);
         best_gain = vf_max(gain, best_gain);
     }
     return (vf)vf_round_bf16(best);
 }
 
-/* Vector v of one group, transformed as eight by eight so that it passes through memory only twice. Gives the extreme.
- */
+/* Gives vector v of one group its Hadamard transform, and returns each lane's weight of largest magnitude. The group is
+ * taken as eight by eight, so that it passes through memory only twice. */
 INLINE vf rotate_lanes(vf w[AN_ROTATED], an_encoding from, const uint8_t *group, const float *factors, size_t v) {
     vf eight[8], low = vf_all(0), high = vf_all(0);
     for (size_t k = 0; k < AN_ROTATED; k += 8) {
@@ -137,8 +148,11 @@ INLINE vf rotate_lanes(vf w[AN_ROTATED], an_encoding from, const uint8_t *group,
         for (size_t i = 0; i < 8; i++) eight[i] = w[k + 8 * i];
         hadamard_across(eight, 8);
         AN_UNROLL
-        for (size_t i = 0; i < 8; i++)
-            w[k + 8 * i] = eight[i], low = vf_min(low, eight[i]), high = vf_max(high, eight[i]);
+        for (size_t i = 0; i < 8; i++) {
+            w[k + 8 * i] = eight[i];
+            low = vf_min(low, eight[i]);
+            high = vf_max(high, eight[i]);
+        }
     }
     return vf_select(high > -low, high, low);
 }
@@ -151,7 +165,8 @@ INLINE void round_lanes(uint8_t *steps, const vf *w, vf scale, float zero, size_
         vu codes = vu_all(0);
         AN_UNROLL
         for (size_t i = 0; i < 4; i++) {
-            vf code = nearest_code(w[k + i], inverse, zero), miss = vf_fma((ROUNDER + zero) - code, scale, w[k + i]);
+            vf code = nearest_code(w[k + i], inverse, zero);
+            vf miss = vf_fma((ROUNDER + zero) - code, scale, w[k + i]);
             codes |= ((vu)code & 255) << 8 * i;
             error[i % 2] = vf_fma(miss, miss, error[i % 2]);
             length[i % 2] = vf_fma(w[k + i], w[k + i], length[i % 2]);
@@ -164,6 +179,10 @@ INLINE void round_lanes(uint8_t *steps, const vf *w, vf scale, float zero, size_
 
 KERNEL void pack_quantize(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel,
                           const float *gains, size_t k, size_t tries, float squares[2 * AN_PANEL]) {
+    AN_ASSERT(an_is_integer(format->encoding) && format->rotated && !format->affine);
+    AN_ASSERT(format->group == AN_ROTATED && format->scale_type == AN_W_BF16);
+    AN_ASSERT(from == AN_W_F32 || from == AN_W_F16 || from == AN_W_BF16);
+    AN_ASSERT(k % AN_ROTATED == 0);
     size_t bits = an_encoding_bits(format->encoding);
     float zero = (float)(1 << (bits - 1));
     memset(squares, 0, sizeof(float[2 * AN_PANEL]));
@@ -184,4 +203,10 @@ KERNEL void pack_quantize(const an_format *format, uint8_t *to, an_encoding from
     }
 }
 
-const an_pack_kernels PACK_NAME = {pack_interleave, pack_split_pairs, pack_shrink, pack_unit, pack_quantize};
+const an_pack_kernels PACK_NAME = {
+    .interleave = pack_interleave,
+    .split_pairs = pack_split_pairs,
+    .shrink = pack_shrink,
+    .pack_unit = pack_unit,
+    .quantize = pack_quantize,
+};

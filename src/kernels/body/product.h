@@ -1,4 +1,5 @@
 /* product.h: rows of floats, wherever they lie, times panels of weights. Part of tensor.h. */
+#include "kernels/body/outer_product.h"
 
 /* Six rows of sums and one row of weights fill the registers. */
 #if VB == 64 || defined(__aarch64__)
@@ -18,28 +19,16 @@ INLINE vf product_weights(const uint8_t *w, size_t panel_bytes, bool half, size_
     return vf_load_as(half ? AN_W_F16 : AN_W_F32, w + v / PANEL_VECTORS * panel_bytes, v % PANEL_VECTORS);
 }
 
-/* One k. Whichever operand needs fewer registers is held in them. */
+/* One k. */
 INLINE void product_step(product_sums *sums, const uint8_t *w, size_t panel_bytes, bool half, const float *const *x,
                          ptrdiff_t k, size_t vectors, size_t rows) {
-    bool hold_weights = vectors <= rows;
-    size_t held_count = hold_weights ? vectors : rows, passing_count = hold_weights ? rows : vectors;
-    vf held[IN_FLIGHT];
-    AN_UNROLL
-    for (size_t i = 0; i < held_count; i++)
-        held[i] = hold_weights ? product_weights(w, panel_bytes, half, i) : vf_all(x[i][k]);
-    AN_UNROLL
-    for (size_t j = 0; j < passing_count; j++) {
-        vf passing = hold_weights ? vf_all(x[j][k]) : product_weights(w, panel_bytes, half, j);
-        AN_UNROLL
-        for (size_t i = 0; i < held_count; i++) {
-            vf *sum = hold_weights ? &sums->at[j][i] : &sums->at[i][j];
-            *sum = vf_fma(held[i], passing, *sum);
-        }
-    }
+    ADD_OUTER_PRODUCT(sums->at, rows, vectors, vf_fma, product_weights(w, panel_bytes, half, index),
+                      vf_all(x[index][k]));
 }
 
 INLINE void product_tile(const an_tile_product *p, size_t column, bool half, size_t vectors, size_t rows) {
-    size_t step = PANEL_WIDTH * (half ? 2 : 4), panel_bytes = p->panel_bytes, fetched = 0, ahead_step = p->ahead_step;
+    size_t step = PANEL_WIDTH * (half ? 2 : 4);
+    size_t panel_bytes = p->panel_bytes, fetched = 0, ahead_step = p->ahead_step;
     const uint8_t *w = p->w + column / PANEL_WIDTH * panel_bytes, *ahead = p->ahead;
     const float *x[AN_PRODUCT_ROWS];
     product_sums sums;
@@ -69,7 +58,9 @@ INLINE void product_tile(const an_tile_product *p, size_t column, bool half, siz
 }
 
 INLINE void product_panels(const an_tile_product *p, bool half, size_t rows) {
-    size_t together = (IN_FLIGHT + rows * PANEL_VECTORS - 1) / (rows * PANEL_VECTORS), column = 0;
+    size_t together = (IN_FLIGHT + rows * PANEL_VECTORS - 1) / (rows * PANEL_VECTORS);
+    size_t column = 0;
+    /* Several panels at a time while that many remain, and then one at a time. */
     for (; together > 1 && column + together * PANEL_WIDTH <= p->columns; column += together * PANEL_WIDTH)
         product_tile(p, column, half, together * PANEL_VECTORS, rows);
     for (; column + PANEL_WIDTH <= p->columns; column += PANEL_WIDTH)
@@ -78,7 +69,7 @@ INLINE void product_panels(const an_tile_product *p, bool half, size_t rows) {
 
 #define WHOLE_PANELS(name, half)                                                                                       \
     KERNEL __attribute__((noinline)) void name(const an_tile_product *p, size_t rows) {                                \
-        FOR_ROWS(rows, AN_PRODUCT_ROWS, product_panels, p, half)                                                       \
+        FOR_ROWS(rows, AN_PRODUCT_ROWS, product_panels, p, half);                                                      \
     }
 
 WHOLE_PANELS(whole_f16_panels, true)
@@ -86,7 +77,8 @@ WHOLE_PANELS(whole_f32_panels, false)
 
 /* The last panel, if the result has only a part of it, goes through memory of a whole panel's width. */
 KERNEL void product_edge(const an_tile_product *p, size_t rows) {
-    size_t column = p->columns / PANEL_WIDTH * PANEL_WIDTH, bytes = (p->columns - column) * sizeof(float);
+    size_t column = p->columns / PANEL_WIDTH * PANEL_WIDTH;
+    size_t bytes = (p->columns - column) * sizeof(float);
     float bias[PANEL_WIDTH] = {0}, out[AN_PRODUCT_ROWS][PANEL_WIDTH];
     if (p->bias) memcpy(bias, p->bias + column, bytes);
     an_tile_product edge = *p;
@@ -99,6 +91,7 @@ KERNEL void product_edge(const an_tile_product *p, size_t rows) {
 }
 
 KERNEL void tensor_product(const an_tile_product *p, size_t rows) {
+    AN_ASSERT(rows >= 1 && rows <= AN_PRODUCT_ROWS);
     (p->half ? whole_f16_panels : whole_f32_panels)(p, rows);
     if (p->columns % PANEL_WIDTH) product_edge(p, rows);
 }

@@ -17,13 +17,15 @@ KERNEL void row_scale(float *out, const float *x, float factor, size_t count) {
 
 KERNEL void row_swiglu(float *out, const float *gate, const float *up, size_t count) {
     for (size_t i = 0; i < count; i += VL) {
-        vf x = vf_load_some(gate + i, count - i), small = vf_exp2(vf_abs(x) * -1.44269504F);
+        vf x = vf_load_some(gate + i, count - i);
+        vf small = vf_exp2(vf_abs(x) * -1.44269504F);
         vf silu = vf_select(x < 0, x * small, x) / (small + 1);
         vf_store_some(out + i, up ? silu * vf_load_some(up + i, count - i) : silu, count - i);
     }
 }
 
 KERNEL void row_rms_norm(float *out, const float *x, const float *gamma, float epsilon, size_t count) {
+    AN_ASSERT(count > 0);
     vf squares = vf_all(0);
     for (size_t i = 0; i < count; i += VL) {
         vf v = vf_load_some(x + i, count - i);
@@ -36,10 +38,11 @@ KERNEL void row_rms_norm(float *out, const float *x, const float *gamma, float e
         vf_store_some(out + i, vf_load_some(x + i, count - i) * factor * vf_load_some(gamma + i, count - i), count - i);
 }
 
-KERNEL void row_rope(float *out, const float *x, const float *turn, size_t half) {
+KERNEL void row_rope(float *out, const float *x, const float *cos_sin, size_t half) {
+    AN_ASSERT(out != x);
     for (size_t i = 0; i < half; i += VL) {
         vf a = vf_load_some(x + i, half - i), b = vf_load_some(x + half + i, half - i);
-        vf cosine = vf_load_some(turn + i, half - i), sine = vf_load_some(turn + half + i, half - i);
+        vf cosine = vf_load_some(cos_sin + i, half - i), sine = vf_load_some(cos_sin + half + i, half - i);
         vf_store_some(out + i, vf_fma(a, cosine, -(b * sine)), half - i);
         vf_store_some(out + half + i, vf_fma(b, cosine, a * sine), half - i);
     }
@@ -51,7 +54,8 @@ KERNEL void row_to_half(uint16_t *out, const float *x, size_t count) {
     for (; i < count; i++) out[i] = an_float_to_half(x[i]);
 }
 
-KERNEL an_softmax_state row_weigh(float scores[AN_SEGMENT], size_t valid) {
+KERNEL an_softmax_state row_softmax_segment(float scores[AN_SEGMENT], size_t valid) {
+    AN_ASSERT(valid <= AN_SEGMENT);
     for (size_t i = valid / VL * VL; i < AN_SEGMENT; i += VL) {
         vi inside = lane_numbers() + (int32_t)i < (int32_t)valid;
         vf_store(scores + i, vf_select(inside, vf_load(scores + i), vf_all(-INFINITY)));
@@ -64,11 +68,11 @@ KERNEL an_softmax_state row_weigh(float scores[AN_SEGMENT], size_t valid) {
         vf_store(scores + i, weight);
         total += weight;
     }
-    return (an_softmax_state){peak[0], vf_total(total)[0]};
+    return (an_softmax_state){.peak = peak[0], .total = vf_total(total)[0]};
 }
 
-KERNEL void row_fold(an_softmax_state *so_far, float *values, an_softmax_state more, const float *more_values,
-                     size_t count) {
+KERNEL void row_softmax_merge(an_softmax_state *so_far, float *values, an_softmax_state more, const float *more_values,
+                              size_t count) {
     bool higher = more.peak > so_far->peak;
     vf lesser = vf_exp2(-vf_abs(vf_all(more.peak - so_far->peak)));
     vf keep = higher ? lesser : vf_all(1), take = higher ? vf_all(1) : lesser;
@@ -76,7 +80,8 @@ KERNEL void row_fold(an_softmax_state *so_far, float *values, an_softmax_state m
         vf taken = vf_load_some(more_values + i, count - i) * take;
         vf_store_some(values + i, vf_fma(vf_load_some(values + i, count - i), keep, taken), count - i);
     }
-    *so_far = (an_softmax_state){higher ? more.peak : so_far->peak, so_far->total * keep[0] + more.total * take[0]};
+    *so_far = (an_softmax_state){.peak = higher ? more.peak : so_far->peak,
+                                 .total = so_far->total * keep[0] + more.total * take[0]};
 }
 
 KERNEL float row_ceiling(const float *estimates, const float *bounds, float a, float b) {
@@ -87,6 +92,7 @@ KERNEL float row_ceiling(const float *estimates, const float *bounds, float a, f
 }
 
 KERNEL uint32_t row_read(const uint8_t *memory, size_t size) {
+    AN_ASSERT(size % 256 == 0);
     vu seen = vu_all(0);
     for (size_t at = 0; at < size; at += 256) {
         prefetch_far(memory, at + AN_PREFETCH, 256);
@@ -96,5 +102,16 @@ KERNEL uint32_t row_read(const uint8_t *memory, size_t size) {
     return vu_any(seen);
 }
 
-const an_row_kernels ROW_NAME = {row_add,     row_mul,   row_scale, row_swiglu,  row_rms_norm, row_rope,
-                                 row_to_half, row_weigh, row_fold,  row_ceiling, row_read};
+const an_row_kernels ROW_NAME = {
+    .add = row_add,
+    .mul = row_mul,
+    .scale = row_scale,
+    .swiglu = row_swiglu,
+    .rms_norm = row_rms_norm,
+    .rope = row_rope,
+    .to_half = row_to_half,
+    .softmax_segment = row_softmax_segment,
+    .softmax_merge = row_softmax_merge,
+    .ceiling = row_ceiling,
+    .read = row_read,
+};

@@ -26,7 +26,8 @@ KERNEL void tensor_copy(float *to, ptrdiff_t to_stride, const float *from, ptrdi
                         ptrdiff_t column_stride, size_t rows, size_t columns) {
     const ptrdiff_t lanes = VL, height = (ptrdiff_t)rows, width = (ptrdiff_t)columns;
     bool transposes = row_stride == 1 && column_stride != 1;
-    ptrdiff_t squared = transposes ? height / lanes * lanes : 0, whole = width / lanes * lanes;
+    ptrdiff_t squared = transposes ? height / lanes * lanes : 0; /* the rows that go as transposed squares */
+    ptrdiff_t whole = width / lanes * lanes;
     for (ptrdiff_t r = 0; r < squared; r += lanes)
         for (ptrdiff_t c = 0; c < whole; c += lanes)
             transpose_square(to + r * to_stride + c, to_stride, from + r + c * column_stride, column_stride);
@@ -34,8 +35,10 @@ KERNEL void tensor_copy(float *to, ptrdiff_t to_stride, const float *from, ptrdi
         const float *row = from + r * row_stride;
         float *out = to + r * to_stride;
         ptrdiff_t c = r < squared ? whole : 0;
-        for (; column_stride == 1 && c < whole; c += lanes) vu_store(out + c, vu_load(row + c));
-        for (; column_stride == 0 && c < whole; c += lanes) vu_store(out + c, vu_repeat(row));
+        if (column_stride == 1)
+            for (; c < whole; c += lanes) vu_store(out + c, vu_load(row + c));
+        if (column_stride == 0)
+            for (; c < whole; c += lanes) vu_store(out + c, vu_repeat(row));
         for (; c < width; c++) memcpy(out + c, row + c * column_stride, sizeof(float));
     }
 }
@@ -95,7 +98,8 @@ INLINE vf mean_from(const float *x, size_t count, vf centre, bool squared, an_pa
 
 INLINE void layer_norm_row(float *out, const float *x, const float *gamma, const float *beta, float epsilon,
                            size_t count, bool round, an_pace pace) {
-    vf mean = mean_from(x, count, vf_all(0), false, pace), variance = mean_from(x, count, mean, true, pace);
+    vf mean = mean_from(x, count, vf_all(0), false, pace);
+    vf variance = mean_from(x, count, mean, true, pace);
     /* An overflow must show as NaN: dividing by infinity would give a plausible row of zeros. */
     vf factor = 1 / vf_sqrt(variance + epsilon) + variance * 0;
     for (size_t i = 0; i < count && !an_stops_at(pace, i); i += VL) {
@@ -119,6 +123,16 @@ KERNEL void tensor_layer_norm(float *out, const float *x, const float *gamma, co
         long_layer_norm(out, x, gamma, beta, epsilon, count, round, pace);
 }
 
-const an_tensor_kernels TENSOR_NAME = {PANEL_WIDTH,      tensor_product, tensor_copy,       tensor_from_half,
-                                       tensor_map,       tensor_softmax, tensor_layer_norm, tensor_taps,
-                                       tensor_long_taps, tensor_spread,  tensor_collect};
+const an_tensor_kernels TENSOR_NAME = {
+    .width = PANEL_WIDTH,
+    .product = tensor_product,
+    .copy = tensor_copy,
+    .from_half = tensor_from_half,
+    .map = tensor_map,
+    .softmax = tensor_softmax,
+    .layer_norm = tensor_layer_norm,
+    .taps = tensor_taps,
+    .long_taps = tensor_long_taps,
+    .spread = tensor_winograd_input,
+    .collect = tensor_winograd_output,
+};

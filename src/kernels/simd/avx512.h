@@ -59,7 +59,7 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
 #define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 0
 #ifdef AVX512_VNNI
-INLINE vu vb_dot(vu sums, vu w, vu x) {
+INLINE vu vb_dot(vu w, vu x, vu sums) {
 #ifdef AN_SIMDE
     return (vu)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)w, (__m512i)x);
 #else

@@ -98,21 +98,21 @@ INLINE void hadamard_across(vf *x, size_t count) {
 }
 
 /* The address is computed as a number, since it may lie past the end of an object. */
-INLINE const void *beyond(const void *base, size_t offset) {
+INLINE const void *address_after(const void *base, size_t offset) {
     return (const void *)((uintptr_t)base + offset); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* Into the first-level cache, for what is in a cache already. */
+/* Prefetches into the first-level cache. It is for data that some cache holds already. */
 INLINE void prefetch_near(const void *base, size_t offset, size_t bytes) {
     AN_UNROLL
-    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(beyond(base, offset + line), 0, 3);
+    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(address_after(base, offset + line), 0, 3);
 }
 
-/* Into the second level, for memory. The first has too few miss buffers to cover its latency: asking there stalls the
- * arithmetic, and cost up to a quarter of the decoding speed on Zen 4. */
+/* Prefetches from memory into the second-level cache. The first level has too few miss buffers to cover memory's
+ * latency: asking there stalls the arithmetic, and costs up to a quarter of the decoding speed on Zen 4. */
 INLINE void prefetch_far(const void *base, size_t offset, size_t bytes) {
     AN_UNROLL
-    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(beyond(base, offset + line), 0, 2);
+    for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(address_after(base, offset + line), 0, 2);
 }
 
 /* Calls body(arguments, rows) with `rows` as a constant, up to `most`. */

@@ -37,7 +37,7 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) { return (vu)(odd ? vuzp2q_u8((vb)a, (v
 
 #define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 1
-INLINE vu vb_dot(vu sums, vu w, vu x) {
+INLINE vu vb_dot(vu w, vu x, vu sums) {
 #if defined(NEON_DOT) && defined(__ARM_FEATURE_DOTPROD)
     return (vu)vdotq_s32((vi)sums, (int8x16_t)w, (int8x16_t)x);
 #elif defined(NEON_DOT)

@@ -87,7 +87,7 @@ INLINE vu vb_unzip(vu a, vu b, bool odd) {
  * signed where SIGNED_WEIGHTS is set, and otherwise as unsigned. A set with BYTE_PAIRS has no such function. */
 #define BYTE_PAIRS 0
 #define SIGNED_WEIGHTS 0
-INLINE vu vb_dot(vu sums, vu w, vu x) {
+INLINE vu vb_dot(vu w, vu x, vu sums) {
     for (unsigned bit = 0; bit < 32; bit += 8) sums += (w >> bit & 255) * (vu)((vi)(x << (24 - bit)) >> 24);
     return sums;
 }

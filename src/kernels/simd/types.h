@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/assert.h"
 #include "kernels/families.h"
 
 typedef float vf __attribute__((vector_size(VB)));
@@ -20,8 +21,8 @@ typedef uint8_t vb __attribute__((vector_size(VB)));
 #define KERNEL static KERNEL_TARGET
 #define INLINE static inline __attribute__((always_inline, unused)) KERNEL_TARGET
 
-/* Tiles are loops with constant bounds: unrolled, their arrays become registers. With sanitizers, or
- * with instructions spelled out in C, that would only take minutes to compile. */
+/* Tiles are loops with constant bounds: unrolled, their arrays become registers. With sanitizers, or with
+ * instructions spelled out in C, unrolling gains nothing and takes minutes to compile. */
 #if defined(AN_SANITIZED) || defined(AN_SIMDE) || defined(KEEP_LOOPS)
 #define AN_UNROLL
 #elif defined(__clang__)
