@@ -60,19 +60,17 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
                            .build_info = c->source->build_info,
                            .build_info_count = c->source->build_info_count,
                            .bounds = c->bounds};
-    an_gate_request request = {
-        choice->name,
-        choice->backend,
-        NULL,
-        {c->options.threads, c->options.memory_limit, c->options.verbatim, choice->name, c->bounds.watch, NULL},
-        false};
+    an_runner_options options = {.threads = c->options.threads,
+                                 .memory_limit = c->options.memory_limit,
+                                 .verbatim = c->options.verbatim,
+                                 .name = choice->name,
+                                 .watch = c->bounds.watch};
     an_func *copy;
-    an_compiled compiled = {0};
+    *out = NULL;
     an_diagnostics_free(&c->linting);
     an_code code = an_func_clone(c->func, &borrowed, &copy, error);
-    if (code == ANNEAL_OK) code = an_gate(copy, &request, &c->linting, &compiled, error);
+    if (code == ANNEAL_OK) code = an_gate_program(copy, choice->backend, &options, &c->linting, out, error);
     an_arena_free(&borrowed.arena);
-    *out = compiled.runnable;
     return code;
 }
 

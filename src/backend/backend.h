@@ -55,6 +55,15 @@ typedef struct {
     float *values;
 } an_logits;
 
+/* An output other than the logits. It has a row for each of the step's `logits`, whose `limit` is 0 if the function has
+ * none. */
+typedef struct {
+    const char *name; /* asked */
+    /* Answered; they last until the next step */
+    const float *values;
+    size_t width, stride; /* in floats */
+} an_step_output;
+
 typedef struct {
     const int32_t *tokens; /* those of every span, in order */
     const an_span *spans;
@@ -65,6 +74,8 @@ typedef struct {
      * ANNEAL_CANCELLED. */
     bool (*interrupted)(void *user);
     void *user;
+    an_step_output *outputs;
+    size_t output_count; /* may be 0 */
 } an_step;
 
 typedef struct {

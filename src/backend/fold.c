@@ -1,9 +1,9 @@
-/* fold.c: constant folding. The CPU runs the operations on constants once, so there is one definition of each. */
+#include "backend/fold.h"
+
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
 #include "backend/fold_cost.h"
-#include "backend/gate.h"
 #include "base/watch.h"
 #include "ir/builder.h"
 
@@ -49,8 +49,10 @@ static bool can_fold(const folder *f, const an_op *op, budget *left) {
 }
 
 /* Moves the constants and what is folded to the front, and gives the link that follows them. */
-static an_op **partition(an_func *func, folder *f) {
-    an_op *rest = NULL, **front = &func->ops, **back = &rest;
+static an_op **hoist(an_func *func, folder *f) {
+    an_op *rest = NULL;
+    an_op **front = &func->ops;
+    an_op **back = &rest;
     budget left = {ALL_FOLDED, ALL_WORK};
     for (an_op *op = func->ops; op; op = op->next) {
         bool folds = !an_pass_stops(func) && can_fold(f, op, &left);
@@ -58,9 +60,13 @@ static an_op **partition(an_func *func, folder *f) {
             f->folded[op->results[i].id] = true;
             f->results[f->result_count++] = &op->results[i];
         }
-        an_op ***tail = folds || op->kind == AN_OP_CONST ? &front : &back;
-        **tail = op;
-        *tail = &op->next;
+        if (folds || op->kind == AN_OP_CONST) {
+            *front = op;
+            front = &op->next;
+        } else {
+            *back = op;
+            back = &op->next;
+        }
     }
     *back = NULL;
     *front = rest;
@@ -76,7 +82,7 @@ static bool replace(an_builder *b, an_op *op, void *user) {
 }
 
 static an_code fold(an_func *func, folder *f, an_error *error) {
-    an_op **end = partition(func, f), *rest = *end;
+    an_op **end = hoist(func, f), *rest = *end;
     if (!f->result_count) return ANNEAL_OK;
     an_func constants = {.name = func->name,
                          .ops = func->ops,

@@ -1,40 +1,29 @@
 #include "backend/gate.h"
 
-#include <stdlib.h>
-
-#include "backend/record.h"
+#include "backend/fold.h"
+#include "backend/target.h"
 #include "base/watch.h"
+#include "ir/decompose.h"
+#include "ir/language.h"
 #include "ir/passes.h"
 #include "mil/lint.h"
 
-static void check_port(const an_func *func, const an_value *value, const char *role, an_diagnostics *list) {
-    const an_type *type = &value->type;
-    an_dtype dtype = type->dtype;
-    bool plain =
-        dtype == AN_FP32 || dtype == AN_FP16 || dtype == AN_BOOL || dtype == AN_INT32 || an_dtype_is_short(dtype);
-    const char *fault = !plain ? "which no caller can pass or receive" : NULL;
-    if (type->state && role[0] == 'o') fault = "but a state must be read first";
-    if (type->state && !an_type_is_fixed(type)) fault = "but a state's sizes must be fixed";
-    an_diagnostic what = {.code = ANNEAL_UNSUPPORTED, .rule = "type", .function = func->name, .place = func->place};
-    if (fault) an_diagnose(list, what, "the %s %.80s is %s, %s", role, value->name, an_type_format(type).text, fault);
+/* A backend, and what it is asked to do. */
+typedef struct {
+    const an_backend *backend;
+    bool for_steps;
+} destination;
+
+static bool supports(const destination *to, const an_op *op, an_error *why_not) {
+    return (to->for_steps ? to->backend->supports : to->backend->runner->supports)(op, why_not);
 }
 
-/* A chip that is not an M counts as any, which gives it the M1's limits. */
-static an_target this_machine(void) {
-    an_identity id = an_identify();
-    long chip = strncmp(id.processor, "Apple M", 7) == 0 ? strtol(id.processor + 7, NULL, 10) : 0;
-    return (an_target){.chip = (int)chip, .macos = (int)strtol(id.system, NULL, 10), .managed = true};
+static an_code diagnostics_result(const an_func *func, an_diagnostics *list, bool for_ane, an_error *error) {
+    AN_TRY(an_watch_result(func->program->bounds.watch, ANNEAL_OK, error));
+    return an_diagnostics_result(list, func->program, for_ane, error);
 }
 
-static void lint(const an_func *func, const an_gate_request *request, bool for_ane, an_diagnostics *list) {
-    if (!an_lint_general(func, list) || request->language) return;
-    for (size_t i = 0; i < func->input_count; i++) check_port(func, func->inputs[i], "input", list);
-    for (size_t i = 0; i < func->output_count; i++) check_port(func, func->outputs[i], "output", list);
-    if (!for_ane) return;
-    an_target target = this_machine();
-    an_lint_ane_program(func->program, target, list);
-    an_lint_ane(func, target, list);
-}
+/* ---- The stages that every function passes ---- */
 
 static an_code improve(an_func *func, an_error *error) {
     static an_code (*const passes[])(an_func *, an_error *) = {
@@ -43,58 +32,113 @@ static an_code improve(an_func *func, an_error *error) {
     return an_verify(func, error);
 }
 
+/* In a step, the parts of a composite that keeps state or is a weight would not act on rows. So it stays, and the
+ * backend's own reason for declining it is heard. */
+static bool stays_whole(const an_op *op, const void *user) {
+    const destination *to = user;
+    if (to->for_steps && an_op_is(op->kind, AN_WRITES_STATE | AN_CONSTEXPR)) return true;
+    return supports(to, op, NULL);
+}
+
+/* With no destination, every composite goes. */
+static an_code decompose(an_func *func, const destination *to, bool folds, an_error *error) {
+    size_t values_before = func->value_count;
+    AN_TRY(an_decompose(func, to ? stays_whole : NULL, to, error));
+    if (func->value_count == values_before) return ANNEAL_OK;
+    if (folds) AN_TRY(an_pass_fold(func, error));
+    return an_pass_prune(func, error);
+}
+
 /* A function runs wholly on one backend, so every operation that the backend would leave is an error. */
-static void check_support(const an_func *func, const an_gate_request *request, an_diagnostics *list) {
-    const an_backend *backend = request->backend;
+static an_code check_support(const an_func *func, const destination *to, an_error *error) {
+    an_diagnostics refusals = {0};
     for (const an_op *op = func->ops; op && !an_pass_stops(func); op = op->next) {
         an_error why_not;
-        if ((request->language ? backend->supports : backend->runner->supports)(op, &why_not)) continue;
+        if (supports(to, op, &why_not)) continue;
         an_diagnostic what = {.code = ANNEAL_UNSUPPORTED, .rule = "unsupported", .place = op->place};
-        an_diagnose(list, what, "the %s backend cannot run %s (%.80s): %s", backend->name, an_op_name(op),
+        an_diagnose(&refusals, what, "the %s backend cannot run %s (%.80s): %s", to->backend->name, an_op_name(op),
                     op->result_count ? op->results->name : func->name, why_not.message);
     }
-}
-
-an_code an_gate(an_func *func, const an_gate_request *request, an_diagnostics *list, an_compiled *out,
-                an_error *error) {
-    *out = (an_compiled){0};
-    const an_backend *backend = request->backend;
-    bool for_ane = an_is_ane(request->name) && !request->runner.verbatim;
-    lint(func, request, for_ane, list);
-    AN_TRY(an_watch_result(func->program->bounds.watch, ANNEAL_OK, error));
-    AN_TRY(an_diagnostics_result(list, func->program, for_ane, error));
-    if (!backend) return ANNEAL_OK;
-    if (!request->language && !backend->runner->supports)
-        return backend->runner->compile(func, &request->runner, &out->runnable, error);
-    if (!request->runner.verbatim) AN_TRY(improve(func, error));
-    an_diagnostics refusals = {0};
-    check_support(func, request, &refusals);
-    an_code code = an_diagnostics_result(&refusals, func->program, false, error);
+    an_code code = diagnostics_result(func, &refusals, false, error);
     an_diagnostics_free(&refusals);
-    AN_TRY(an_watch_result(func->program->bounds.watch, code, error));
-    if (request->measure_only) return backend->measure(func, request->language, &out->info, error);
-    if (request->language) return backend->compile(func, request->language, &out->exec, error);
-    return backend->runner->compile(func, &request->runner, &out->runnable, error);
+    return code;
 }
 
-an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
-                        an_error *error) {
+static an_code fit(an_func *func, const destination *to, bool verbatim, an_error *error) {
+    if (!verbatim) AN_TRY(improve(func, error));
+    AN_TRY(decompose(func, to, !verbatim, error));
+    return check_support(func, to, error);
+}
+
+/* ---- Programs ---- */
+
+static const char *port_fault(const an_type *type, bool is_output) {
+    an_dtype dtype = type->dtype;
+    if (type->state && !an_type_is_fixed(type)) return "but a state's sizes must be fixed";
+    if (type->state && is_output) return "but a state must be read first";
+    bool plain =
+        dtype == AN_FP32 || dtype == AN_FP16 || dtype == AN_BOOL || dtype == AN_INT32 || an_dtype_is_short(dtype);
+    return plain ? NULL : "which no caller can pass or receive";
+}
+
+static void check_port(const an_func *func, const an_value *value, bool is_output, an_diagnostics *list) {
+    const char *fault = port_fault(&value->type, is_output);
+    if (!fault) return;
+    an_diagnostic what = {.code = ANNEAL_UNSUPPORTED, .rule = "type", .function = func->name, .place = func->place};
+    an_diagnose(list, what, "the %s %.80s is %s, %s", is_output ? "output" : "input", value->name,
+                an_type_format(&value->type).text, fault);
+}
+
+/* The device is given a composite's parts, so its rules apply to those. */
+static an_code lint_for_ane(an_func *func, an_diagnostics *list, an_error *error) {
+    an_target target = an_target_here();
+    if (!list->errors) AN_TRY(decompose(func, NULL, true, error));
+    an_lint_ane_program(func->program, target, list);
+    an_lint_ane(func, target, list);
+    return ANNEAL_OK;
+}
+
+static an_code lint_program(an_func *func, bool for_ane, an_diagnostics *list, an_error *error) {
+    if (an_lint_general(func, list)) {
+        an_pass_forget_symbols(func);
+        for (size_t i = 0; i < func->input_count; i++) check_port(func, func->inputs[i], false, list);
+        for (size_t i = 0; i < func->output_count; i++) check_port(func, func->outputs[i], true, list);
+        if (for_ane) AN_TRY(lint_for_ane(func, list, error));
+    }
+    return diagnostics_result(func, list, for_ane, error);
+}
+
+an_code an_gate_program(an_func *func, const an_backend *backend, const an_runner_options *options,
+                        an_diagnostics *list, an_runnable **out, an_error *error) {
+    *out = NULL;
+    AN_TRY(lint_program(func, an_is_ane(options->name) && !options->verbatim, list, error));
+    if (!backend) return ANNEAL_OK;
+    bool forwards = !backend->runner->supports;
+    if (!forwards) AN_TRY(fit(func, &(destination){.backend = backend}, options->verbatim, error));
+    return backend->runner->compile(func, options, out, error);
+}
+
+/* ---- Language models ---- */
+
+an_code an_gate_model(an_func *func, const an_backend *backend, an_error *error) {
     an_diagnostics list = {0};
-    an_compiled compiled;
-    an_code code = an_gate(func, &(an_gate_request){.name = backend->name, .backend = backend, .language = options},
-                           &list, &compiled, error);
+    (void)an_lint_general(func, &list);
+    an_code code = diagnostics_result(func, &list, false, error);
     an_diagnostics_free(&list);
-    *out = compiled.exec;
-    return code;
+    if (code != ANNEAL_OK) return code;
+    AN_TRY(an_language_check(func, error));
+    return fit(func, &(destination){.backend = backend, .for_steps = true}, false, error);
 }
 
 an_code an_gate_measure(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec_info *out,
                         an_error *error) {
-    an_diagnostics list = {0};
-    an_compiled compiled;
-    an_gate_request request = {.name = backend->name, .backend = backend, .language = options, .measure_only = true};
-    an_code code = an_gate(func, &request, &list, &compiled, error);
-    an_diagnostics_free(&list);
-    *out = compiled.info;
-    return code;
+    AN_TRY(an_gate_model(func, backend, error));
+    return backend->measure(func, options, out, error);
+}
+
+an_code an_gate_compile(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec **out,
+                        an_error *error) {
+    *out = NULL;
+    AN_TRY(an_gate_model(func, backend, error));
+    return backend->compile(func, options, out, error);
 }

@@ -4,7 +4,7 @@
 static an_code wrong_dtype(const an_arg *arg, uint32_t dtypes, an_error *error) {
     an_error names = {0};
     for (an_dtype dtype = 0; dtype < AN_DTYPE_COUNT; dtype++)
-        if (dtypes >> dtype & 1 && dtype != AN_BF16) /* no MIL program has it */
+        if (dtypes >> dtype & 1 && dtype != AN_BF16) /* it is anneal's own, so a MIL program is not told to use it */
             an_error_set(&names, ANNEAL_OK, "%s%s%s", names.message,
                          !names.message[0]      ? ""
                          : dtypes >> dtype == 1 ? " or "

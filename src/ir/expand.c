@@ -87,6 +87,13 @@ static void affine(an_pace pace, const an_value *value, const operand *in, void 
     shift_scale(pace, value, NULL, &in[0], &in[2], &in[1], groups, to);
 }
 
+/* scale * data + bias */
+static void scale_bias(an_pace pace, const an_value *value, const operand *in, void *to) {
+    blocks walk = blocks_of(&in[0].type, in[1].type.dims);
+    for (size_t i = 0, count = elements(&value->type); i < count && !an_stops_at(pace, i); i++, advance(&walk))
+        an_element_set(value->type.dtype, to, i, get(&in[1], walk.entry) * get(&in[0], i) + get(&in[2], walk.entry));
+}
+
 /* How a tensor of indices grows when each stands for a vector: the elements that follow the vector's axis. */
 static size_t vector_stride(const an_op *op, const an_type *indices) {
     int axis;
@@ -155,9 +162,12 @@ static an_code decompress(const expander *e, const an_value *value, operand *in,
         if (is_mask) an_copy_bytes(e->pace, to, in[0].bytes, an_type_bytes(&value->type));
         if (!is_mask) shift_scale(e->pace, value, &in[0], &in[1], &in[2], &in[3], in[2].type.dims, to);
         break;
-    default:
+    case AN_OP_CONSTEXPR_CAST:
         for (size_t i = 0, count = elements(&value->type); i < count && !an_stops_at(e->pace, i); i++)
             an_element_set(value->type.dtype, to, i, get(&in[0], i));
+        break;
+    case AN_OP_SCALE_BIAS: scale_bias(e->pace, value, in, to); break;
+    default: return an_fail(e->error, ANNEAL_UNSUPPORTED, "anneal cannot expand it");
     }
     return an_bounds_check(e->bounds, elements(&value->type), 0, e->error);
 }

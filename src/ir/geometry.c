@@ -109,7 +109,11 @@ static an_code slice_by_size(const an_op *op, const an_type *x, an_slice *out, a
         if (*start < 0) *start = known ? *start + size : AN_UNKNOWN;
         if (known && (*start < 0 || *start + (*count < 0 ? 0 : *count) > size))
             return an_fail(error, ANNEAL_INVALID, "the slice leaves axis %d of %s", i, an_type_format(x).text);
-        if (*count == -1) *count = known ? size - *start : AN_UNKNOWN;
+        if (*count != -1) continue;
+        if (*start == 0)
+            *count = size; /* which may be a symbol */
+        else
+            *count = known ? size - *start : AN_UNKNOWN;
     }
     return ANNEAL_OK;
 }
@@ -154,6 +158,8 @@ an_code an_slice_of(const an_op *op, an_slice *out, an_error *error) {
             AN_TRY(pick_element(x, i, out, error));
         } else if (out->step[i] == 0) {
             return an_fail(error, ANNEAL_INVALID, "the stride of axis %d is 0", i);
+        } else if (begin == 0 && no_end[i] && out->step[i] == 1) {
+            out->count[i] = x->dims[i]; /* which may be a symbol */
         } else if (x->dims[i] < 0 || begin == AN_UNKNOWN || (!no_end[i] && end[i] == AN_UNKNOWN)) {
             out->count[i] = AN_UNKNOWN;
             if (begin < 0 || out->step[i] < 0) out->start[i] = AN_UNKNOWN;

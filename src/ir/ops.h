@@ -117,7 +117,8 @@ typedef enum {
     AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE,
     AN_OP_CONSTEXPR_SPARSE_TO_DENSE,
     /* Composites */
-    AN_OP_ATTENTION,  /* query [T, Hq, D], key and value [T, Hk, D], cache (fp16 state [S, 2, Hk, D]), scale */
+    AN_OP_ATTENTION,  /* query [T, Hq, D], key and value [T, Hk, D], cache (fp16 state [S, 2, Hk, D]), positions, scale
+                       */
     AN_OP_RMS_NORM,   /* x, gamma, epsilon: over the last axis */
     AN_OP_ROPE,       /* x [T, H, D], positions [T], frequencies (fp32 [D / 2]), scale: pairs i with i + D / 2 */
     AN_OP_SCALE_BIAS, /* data (unsigned [N, K]), scale and bias [N, K / group]: the constant scale * data + bias */
@@ -149,7 +150,8 @@ typedef enum {
     AN_CONSTEXPR = 2,
     AN_READS_STATE = 4,  /* so it is never equal to another */
     AN_WRITES_STATE = 8, /* so it is never dead either */
-    AN_COMPOSITE = 16,   /* anneal's own, and no part of MIL */
+    AN_COMPOSITE = 16,   /* anneal's own, and no part of MIL; ir/decompose.h spells it in MIL */
+    AN_ROWWISE = 32,     /* given the right types and axes, it acts on each position of axis 0 alone (ir/rows.h) */
 } an_op_trait;
 
 typedef struct {
@@ -162,7 +164,7 @@ typedef struct {
 
 const an_op_info *an_op_lookup(an_op_kind kind);
 static inline bool an_op_is(an_op_kind kind, unsigned traits) { return an_op_lookup(kind)->traits & traits; }
-/* The MIL operation of that name, or AN_OP_OTHER. */
+/* The operation of that name, or AN_OP_OTHER. */
 an_op_kind an_op_find(const char *name, size_t length);
 /* NULL if the operation takes no such argument. */
 const an_param *an_op_param(an_op_kind kind, const char *name);

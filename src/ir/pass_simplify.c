@@ -47,3 +47,20 @@ static bool simplify(an_builder *b, an_op *op, void *user) {
 }
 
 an_code an_pass_simplify(an_func *func, an_error *error) { return an_rewrite(func, simplify, NULL, error); }
+
+static void forget_symbols(an_type *type) {
+    for (int i = 0; i < type->rank; i++)
+        if (type->dims[i] < 0) type->dims[i] = AN_UNKNOWN;
+}
+
+static void forget_in_op(an_op *op, void *user) {
+    (void)user;
+    for (size_t i = 0; i < op->result_count; i++) forget_symbols(&op->results[i].type);
+    for (const an_block *block = op->blocks; block; block = block->next)
+        for (size_t i = 0; i < block->input_count; i++) forget_symbols(&block->inputs[i]->type);
+}
+
+void an_pass_forget_symbols(an_func *func) {
+    for (size_t i = 0; i < func->input_count; i++) forget_symbols(&func->inputs[i]->type);
+    an_each_op(func->ops, forget_in_op, NULL);
+}

@@ -10,5 +10,7 @@ an_code an_pass_simplify(an_func *func, an_error *error);
 an_code an_pass_merge(an_func *func, an_error *error);
 /* Joins mul(silu(gate), up) into swiglu, a relu into the clip that follows it, and a transpose into a matmul. */
 an_code an_pass_fuse(an_func *func, an_error *error);
+/* Turns each symbol into "?". Only a step ties sizes together; an evaluation infers them from its inputs. */
+void an_pass_forget_symbols(an_func *func);
 /* Removes the operations on which no output or state depends. */
 an_code an_pass_prune(an_func *func, an_error *error);

@@ -25,6 +25,10 @@ static void check_rejected(const subject *s) {
         REPORT(s, OP_REJECTED, "the Neural Engine has no %s (%.80s)", name, name_of(s));
     if (an_is_among(name, "sin cos") && an_chip_up_to(s->target, 2))
         REPORT(s, OP_REJECTED, "the Neural Engine has no %s before M3 (%.80s)", name, name_of(s));
+    if (an_op_is(s->op->kind, AN_COMPOSITE))
+        REPORT(s, OP_REJECTED, "%s (%.80s) is anneal's own, and must be ported to MIL's operations", name, name_of(s));
+    if (s->op->result_count && s->op->results->type.dtype == AN_BF16)
+        REPORT(s, OP_REJECTED, "the Neural Engine has no bf16 (%.80s)", name_of(s));
     an_need need = an_op_needs(s->op);
     if (need.opset > s->func->opset)
         REPORT(s, OPSET, "%s (%.80s): %s needs ios%d, and the function is ios%d", name, name_of(s), need.feature,

@@ -43,14 +43,10 @@ static void put_string_value(printer *p, const char *text) {
 }
 
 static void put_type(printer *p, an_type type) {
-    bool state = type.state;
-    type.state = false;
-    if (state) put(p, "state<");
     if (type.rank == 0 && p->verbose)
-        an_buffer_printf(p->out, "tensor<%s, []>", an_dtype_name(type.dtype));
+        an_buffer_printf(p->out, type.state ? "state<tensor<%s, []>>" : "tensor<%s, []>", an_dtype_name(type.dtype));
     else
         put(p, an_type_format(&type).text);
-    if (state) put(p, ">");
 }
 
 /* In hexadecimal, which is exact, and by hand, since printf's point follows the locale. */

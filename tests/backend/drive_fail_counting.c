@@ -33,10 +33,8 @@ int main(void) {
     int32_t tokens[200] = {0};
     for (int32_t position = 0; position < 204; position = position ? position + 1 : 200) {
         an_logits asked = {.limit = VOCABULARY, .keep = position % 2};
-        an_step step = {tokens, &(an_span){.pages = model.pages[0], .position = position, .count = position ? 1 : 200},
-                        1,      &asked,
-                        1,      NULL,
-                        NULL};
+        an_span span = {.pages = model.pages[0], .position = position, .count = position ? 1 : 200};
+        an_step step = {.tokens = tokens, .spans = &span, .span_count = 1, .logits = &asked, .logits_count = 1};
         failures += model.backend->step(model.exec, &step, NULL) != ANNEAL_OK;
     }
     int during = allocations - before;

@@ -30,7 +30,11 @@ static an_code step(toy *model, size_t from, size_t count, size_t neighbour, an_
         tokens[i] = i < neighbour ? (int32_t)i : toy_token(from + i - neighbour);
     an_span spans[] = {{.pages = model->pages[1], .position = 0, .count = (int32_t)neighbour},
                        {.pages = model->pages[0], .position = (int32_t)from, .count = (int32_t)count}};
-    an_step work = {tokens, neighbour ? spans : spans + 1, neighbour ? 2 : 1, asked, asked_count, NULL, NULL};
+    an_step work = {.tokens = tokens,
+                    .spans = neighbour ? spans : spans + 1,
+                    .span_count = neighbour ? 2 : 1,
+                    .logits = asked,
+                    .logits_count = asked_count};
     return model->backend->step(model->exec, &work, NULL);
 }
 
@@ -107,7 +111,10 @@ static void rewinding_copying_and_cancelling_change_no_bit(void **state) {
 
     int32_t wrong[60] = {0};
     int calls = 0;
-    an_step stray = {wrong, &(an_span){.pages = model.pages[0], .position = 70, .count = 60}, 1, NULL, 0, NULL, &calls};
+    an_step stray = {.tokens = wrong,
+                     .spans = &(an_span){.pages = model.pages[0], .position = 70, .count = 60},
+                     .span_count = 1,
+                     .user = &calls};
     assert_int_equal(model.backend->step(model.exec, &stray, NULL), ANNEAL_OK);
     stray.interrupted = after_three;
     assert_int_equal(model.backend->step(model.exec, &stray, NULL), ANNEAL_CANCELLED);
@@ -135,8 +142,13 @@ static void a_step_stops_within_an_instruction(void **state) {
     int32_t tokens[60] = {0};
     int left = 0;
     an_logits last = {.row = 59, .limit = VOCABULARY, .keep = 5};
-    an_step step = {tokens, &(an_span){.pages = model.pages[0], .position = 0, .count = 60}, 1, &last, 1, counts_down,
-                    &left};
+    an_step step = {.tokens = tokens,
+                    .spans = &(an_span){.pages = model.pages[0], .position = 0, .count = 60},
+                    .span_count = 1,
+                    .logits = &last,
+                    .logits_count = 1,
+                    .interrupted = counts_down,
+                    .user = &left};
     assert_int_equal(model.backend->step(model.exec, &step, NULL), ANNEAL_OK);
     int looks = -left;
     assert_true(looks > VOCABULARY / 32);
@@ -210,8 +222,9 @@ static void a_bad_step_is_refused(void **state) {
     an_error error;
     assert_int_equal(step(&model, CONTEXT - 1, 2, 0, NULL, 0), ANNEAL_INVALID);
     assert_int_equal(step(&model, 0, 2, 0, &(an_logits){.row = 2, .limit = 1}, 1), ANNEAL_INVALID);
-    an_step stray = {
-        &(int32_t){VOCABULARY}, &(an_span){.pages = model.pages[0], .position = 0, .count = 1}, 1, NULL, 0, NULL, NULL};
+    an_step stray = {.tokens = &(int32_t){VOCABULARY},
+                     .spans = &(an_span){.pages = model.pages[0], .position = 0, .count = 1},
+                     .span_count = 1};
     assert_int_equal(model.backend->step(model.exec, &stray, &error), ANNEAL_INVALID);
     assert_string_equal(error.message, "token 12001 is not in the vocabulary of 12001");
     toy_close(&model);
@@ -236,7 +249,7 @@ static void a_compile_is_refused_with_its_reason(void **state) {
     assert_int_equal(an_builder_finish(&b, &y, 1, NULL), ANNEAL_OK);
     assert_int_equal(an_gate_compile(program->funcs, model.backend, &(an_compile_options){0}, &exec, &error),
                      ANNEAL_UNSUPPORTED);
-    assert_contains(error.message, "the cpu backend cannot run silu (v1): ");
+    assert_contains(error.message, "function f is no language model");
     an_program_free(program);
 }
 

@@ -18,19 +18,18 @@ static void leaves(const char *body, bool verbatim, const char *expected) {
     an_program *program;
     an_error error = {0};
     an_diagnostics list = {0};
-    an_compiled compiled = {0};
+    an_runnable *runnable = NULL;
     if (an_mil_parse(text, strlen(text), NULL, &program, NULL, &error) == ANNEAL_OK)
-        (void)an_gate(program->funcs,
-                      &(an_gate_request){
-                          .name = "cpu", .backend = &an_cpu_backend, .runner = {.threads = 1, .verbatim = verbatim}},
-                      &list, &compiled, &error);
+        (void)an_gate_program(program->funcs, &an_cpu_backend,
+                              &(an_runner_options){.name = "cpu", .threads = 1, .verbatim = verbatim}, &list, &runnable,
+                              &error);
     assert_string_equal(error.message, "");
     an_buffer names = {0};
     for (const an_op *op = program ? program->funcs->ops : NULL; op; op = op->next)
         if (op->kind != AN_OP_CONST) an_buffer_printf(&names, "%s%s", names.length ? " " : "", an_op_name(op));
     assert_string_equal(names.data, expected);
     an_buffer_free(&names);
-    an_cpu_runner.destroy(compiled.runnable);
+    an_cpu_runner.destroy(runnable);
     an_diagnostics_free(&list);
     an_program_free(program);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/builder.h"
+#include "ir/language.h"
 
 enum { Q = HEADS * HEAD, KV = KV_HEADS * HEAD };
 static const float EPSILON = 1e-5F, SCALE = 0.2F;
@@ -117,7 +117,7 @@ static an_code build(graph *g, an_program *program, an_error *error) {
     an_value *inner = AN_EMIT(b, AN_OP_MUL, {"x", gate}, {"y", linear(g, n, w->up, INNER, HIDDEN, NULL)});
     x = AN_EMIT(b, AN_OP_ADD, {"x", linear(g, inner, w->down, HIDDEN, INNER, NULL)}, {"y", x});
     n = norm(g, AN_EMIT(b, AN_OP_GATHER, {"x", x}, {"indices", rows}), w->gain, HIDDEN);
-    an_value *logits = AN_EMIT(b, AN_OP_LINEAR, {"x", n}, {"weight", table});
+    an_value *logits = an_language_output(b, AN_LOGITS, AN_EMIT(b, AN_OP_LINEAR, {"x", n}, {"weight", table}));
     return an_builder_finish(b, &logits, 1, error);
 }
 

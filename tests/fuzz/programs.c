@@ -36,14 +36,12 @@ static bool exercise(an_program *program) {
     an_diagnostics_free(&list);
     (void)an_mil_print(program, &text, NULL);
     an_port_options port = {.opset = pick(2) ? 16 : 18, .fp16_io = pick(2)};
-    an_gate_request request = {.name = "cpu",
-                               .backend = &an_cpu_backend,
-                               .runner = {.threads = 1, .memory_limit = 4 << 20, .verbatim = pick(2)}};
-    an_compiled compiled = {0};
+    an_runner_options options = {.name = "cpu", .threads = 1, .memory_limit = 4 << 20, .verbatim = pick(2)};
+    an_runnable *runnable = NULL;
     bool runs = (pick(3) || an_mil_port(program, &port, &text, NULL) == ANNEAL_OK) &&
-                an_gate(program->funcs, &request, &list, &compiled, NULL) == ANNEAL_OK;
-    if (runs) evaluate(program->funcs, compiled.runnable);
-    an_cpu_runner.destroy(compiled.runnable);
+                an_gate_program(program->funcs, &an_cpu_backend, &options, &list, &runnable, NULL) == ANNEAL_OK;
+    if (runs) evaluate(program->funcs, runnable);
+    an_cpu_runner.destroy(runnable);
     an_diagnostics_free(&list);
     an_buffer_free(&text);
     an_program_free(program);

@@ -268,7 +268,7 @@ class Daemon(Process):
 
 class Server(Client, Daemon):
     def __init__(self, program, *options, **variables):
-        Daemon.__init__(self, [program, "serve", "--port=0", "--json", *options], variables)
+        Daemon.__init__(self, [program, "serve", "--json", *options], {"ANNEAL_PORT": "0"} | variables)
         Client.__init__(self, self.announced["url"].replace("0.0.0.0", "127.0.0.1"))
 
 

@@ -6,7 +6,10 @@
 #include "backend/ane/ane.h"
 #include "backend/ane/projections.h"
 #include "backend/ane/runner.h"
-#include "backend/cpu/step/offload.h"
+#include "backend/cpu/step/model.h"
+#include "backend/cpu/step/pages.h"
+#include "backend/cpu/step/step.h"
+#include "backend/cpu/step/supports.h"
 
 enum { MOST_CHANNELS = 65536, WANTED_PROGRAMS = 8, FEWEST_PROMPT_ROWS = 16 };
 enum { MOST_FUNCTIONS = 16 }; /* one report has a program with 17 weights refused */
@@ -108,16 +111,20 @@ static an_code load(an_offload *offload, const an_product_group *groups, size_t 
     return ANNEAL_OK;
 }
 
+static an_code check_weights(const an_compile_options *options, an_error *error) {
+    if (options->weights == ANNEAL_WEIGHTS_EXACT) return ANNEAL_OK;
+    return an_fail(error, ANNEAL_UNSUPPORTED, "the Neural Engine holds weights as fp16, not int8 or int4");
+}
+
 static an_code compile(const an_func *func, const an_compile_options *options, size_t fewest_rows, an_exec **out,
                        an_error *error) {
     *out = NULL;
-    if (options->weights != ANNEAL_WEIGHTS_EXACT)
-        return an_fail(error, ANNEAL_UNSUPPORTED, "the Neural Engine holds weights as fp16, not int8 or int4");
+    AN_TRY(check_weights(options, error));
     device_part *part = calloc(1, sizeof *part);
     if (!part) return an_no_memory(error);
     part->offload = (an_offload){
         .load = load, .multiply = multiply, .destroy = destroy, .lanes = AN_LANES, .fewest_rows = fewest_rows};
-    return an_cpu_compile_with(func, options, &part->offload, out, error);
+    return an_cpu_compile(func, options, &part->offload, out, error);
 }
 
 static an_code compile_all(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
@@ -129,13 +136,15 @@ static an_code compile_prompts(const an_func *func, const an_compile_options *op
 }
 
 static an_code measure_all(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error) {
-    return an_cpu_measure_with(func, options, &(an_offload){.lanes = AN_LANES}, out, error);
+    AN_TRY(check_weights(options, error));
+    return an_cpu_measure(func, options, &(an_offload){.lanes = AN_LANES}, out, error);
 }
 
 static an_code measure_prompts(const an_func *func, const an_compile_options *options, an_exec_info *out,
                                an_error *error) {
-    return an_cpu_measure_with(func, options, &(an_offload){.lanes = AN_LANES, .fewest_rows = FEWEST_PROMPT_ROWS}, out,
-                               error);
+    AN_TRY(check_weights(options, error));
+    return an_cpu_measure(func, options, &(an_offload){.lanes = AN_LANES, .fewest_rows = FEWEST_PROMPT_ROWS}, out,
+                          error);
 }
 
 static bool supports(const an_op *op, an_error *why_not) {
@@ -144,19 +153,18 @@ static bool supports(const an_op *op, an_error *why_not) {
     return false;
 }
 
+/* The CPU runs the steps, and calls back for the products. */
+#define BACKEND(backend_name, measure_function, compile_function)                                                      \
+    {                                                                                                                  \
+        .name = (backend_name), .runner = &an_ane_runner, .supports = supports, .measure = (measure_function),         \
+        .compile = (compile_function), .destroy = an_cpu_destroy, .describe = an_cpu_describe, .step = an_cpu_step,    \
+        .page_new = an_cpu_page_new, .page_copy = an_cpu_page_copy, .page_free = an_cpu_page_free,                     \
+    }
+
+static const an_backend all = BACKEND("ane", measure_all, compile_all);
+static const an_backend prompts = BACKEND("ane-prefill", measure_prompts, compile_prompts);
+
 an_code an_ane_find(const char *name, const an_backend **out, an_error *error) {
-    static const an_backend all = {.name = "ane",
-                                   .runner = &an_ane_runner,
-                                   .supports = supports,
-                                   .measure = measure_all,
-                                   .compile = compile_all,
-                                   AN_CPU_EXEC_FUNCTIONS};
-    static const an_backend prompts = {.name = "ane-prefill",
-                                       .runner = &an_ane_runner,
-                                       .supports = supports,
-                                       .measure = measure_prompts,
-                                       .compile = compile_prompts,
-                                       AN_CPU_EXEC_FUNCTIONS};
     if (an_load_symbols(AN_ANE_FRAMEWORK, NULL, 0, NULL) != ANNEAL_OK)
         return an_fail(error, ANNEAL_UNAVAILABLE,
                        "this machine has no Neural Engine: that needs a Mac with Apple silicon");

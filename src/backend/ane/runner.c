@@ -29,8 +29,7 @@ static bool refuse(const char *reason, an_error *why_not) {
 static bool supports(const an_op *op, an_error *why_not) {
     if (an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE))
         return refuse("it keeps no state; anneal mil port makes that an input and an output", why_not);
-    return op->kind == AN_OP_SWIGLU || !an_op_is(op->kind, AN_COMPOSITE) ||
-           refuse("it is no operation of MIL", why_not);
+    return !an_op_is(op->kind, AN_COMPOSITE) || refuse("it is no operation of MIL", why_not);
 }
 
 /* ---- Evaluating ---- */
@@ -162,16 +161,13 @@ static an_code check_against_cpu(const runnable *r, const an_func *func, const a
 
 /* ---- Compiling ---- */
 
-/* Undoes what the passes made and MIL lacks, or the device refuses. */
+/* The passes may leave an identity, which the device refuses. */
 static bool spell_out(an_builder *b, an_op *op, void *user) {
     (void)user;
-    an_value *x = an_op_arg(op, "x"), *plain = NULL;
-    if (op->kind == AN_OP_SWIGLU)
-        plain = AN_BINARY(b, MUL, AN_EMIT(b, AN_OP_SILU, {"x", an_op_arg(op, "gate")}), an_op_arg(op, "up"));
-    if (op->kind == AN_OP_IDENTITY && an_dtype_is_float(x->type.dtype))
-        plain = AN_BINARY(b, MUL, x, an_scalar(b, x->type.dtype, 1));
-    if (plain) an_define(b, op->results, plain);
-    return plain != NULL;
+    an_value *x = an_op_arg(op, "x");
+    if (op->kind != AN_OP_IDENTITY || !an_dtype_is_float(x->type.dtype)) return false;
+    an_define(b, op->results, AN_BINARY(b, MUL, x, an_scalar(b, x->type.dtype, 1)));
+    return true;
 }
 
 typedef struct {

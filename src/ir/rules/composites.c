@@ -5,9 +5,12 @@ AN_RULE(attention) {
     const an_type *query = an_type_of(op, "query"), *key = an_type_of(op, "key"), *cache = an_type_of(op, "cache");
     AN_TRY(an_expect(query->rank == 3, op, "query", "floats [T, heads, size]", error));
     bool grouped = key->rank == 3 && key->dims[1] > 0 && query->dims[1] > 0 && query->dims[1] % key->dims[1] == 0;
-    AN_TRY(an_expect(grouped && key->dims[0] == query->dims[0] && key->dims[2] == query->dims[2], op, "key",
-                     "query's tokens and head size, and a divisor of its heads", error));
-    AN_TRY(an_expect(an_type_equal(key, an_type_of(op, "value")), op, "value", "key's type", error));
+    AN_TRY(an_expect(grouped && an_dims_agree(key->dims[0], query->dims[0]) && key->dims[2] > 0 &&
+                         key->dims[2] == query->dims[2],
+                     op, "key", "query's tokens and head size, and a divisor of its heads", error));
+    AN_TRY(
+        an_expect(an_type_compatible(key, an_type_of(op, "value")) && an_type_elements(an_type_of(op, "value"), 1) > 0,
+                  op, "value", "key's type", error));
     an_type wanted = AN_TENSOR(AN_FP16, cache->dims[0], 2, key->dims[1], key->dims[2]);
     wanted.state = true;
     wanted.state_kind = cache->state_kind == AN_STATE_WINDOW ? AN_STATE_WINDOW : AN_STATE_PAGED;
@@ -33,7 +36,7 @@ AN_RULE(rope) {
 
 AN_RULE(scale_bias) {
     const an_type *data = an_type_of(op, "data"), *scale = an_type_of(op, "scale");
-    AN_TRY(an_expect(data->rank == 2, op, "data", "a matrix", error));
+    AN_TRY(an_expect(data->rank == 2 && data->dims[1] > 0, op, "data", "a matrix", error));
     bool grouped = scale->rank == 2 && scale->dims[0] == data->dims[0] && scale->dims[1] > 0 &&
                    data->dims[1] % scale->dims[1] == 0;
     AN_TRY(an_expect(grouped, op, "scale", "a float for each group of each row", error));
@@ -44,5 +47,5 @@ AN_RULE(scale_bias) {
 
 AN_RULE(swiglu) {
     *result = *an_type_of(op, "gate");
-    return an_expect(an_type_equal(result, an_type_of(op, "up")), op, "up", "gate's type", error);
+    return an_expect(an_type_compatible(result, an_type_of(op, "up")), op, "up", "gate's type", error);
 }

@@ -3,9 +3,11 @@
 
 #include "mil/parse/parser.h"
 
+enum { MOST_SYMBOLS = 1000 };
+
 static an_dtype parse_dtype(an_parser *p, an_word word) {
     an_dtype dtype = an_dtype_find(word.text, word.length);
-    if (dtype != AN_DTYPE_COUNT && dtype != AN_UINT5 && dtype != AN_BF16) return dtype;
+    if (dtype != AN_DTYPE_COUNT) return dtype;
     if (an_word_is(word, "list") || an_word_is(word, "tuple") || an_word_is(word, "dict"))
         an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "a %.*s is not supported here, only tensors",
                       an_word_shown(word), word.text);
@@ -13,7 +15,18 @@ static an_dtype parse_dtype(an_parser *p, an_word word) {
     return AN_FP32;
 }
 
+/* anneal's own: s0, s1 and so on are sizes that vary, and are equal wherever the same one stands. */
+static int64_t parse_symbol(an_parser *p) {
+    an_place place = an_parse_place(p);
+    an_parse_move(p, p->at + 1);
+    uint64_t index = an_parse_integer(p, AN_UINT64);
+    if (index < MOST_SYMBOLS) return AN_SYMBOL(index);
+    an_parse_fail(p, place, ANNEAL_LIMIT, "the last symbol is s%d", MOST_SYMBOLS - 1);
+    return AN_UNKNOWN;
+}
+
 static int64_t parse_dim(an_parser *p) {
+    if (p->at[0] == 's' && p->at[1] >= '0' && p->at[1] <= '9') return parse_symbol(p);
     if (an_parse_take(p, '?')) return AN_UNKNOWN;
     if (*p->at < '0' || *p->at > '9') an_parse_wanted(p, "a size or '?'");
     return (int64_t)an_min(an_parse_integer(p, AN_UINT64), INT64_MAX);
@@ -37,10 +50,29 @@ static an_type parse_tensor_type(an_parser *p, an_word first) {
     return an_parse_ok(p) ? type : (an_type){0};
 }
 
+/* anneal's own: what a state keeps. */
+static void parse_state_kind(an_parser *p, an_type *type) {
+    an_word word = an_parse_word(p, "paged, window or recurrent");
+    int kind = 0;
+    while (kind < AN_STATE_KIND_COUNT && !an_word_is(word, an_state_kind_name((an_state_kind)kind))) kind++;
+    if (kind == AN_STATE_KIND_COUNT) {
+        an_parse_fail(p, word.place, ANNEAL_INVALID, "expected paged, window or recurrent, found '%.*s'",
+                      an_word_shown(word), word.text);
+        return;
+    }
+    type->state_kind = (uint8_t)kind;
+    if (kind != AN_STATE_WINDOW) return;
+    an_parse_expect(p, '(');
+    type->window = (int32_t)an_parse_integer(p, AN_INT32);
+    if (type->window < 1) an_parse_fail(p, word.place, ANNEAL_INVALID, "a window must hold at least one position");
+    an_parse_expect(p, ')');
+}
+
 an_type an_parse_type(an_parser *p, an_word first) {
     if (!an_word_is(first, "state")) return parse_tensor_type(p, first);
     an_parse_expect(p, '<');
     an_type type = parse_tensor_type(p, an_parse_word(p, "a type"));
+    if (an_parse_take(p, ',')) parse_state_kind(p, &type);
     an_parse_expect(p, '>');
     type.state = true;
     return type;

@@ -1,14 +1,9 @@
-/* attention.c: causal attention over paged keys and values, as two small matrix products.
- *
- * A page is one segment of 128 positions. Its keys are F16 panels whose outputs are positions, and its values are F16
- * panels whose outputs are channels, so the dense kernels do both products, and a key-value head is read once for all
- * its query heads.
- *
- * Invariant: each segment is weighed on its own, and segments are folded in ascending order. That is so whether one
- * task walks them all or each has its own task, so the result depends on positions alone. */
+#include "backend/cpu/step/attention.h"
+
 #include <string.h>
 
-#include "backend/cpu/step/exec.h"
+#include "backend/cpu/step/rowwise.h"
+#include "base/assert.h"
 
 enum {
     LINE = AN_PANEL * 2, /* one column of an F16 panel */
@@ -92,7 +87,8 @@ static void store_task(void *context, size_t task, int thread) {
 }
 
 /* As the dense kernels take activations, and scaled so that scores are in base 2. */
-static void load_queries(const attention_job *job, const an_query_block *block, size_t head, const an_scratch *own) {
+static void load_queries(const attention_job *job, const an_query_block *block, size_t head,
+                         const an_step_scratch *own) {
     size_t size = job->in->head_size;
     for (size_t row = 0; row < block->count; row++) {
         const float *query = an_operand_read(job->exec, &job->in->x, token_of(job, block, row),
@@ -140,7 +136,7 @@ static void mix(const attention_job *job, const uint8_t *values, const float *we
 
 /* Leaves the weighted values in own->fresh. Gives the first row that reaches the segment; all later ones do. */
 static size_t attend_segment(const attention_job *job, const an_query_block *block, size_t head, size_t segment,
-                             const an_scratch *own, an_softmax_state *softmaxes) {
+                             const an_step_scratch *own, an_softmax_state *softmaxes) {
     size_t start = segment * AN_SEGMENT, height = job->exec->kernels->floats->rows, first = 0;
     while (first < block->count && reach(job, block, first) <= start) first++;
     for (size_t row = first; row < block->count; row += height) {
@@ -167,7 +163,7 @@ static void finish_row(const attention_job *job, const an_query_block *block, si
 
 static void whole_task(void *context, size_t task, int thread) {
     const attention_job *job = context;
-    const an_scratch *own = &job->exec->scratch[thread];
+    const an_step_scratch *own = &job->exec->scratch[thread];
     const an_query_block *block = &job->exec->blocks[task % job->blocks];
     size_t head = task / job->blocks;
     an_softmax_state so_far[AN_QUERY_ROWS], fresh[AN_QUERY_ROWS];
@@ -192,7 +188,7 @@ static float *partial(const attention_job *job, const an_query_block *block, siz
 /* Heads vary fastest, because a page holds them one after another. */
 static void segment_task(void *context, size_t task, int thread) {
     const attention_job *job = context;
-    const an_scratch *own = &job->exec->scratch[thread];
+    const an_step_scratch *own = &job->exec->scratch[thread];
     size_t head = task % job->in->kv_heads, segment = task / job->in->kv_heads % job->segments;
     const an_query_block *block = &job->exec->blocks[task / job->in->kv_heads / job->segments];
     if (segment * AN_SEGMENT >= reach(job, block, block->count - 1)) return;
@@ -206,17 +202,18 @@ static void segment_task(void *context, size_t task, int thread) {
     }
 }
 
-static void fold_task(void *context, size_t task, int thread) {
+static void merge_task(void *context, size_t task, int thread) {
     const attention_job *job = context;
     const an_query_block *block = &job->exec->blocks[task % job->blocks];
     float *values = job->exec->scratch[thread].values;
     for (size_t row = 0, head = task / job->blocks; row < block->count; row++) {
         an_softmax_state so_far = {-INFINITY, 0};
         memset(values, 0, job->padded * sizeof *values);
-        const float *from = partial(job, block, head, row, 0);
-        for (size_t left = an_ceil_div(reach(job, block, row), AN_SEGMENT); left--; from += PARTIAL_HEAD + job->padded)
+        for (size_t segment = 0; segment * AN_SEGMENT < reach(job, block, row); segment++) {
+            const float *from = partial(job, block, head, row, segment);
             job->exec->kernels->row->softmax_merge(&so_far, values, (an_softmax_state){from[0], from[1]},
                                                    from + PARTIAL_HEAD, job->in->head_size);
+        }
         finish_row(job, block, head, row, values, so_far);
     }
 }
@@ -224,30 +221,33 @@ static void fold_task(void *context, size_t task, int thread) {
 static void list_blocks(attention_job *job) {
     const an_step *step = job->exec->step;
     size_t token = 0;
-    for (const an_span *span = step->spans; span < step->spans + step->span_count; token += (size_t)span++->count) {
+    for (const an_span *span = step->spans; span < step->spans + step->span_count; span++) {
         size_t rows = (size_t)span->count * job->group;
         for (size_t first = 0; first < rows; first += AN_QUERY_ROWS)
             job->exec->blocks[job->blocks++] =
                 (an_query_block){span, token, first, an_min(AN_QUERY_ROWS, rows - first)};
         job->segments = an_max(job->segments, an_ceil_div((size_t)span->position + (size_t)span->count, AN_SEGMENT));
+        token += (size_t)span->count;
     }
 }
 
-void an_run_attention(an_exec *exec, const an_instruction *in) {
-    attention_job job = {exec, in, in->heads / in->kv_heads, an_round_up(in->head_size, AN_PANEL), 0, 0};
+void an_step_attention(an_exec *exec, const an_instruction *in) {
+    attention_job job = {
+        .exec = exec, .in = in, .group = in->heads / in->kv_heads, .padded = an_round_up(in->head_size, AN_PANEL)};
     list_blocks(&job);
     size_t tasks = job.blocks * in->kv_heads, threads = (size_t)exec->info.threads;
     an_pool_run(exec->pool, tasks, store_task, &job);
     bool fits = exec->tokens * in->heads * job.segments * (PARTIAL_HEAD + job.padded) <= AN_PARTIAL_FLOATS;
     if (threads > 1 && job.segments > 1 && tasks < TASKS_PER_THREAD * threads && fits) {
         an_pool_run(exec->pool, tasks * job.segments, segment_task, &job);
-        an_pool_run(exec->pool, tasks, fold_task, &job);
+        an_pool_run(exec->pool, tasks, merge_task, &job);
     } else {
         an_pool_run(exec->pool, tasks, whole_task, &job);
     }
 }
 
-void an_copy_positions(const an_instruction *in, uint8_t *to, const uint8_t *from, size_t count) {
+void an_attention_copy_page(const an_instruction *in, uint8_t *to, const uint8_t *from, size_t count) {
+    AN_ASSERT(in->action == AN_DO_ATTENTION && count <= AN_SEGMENT && to != from);
     for (size_t head = 0; head < in->kv_heads; head++) {
         uint8_t *target = head_in_page(in, to, head);
         const uint8_t *source = head_in_page(in, from, head);

@@ -1,19 +1,8 @@
-/* head.c: the logits, in two stages when only the largest are wanted.
- *
- * A 6-bit copy q of the weights w, times int8 activations y near x, estimates every logit. By Cauchy and Schwarz,
- *
- *     |w.x - q.y|  <=  |w - q| |x|  +  |q| |x - y|,       and  |q| <= |w| + |w - q|.
- *
- * Here w has taken over the final norm's gains from x, and both are rotated; neither changes their product. The lengths
- * for w are stored, and those for x are measured. Rounding adds at most slack * (|w| + |w - q|) |x|: 2^-8 for
- * activations held in bf16, and 2^-22 for each term of the two fp32 sums. That gives each panel a ceiling. The most
- * promising panels are computed exactly, which gives a floor under the k-th largest logit; then so is every panel whose
- * ceiling reaches that floor. Exact panels come from the full head's own kernel, so they have its bits.
- *
- * A panel with no id that a constraint allows is not read at all. */
+#include "backend/cpu/step/head.h"
+
 #include <string.h>
 
-#include "backend/cpu/step/exec.h"
+#include "backend/cpu/step/matmul.h"
 #include "base/bits.h"
 
 enum { MOST_KEPT = 256, SPARE_PANELS = 3 };
@@ -45,7 +34,7 @@ static void exact_task(void *context, size_t task, int thread) {
     const head_job *job = context;
     size_t panel = job->exec->panels[task];
     float *sums = job->exec->scratch[thread].sums[0];
-    an_panel_product(job->exec, job->product, panel, job->rows, thread, sums);
+    an_step_panel(job->exec, job->product, panel, job->rows, thread, sums);
     for (size_t row = 0; row < job->rows; row++)
         memcpy(logits_of(job, row) + panel * AN_PANEL, sums + row * AN_PANEL, AN_PANEL * sizeof *sums);
 }
@@ -69,7 +58,7 @@ static void scan_task(void *context, size_t panel, int thread) {
     for (size_t row = 0; row < job->rows; row++) ceilings_of(job, row)[panel] = -INFINITY;
     if (!is_wanted_by_any(job, panel)) return;
     for (size_t i = 0; i < 4; i++) __builtin_prefetch(bounds + i * 16);
-    an_panel_product(exec, &(an_product){.matrix = matrix->scan}, panel, job->rows, thread, sums);
+    an_step_panel(exec, &(an_product){.matrix = matrix->scan}, panel, job->rows, thread, sums);
     float slack = 0x1p-8F + (float)(matrix->k + 256) * 0x1p-22F;
     for (size_t row = 0; row < job->rows; row++) {
         if (!is_wanted(job, row, panel)) continue;
@@ -85,17 +74,17 @@ static void scan_task(void *context, size_t panel, int thread) {
 typedef struct {
     float best[MOST_KEPT + SPARE_PANELS];
     size_t size;
-} podium;
+} top_k;
 
-static void podium_start(podium *top, size_t size) {
+static void top_k_start(top_k *top, size_t size) {
     top->size = size;
     for (size_t i = 0; i < size; i++) top->best[i] = -INFINITY;
 }
 
-static float podium_last(const podium *top) { return top->best[top->size - 1]; }
+static float top_k_last(const top_k *top) { return top->best[top->size - 1]; }
 
-static void podium_offer(podium *top, float value) {
-    if (!(value > podium_last(top))) return;
+static void top_k_offer(top_k *top, float value) {
+    if (!(value > top_k_last(top))) return;
     size_t i = top->size - 1;
     for (; i > 0 && top->best[i - 1] < value; i--) top->best[i] = top->best[i - 1];
     top->best[i] = value;
@@ -110,10 +99,10 @@ static void queue_reaching(const head_job *job, size_t row, float floor) {
 
 static void queue_promising(const head_job *job, size_t row) {
     const an_logits *asked = &job->exec->step->logits[row];
-    podium top;
-    podium_start(&top, (size_t)asked->keep + SPARE_PANELS);
-    for (size_t panel = 0; panel < job->panels; panel++) podium_offer(&top, ceilings_of(job, row)[panel]);
-    queue_reaching(job, row, podium_last(&top));
+    top_k top;
+    top_k_start(&top, (size_t)asked->keep + SPARE_PANELS);
+    for (size_t panel = 0; panel < job->panels; panel++) top_k_offer(&top, ceilings_of(job, row)[panel]);
+    queue_reaching(job, row, top_k_last(&top));
     for (size_t i = 0; i < asked->also_count; i++) job->exec->chosen[asked->also[i] / AN_PANEL] = QUEUED;
 }
 
@@ -121,17 +110,17 @@ static void queue_promising(const head_job *job, size_t row) {
 static float floor_of(const head_job *job, size_t row) {
     const an_logits *asked = &job->exec->step->logits[row];
     uint8_t *adjusted = job->exec->adjusted;
-    podium top;
-    podium_start(&top, (size_t)asked->keep);
+    top_k top;
+    top_k_start(&top, (size_t)asked->keep);
     for (size_t i = 0; i < asked->also_count; i++) adjusted[asked->also[i]] = 1;
     for (size_t panel = 0; panel < job->panels; panel++) {
         if (job->exec->chosen[panel] != DONE) continue;
         for (size_t id = panel * AN_PANEL; id < an_min((panel + 1) * AN_PANEL, (size_t)asked->limit); id++)
             if (!adjusted[id] && (!asked->allowed || an_set_has(asked->allowed, (int32_t)id)))
-                podium_offer(&top, logits_of(job, row)[id]);
+                top_k_offer(&top, logits_of(job, row)[id]);
     }
     for (size_t i = 0; i < asked->also_count; i++) adjusted[asked->also[i]] = 0;
-    return podium_last(&top);
+    return top_k_last(&top);
 }
 
 /* Moves the computed panels together. */
@@ -166,14 +155,14 @@ static bool worth_scanning(const head_job *job, size_t wanted) {
 
 static bool scan(head_job *job, const an_operand *x, size_t wanted) {
     if (!worth_scanning(job, wanted)) return false;
-    an_encode_rows(job->exec, x, job->product->matrix->scan);
+    an_step_encode(job->exec, x, job->product->matrix->scan);
     for (size_t row = 0; row < job->rows; row++)
         if (!(sqrtf(job->exec->squares[row].length) < AN_MOST_LENGTH)) return false;
     an_pool_run(job->exec->pool, job->panels, scan_task, job);
     return true;
 }
 
-void an_run_head(an_exec *exec, const an_instruction *in) {
+void an_step_head(an_exec *exec, const an_instruction *in) {
     head_job job = {exec, &in->products[0], exec->step->logits_count, 0};
     an_logits *answers = exec->step->logits;
     if (job.rows == 0) return;
@@ -187,7 +176,7 @@ void an_run_head(an_exec *exec, const an_instruction *in) {
     bool scanned = scan(&job, &in->y, wanted);
     if (scanned) memset(exec->chosen, SKIPPED, job.panels);
     for (size_t row = 0; scanned && row < job.rows; row++) queue_promising(&job, row);
-    an_encode_rows(exec, &in->x, job.product->matrix);
+    an_step_encode(exec, &in->x, job.product->matrix);
     compute_queued(&job);
     for (size_t row = 0; row < job.rows; row++) {
         answers[row].values = logits_of(&job, row);

@@ -1,7 +1,8 @@
-/* matmul.c: products of the step's rows with packed matrices. */
+#include "backend/cpu/step/matmul.h"
+
 #include <string.h>
 
-#include "backend/cpu/step/exec.h"
+#include "backend/cpu/step/rowwise.h"
 #include "backend/cpu/weights/multiply.h"
 
 enum { ROWS_PER_TASK = 4, STORE_AHEAD = 12 };
@@ -24,13 +25,12 @@ static void encode_task(void *context, size_t task, int thread) {
     }
 }
 
-void an_encode_rows(an_exec *exec, const an_operand *x, const an_matrix *matrix) {
+void an_step_encode(an_exec *exec, const an_operand *x, const an_matrix *matrix) {
     encode_job job = {exec, x, matrix, an_slot_rows(exec, x->slot)};
     an_pool_run(exec->pool, an_ceil_div(job.rows, ROWS_PER_TASK), encode_task, &job);
 }
 
-void an_panel_product(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread,
-                      float *sums) {
+void an_step_panel(const an_exec *exec, const an_product *product, size_t panel, size_t rows, int thread, float *sums) {
     an_gemm_input x = {exec->kernels, exec->encoded, rows};
     an_gemm_panel(&x, product->matrix, panel, exec->scratch[thread].unpacked, sums);
     if (!product->bias) return;
@@ -63,25 +63,29 @@ static void store_panel(const matmul_job *job, const an_slot *out, size_t panel,
 static void product_task(void *context, size_t panel, int thread) {
     const matmul_job *job = context;
     const an_product *product = job->in->products;
-    for (; panel >= product->matrix->panels; product++) panel -= product->matrix->panels;
+    while (panel >= product->matrix->panels) {
+        panel -= product->matrix->panels;
+        product++;
+    }
     float *sums = job->exec->scratch[thread].sums[0];
-    an_panel_product(job->exec, product, panel, job->rows, thread, sums);
+    an_step_panel(job->exec, product, panel, job->rows, thread, sums);
+    if (job->in->y.slot && job->in->scale != 1)
+        job->exec->kernels->row->scale(sums, sums, job->in->scale, job->rows * AN_PANEL);
     store_panel(job, product->out, panel, sums);
 }
 
 static void gated_task(void *context, size_t panel, int thread) {
     const matmul_job *job = context;
     float *const *sums = job->exec->scratch[thread].sums;
-    for (size_t i = 0; i < 2; i++)
-        an_panel_product(job->exec, &job->in->products[i], panel, job->rows, thread, sums[i]);
+    for (size_t i = 0; i < 2; i++) an_step_panel(job->exec, &job->in->products[i], panel, job->rows, thread, sums[i]);
     job->exec->kernels->row->swiglu(sums[0], sums[0], sums[1], job->rows * AN_PANEL);
     store_panel(job, job->in->out, panel, sums[0]);
 }
 
-void an_run_matmul(an_exec *exec, const an_instruction *in) {
+void an_step_matmul(an_exec *exec, const an_instruction *in) {
     matmul_job job = {exec, in, an_slot_rows(exec, in->x.slot)};
     if (job.rows == 0) return;
-    an_encode_rows(exec, &in->x, in->products[0].matrix);
+    an_step_encode(exec, &in->x, in->products[0].matrix);
     bool gated = in->action == AN_DO_GATED;
     size_t panels = 0;
     for (size_t i = 0; i < (gated ? 1 : in->product_count); i++) panels += in->products[i].matrix->panels;

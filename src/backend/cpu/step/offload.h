@@ -2,7 +2,7 @@
  * all that lies between them. */
 #pragma once
 
-#include "backend/cpu/step/plan.h"
+#include "backend/cpu/step/exec.h"
 
 /* Matrices that multiply the same rows, as one matrix with their outputs in a row. */
 typedef struct {
@@ -30,20 +30,11 @@ struct an_offload {
 
 an_code an_offload_check_limit(const an_offload *offload, const an_compile_options *options, an_error *error);
 
-/* The exec owns `offload` from here on, even if this fails. It is used through the CPU backend's own functions. */
-an_code an_cpu_compile_with(const an_func *func, const an_compile_options *options, an_offload *offload, an_exec **out,
-                            an_error *error);
-/* The same for a backend's `measure`, supposing that the device takes every product. Only the sizes in `offload` are
- * used. */
-an_code an_cpu_measure_with(const an_func *func, const an_compile_options *options, an_offload *offload,
-                            an_exec_info *out, an_error *error);
+/* ---- For the CPU's own use ---- */
 
-void an_cpu_destroy(an_exec *exec);
-an_exec_info an_cpu_describe(const an_exec *exec);
-an_code an_run_step(an_exec *exec, const an_step *step, an_error *error);
-an_code an_cpu_page_new(an_exec *exec, an_state_kind kind, an_page **out, an_error *error);
-void an_cpu_page_copy(an_exec *exec, an_state_kind kind, an_page *to, const an_page *from, int32_t count);
-void an_cpu_page_free(an_exec *exec, an_state_kind kind, an_page *page);
-#define AN_CPU_EXEC_FUNCTIONS                                                                                          \
-    .destroy = an_cpu_destroy, .describe = an_cpu_describe, .step = an_run_step, .page_new = an_cpu_page_new,          \
-    .page_copy = an_cpu_page_copy, .page_free = an_cpu_page_free
+/* Offers the products to the exec's `offload`, before anything is laid out. */
+an_code an_offload_load(an_exec *exec, an_error *error);
+/* Supposes instead that it takes them all. */
+void an_offload_suppose(an_exec *exec);
+/* AN_DO_MATMUL or AN_DO_GATED, on the other device. */
+an_code an_step_offloaded(an_exec *exec, const an_instruction *in, an_error *error);

@@ -2,23 +2,13 @@
 
 #include <stdlib.h>
 
-enum { MOST_TOUCHED = 6 + 1 + AN_MAX_PRODUCTS };
-
-an_slot *an_slot_new(an_plan *plan, bool wanted, size_t width) {
+an_slot *an_slot_new(an_plan *plan, bool output_rows, size_t width) {
     an_slot *slot = an_arena_alloc(&plan->arena, sizeof *slot);
     if (!slot) return NULL;
     /* Whole panels may be written. One more cache line keeps the rows of a column out of each other's cache sets. */
-    *slot = (an_slot){.wanted = wanted, .width = width, .stride = an_round_up(width, AN_PANEL) + 16};
+    size_t stride = an_round_up(width, AN_PANEL) + 16;
+    *slot = (an_slot){.number = plan->slot_count++, .output_rows = output_rows, .width = width, .stride = stride};
     return slot;
-}
-
-static size_t list_slots(const an_instruction *in, an_slot *slots[MOST_TOUCHED]) {
-    an_slot *all[MOST_TOUCHED] = {in->x.slot, in->x.turns, in->y.slot, in->y.turns, in->z.slot, in->z.turns, in->out};
-    for (size_t i = 0; i < in->product_count; i++) all[MOST_TOUCHED - 1 - i] = in->products[i].out;
-    size_t count = 0;
-    for (size_t i = 0; i < MOST_TOUCHED; i++)
-        if (all[i]) slots[count++] = all[i];
-    return count;
 }
 
 typedef struct {
@@ -26,36 +16,58 @@ typedef struct {
 } region;
 
 typedef struct {
-    region *items;
-    size_t count, capacity;
-} region_list;
+    an_plan *plan;
+    const an_compile_options *options;
+    size_t now; /* an instruction's number */
+    region *regions;
+    size_t region_count, capacity;
+    bool out_of_memory;
+} placer;
 
-/* Layers repeat, so reusing a free region of the same size keeps the total near one layer's. */
-static bool place(an_plan *plan, region_list *regions, an_slot *slot, size_t rows, size_t now) {
-    size_t size = rows * slot->stride, i = 0;
-    while (i < regions->count && (regions->items[i].size != size || regions->items[i].busy_until >= now)) i++;
-    if (i == regions->count) {
-        if (!an_reserve(&regions->items, &regions->capacity, i + 1, sizeof(region))) return false;
-        regions->items[regions->count++] = (region){.offset = plan->slot_floats, .size = size};
-        plan->slot_floats += size;
+static void visit_slots(placer *p, void (*visit)(placer *p, an_slot *slot)) {
+    for (p->now = 0; p->now < p->plan->count; p->now++) {
+        const an_instruction *in = &p->plan->instructions[p->now];
+        an_slot *fixed[] = {in->out, in->z.slot, in->y.slot, in->y.rope_table, in->x.slot, in->x.rope_table};
+        for (size_t i = 0; i < in->product_count; i++)
+            if (in->products[i].out) visit(p, in->products[i].out);
+        for (size_t i = 0; i < AN_COUNT(fixed); i++)
+            if (fixed[i]) visit(p, fixed[i]);
+        for (size_t i = 0; i < in->general.input_count; i++) visit(p, in->general.inputs[i]);
+        for (size_t i = 0; i < in->general.output_count; i++) visit(p, in->general.outputs[i]);
     }
-    regions->items[i].busy_until = slot->last_use;
-    slot->offset = regions->items[i].offset;
+}
+
+static void note_use(placer *p, an_slot *slot) { slot->last_use = p->now; }
+
+/* Layers repeat, so reusing a free region of the same size keeps the total near one layer's. NULL if memory ran out. */
+static region *free_region(placer *p, size_t size) {
+    for (size_t i = 0; i < p->region_count; i++)
+        if (p->regions[i].size == size && p->regions[i].busy_until < p->now) return &p->regions[i];
+    if (!an_reserve(&p->regions, &p->capacity, p->region_count + 1, sizeof(region))) return NULL;
+    region *added = &p->regions[p->region_count++];
+    *added = (region){.offset = p->plan->slot_floats, .size = size};
+    p->plan->slot_floats += size;
+    return added;
+}
+
+static void place(placer *p, an_slot *slot) {
+    if (slot->placed || p->out_of_memory) return;
+    size_t rows = (size_t)(slot->output_rows ? p->options->max_rows : p->options->max_tokens);
+    region *taken = free_region(p, rows * slot->stride);
+    p->out_of_memory = !taken;
+    if (!taken) return;
+    taken->busy_until = slot->last_use;
+    slot->offset = taken->offset;
     slot->placed = true;
-    return true;
 }
 
 an_code an_slots_place(an_plan *plan, const an_compile_options *options, an_error *error) {
-    an_slot *slots[MOST_TOUCHED];
-    for (size_t now = 0; now < plan->count; now++)
-        for (size_t i = list_slots(&plan->instructions[now], slots); i-- > 0;) slots[i]->last_use = now;
-    region_list regions = {0};
-    bool ok = true;
-    for (size_t now = 0; now < plan->count; now++)
-        for (size_t i = list_slots(&plan->instructions[now], slots); ok && i-- > 0;) {
-            size_t rows = (size_t)(slots[i]->wanted ? options->max_rows : options->max_tokens);
-            if (!slots[i]->placed) ok = place(plan, &regions, slots[i], rows, now);
-        }
-    free(regions.items);
-    return ok ? ANNEAL_OK : an_no_memory(error);
+    placer p = {.plan = plan, .options = options};
+    visit_slots(&p, note_use);
+    /* The caller reads the outputs after the last instruction. */
+    for (size_t i = 0; i < plan->output_count; i++) note_use(&p, plan->outputs[i].slot);
+    if (plan->logits) note_use(&p, plan->logits);
+    visit_slots(&p, place);
+    free(p.regions);
+    return p.out_of_memory ? an_no_memory(error) : ANNEAL_OK;
 }

@@ -7,7 +7,11 @@ namespace {
 std::span<const an_arg> args_of(const an_op *op) { return {op->args, op->arg_count}; }
 std::span<an_value> results_of(const an_op *op) { return {op->results, op->result_count}; }
 
-bool is_constant(const an_op *op) { return op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR); }
+/* A quantised matrix stays as its parts, which MLX multiplies by, so it counts as an operation on them. */
+bool is_constant(const an_op *op) {
+    return op->kind == AN_OP_CONST || (an_op_is(op->kind, AN_CONSTEXPR) && op->kind != AN_OP_SCALE_BIAS);
+}
+bool is_loaded(const an_value *value) { return value->op && is_constant(value->op); }
 
 bool gives_only_empty_tensors(const an_op *op) {
     for (const an_value &result : results_of(op))
@@ -56,7 +60,7 @@ void Graph::note_uses() {
     last_use.resize(func->value_count);
     std::vector<bool> listed(func->value_count);
     auto note = [&](an_value *value, const an_op *user) {
-        if (!an_value_is_constant(value)) {
+        if (!is_loaded(value)) {
             last_use[value->id] = user;
         } else if (!listed[value->id] && value->type.dtype != AN_STRING) {
             listed[value->id] = true;
@@ -139,7 +143,7 @@ void Graph::run(const std::function<void(const an_op *op)> &compute) {
 void Graph::clear() {
     auto forget = [this](an_value &value) {
         value.live = nullptr;
-        if (!an_value_is_constant(&value)) values[value.id].reset();
+        if (!is_loaded(&value)) values[value.id].reset();
     };
     for (size_t i = 0; i < func->input_count; i++) forget(*func->inputs[i]);
     for (const an_op *op = func->ops; op; op = op->next)

@@ -1,5 +1,7 @@
-/* memory.c: all that a step will need, laid out once. */
-#include "backend/cpu/step/exec.h"
+#include "backend/cpu/step/layout.h"
+
+#include "backend/cpu/step/offload.h"
+#include "backend/cpu/weights/multiply.h"
 
 typedef struct {
     uint8_t *start; /* NULL while only measuring */
@@ -19,10 +21,8 @@ typedef struct {
 } extents;
 
 static void include_matrix(extents *most, const an_kernels *kernels, const an_matrix *matrix) {
-    const an_matmul_kernels *family = an_matmul_for(kernels, matrix->format.encoding);
     most->width = an_max(most->width, matrix->k);
-    size_t row_bytes = an_encoded_rows(&matrix->format, 1) * family->row_bytes;
-    most->encoded_row = an_max(most->encoded_row, an_ceil_div(matrix->k, family->block) * row_bytes);
+    most->encoded_row = an_max(most->encoded_row, an_gemm_row_bytes(kernels, matrix));
 }
 
 static extents measure(const an_exec *exec) {
@@ -33,10 +33,10 @@ static extents measure(const an_exec *exec) {
     }
     for (size_t i = 0; i < exec->plan.count; i++) {
         const an_instruction *in = &exec->plan.instructions[i];
-        if (in->group) most.width = an_max(most.width, in->products[0].matrix->k);
+        if (in->offload_group) most.width = an_max(most.width, in->products[0].matrix->k);
         if (in->out) most.width = an_max(most.width, in->out->width);
         if (in->action == AN_DO_HEAD) most.head = in->products[0].matrix;
-        if (in->action != AN_DO_ATTEND) continue;
+        if (in->action != AN_DO_ATTENTION) continue;
         most.head_size = an_max(most.head_size, in->head_size);
         most.group = an_max(most.group, in->heads / in->kv_heads);
     }
@@ -54,7 +54,7 @@ static void lay_out_weights(an_exec *exec) {
     exec->weights.size = at.used;
 }
 
-static void lay_out_scratch(an_scratch *own, cursor *at, const extents *most, size_t rows) {
+static void lay_out_scratch(an_step_scratch *own, cursor *at, const extents *most, size_t rows) {
     size_t head_floats = an_round_up(most->head_size, AN_SEGMENT);
     own->unpacked = take(at, AN_UNPACKED_BYTES, 1);
     for (size_t i = 0; i < AN_COUNT(own->sums); i++)
@@ -68,8 +68,8 @@ static void lay_out_scratch(an_scratch *own, cursor *at, const extents *most, si
 
 void an_exec_lay_out(an_exec *exec) {
     extents most = measure(exec);
-    size_t tokens = (size_t)exec->options.max_tokens, wanted = (size_t)exec->options.max_rows;
-    size_t rows = an_max(tokens, wanted), panels = most.head ? most.head->panels : 0;
+    size_t tokens = (size_t)exec->options.max_tokens, output_rows = (size_t)exec->options.max_rows;
+    size_t rows = an_max(tokens, output_rows), panels = most.head ? most.head->panels : 0;
     lay_out_weights(exec);
 
     cursor work = {exec->work.start, 0};
@@ -84,11 +84,11 @@ void an_exec_lay_out(an_exec *exec) {
     exec->slots = take(&work, exec->plan.slot_floats, sizeof(float));
     exec->work.size = work.used;
 
-    cursor sparse = {exec->sparse.start, 0};
-    exec->partials = take(&sparse, AN_PARTIAL_FLOATS, sizeof(float));
-    exec->logits = take(&sparse, wanted * panels, sizeof(float[AN_PANEL]));
-    exec->ceilings = take(&sparse, wanted * panels, sizeof(float));
-    exec->ids = take(&sparse, panels, sizeof(int32_t[AN_PANEL]));
-    exec->adjusted = take(&sparse, panels, AN_PANEL);
-    exec->sparse.size = sparse.used;
+    cursor cold = {exec->cold.start, 0};
+    exec->partials = take(&cold, AN_PARTIAL_FLOATS, sizeof(float));
+    exec->logits = take(&cold, output_rows * panels, sizeof(float[AN_PANEL]));
+    exec->ceilings = take(&cold, output_rows * panels, sizeof(float));
+    exec->ids = take(&cold, panels, sizeof(int32_t[AN_PANEL]));
+    exec->adjusted = take(&cold, panels, AN_PANEL);
+    exec->cold.size = cold.used;
 }

@@ -1,0 +1,6 @@
+/* target.h: this machine, as the Neural Engine's lint rules ask about it. */
+#pragma once
+
+#include "mil/lint.h"
+
+an_target an_target_here(void);
