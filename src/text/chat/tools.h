@@ -14,7 +14,7 @@ enum { AN_TOOL_MOST_MARKERS = 4, AN_TOOL_MOST_JSON = 15 };
 
 typedef struct {
     char name[129];
-    const struct an_rule *arguments;
+    const struct an_schema_rule *arguments;
 } an_tool;
 
 /* The tools that one reply may call. */

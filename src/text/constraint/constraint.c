@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/watch.h"
+#include "text/constraint/matcher/match_string.h"
 
 enum {
     CACHED_SETS = 16,
@@ -69,7 +70,7 @@ static an_code end_work(const an_constraint *c, an_error *error) {
 
 /* ---- The tokens that may come next ---- */
 
-static void walk(an_constraint *c, const an_tree *tree, const an_grammar_state *from, uint32_t *set) {
+static void walk(an_constraint *c, const an_token_trie *tree, const an_grammar_state *from, uint32_t *set) {
     c->frames[0] = (frame){*from, c->trail.top};
     for (size_t i = 0; i < tree->count;) {
         const an_tree_node *node = &tree->nodes[i];

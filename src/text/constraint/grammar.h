@@ -3,12 +3,12 @@
 #pragma once
 
 #include "text/chat/sections.h"
-#include "text/constraint/schema/matcher.h"
+#include "text/constraint/matcher/matcher.h"
 
 typedef struct {
     an_sections sections;
     bool may_be_text;
-    const an_rule *answer; /* or NULL */
+    const an_schema_rule *answer; /* or NULL */
 } an_grammar;
 
 typedef struct {

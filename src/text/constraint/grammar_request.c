@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-static an_code compile(an_request_grammar *g, const json_t *schema, unsigned flags, const an_rule **out,
+static an_code compile(an_request_grammar *g, const json_t *schema, unsigned flags, const an_schema_rule **out,
                        an_error *error) {
     if (!g->schemas) g->schemas = an_schemas_new(g->meter, g->formats);
     return g->schemas && schema ? an_schema_compile(g->schemas, schema, flags, out, error) : an_no_memory(error);
@@ -163,7 +163,7 @@ size_t an_request_grammar_bytes(const an_request_grammar *grammar) {
 size_t an_request_grammar_reply_bytes(const an_request_grammar *grammar) {
     enum { USUAL_BRANCHES = 64, BYTES_AHEAD = 400 };
     size_t branches = an_schemas_branches(grammar->schemas);
-    return an_min((branches - an_min(branches, USUAL_BRANCHES)) * BYTES_AHEAD * sizeof(an_reading),
+    return an_min((branches - an_min(branches, USUAL_BRANCHES)) * BYTES_AHEAD * sizeof(an_json_reading),
                   AN_MOST_TRAIL_BYTES);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "text/constraint/grammar.h"
+#include "text/constraint/schema/schema.h"
 
 enum {
     AN_MOST_TOOLS = 1024,

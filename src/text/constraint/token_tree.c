@@ -34,7 +34,7 @@ __attribute__((noinline)) static void sort_many(entry *entries, size_t count, en
 }
 
 /* The entries share `depth` bytes, and are longer. Tokens of the same bytes each get a node. */
-static bool grow(an_tree *tree, entry *entries, size_t count, size_t depth, entry *spare) {
+static bool grow(an_token_trie *tree, entry *entries, size_t count, size_t depth, entry *spare) {
     for (entry *e = entries; e < entries + count; e++)
         e->key = (uint16_t)(2 * e->bytes[depth] + (e->length > depth + 1));
     if (count <= FEW)

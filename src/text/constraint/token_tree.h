@@ -21,11 +21,11 @@ typedef struct {
 typedef struct {
     an_tree_node *nodes;
     size_t count, capacity;
-} an_tree;
+} an_token_trie;
 
 /* Silent tokens, and any longer than AN_TREE_DEPTH, are in neither tree. */
 typedef struct {
-    an_tree plain, other;
+    an_token_trie plain, other;
     size_t words;
     uint32_t *plain_set, *silent_set;
     uint8_t *characters; /* in each plain token, and 0 for the rest; padded to whole words */

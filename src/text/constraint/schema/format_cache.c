@@ -2,14 +2,17 @@
 
 #include <stdlib.h>
 
+#include "text/constraint/automaton/subsets.h"
+#include "text/constraint/schema/format_time.h"
+
 typedef struct an_cached_format {
     struct an_cached_format *next;
-    const an_format *format;
+    const an_schema_format *format;
     const an_automaton *automaton;
     an_arena arena;
 } entry;
 
-static an_code build(an_arena *arena, const an_format *format, const an_automaton **out, an_error *error) {
+static an_code build(an_arena *arena, const an_schema_format *format, const an_automaton **out, an_error *error) {
     int64_t budget = INT64_MAX;
     const an_regex *parsed;
     AN_TRY(an_regex_parse(arena, format->regex, strlen(format->regex), &parsed, error));
@@ -22,21 +25,21 @@ static void destroy(entry *e) {
     free(e);
 }
 
-static const entry *find(const entry *list, const an_format *format) {
+static const entry *find(const entry *list, const an_schema_format *format) {
     while (list && list->format != format) list = list->next;
     return list;
 }
 
 /* Threads that come at once each make one, and the first to finish wins. */
-an_code an_format_automaton(an_format_cache *cache, const an_format *format, const an_automaton **out,
+an_code an_format_cache_get(an_format_cache *cache, const an_schema_format *format, const an_automaton **out,
                             an_error *error) {
     entry *first = atomic_load(&cache->first);
     if (!find(first, format)) {
-        an_arena passing = {0};
+        an_arena scratch = {0};
         entry *made = calloc(1, sizeof *made);
-        if (made && build(&passing, format, out, error) == ANNEAL_OK)
+        if (made && build(&scratch, format, out, error) == ANNEAL_OK)
             made->automaton = an_automaton_copy(&made->arena, *out);
-        an_arena_free(&passing);
+        an_arena_free(&scratch);
         if (!made || !made->automaton) {
             if (made) destroy(made);
             return an_no_memory(error);

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "text/constraint/automaton/automaton.h"
 #include "text/constraint/schema/formats.h"
 
 /* Start from {0}. */
@@ -12,5 +13,6 @@ typedef struct an_format_cache {
 } an_format_cache;
 
 /* It lasts as long as the cache. */
-an_code an_format_automaton(an_format_cache *cache, const an_format *format, const an_automaton **out, an_error *error);
+an_code an_format_cache_get(an_format_cache *cache, const an_schema_format *format, const an_automaton **out,
+                            an_error *error);
 void an_format_cache_free(an_format_cache *cache);

@@ -1,7 +1,6 @@
-/* format_time.c: RFC 3339's time of day. The second 60 exists only at 23:59 in UTC, so after it the hour and the minute
- * leave one offset of each sign. A regular expression would have to list all 1,440 minutes. */
-#include "text/constraint/schema/explorer.h"
-#include "text/constraint/schema/formats.h"
+#include "text/constraint/schema/format_time.h"
+
+#include "text/constraint/automaton/explorer.h"
 
 enum { MINUTES = 24 * 60, ANY = MINUTES };
 
@@ -24,7 +23,7 @@ static uint64_t name_of(phase what, unsigned place, uint32_t number) {
 }
 
 static void add(an_explorer *e, uint32_t first, uint32_t last, uint64_t to) {
-    an_explorer_add(e, (an_points){first, last}, to);
+    an_explorer_add(e, (an_regex_range){first, last}, to);
 }
 
 static uint64_t state_before(const an_automaton *before, uint32_t state) {

@@ -12,8 +12,7 @@
 #define CLOCK "T\\d+(H(\\d+M(\\d+S)?)?|M(\\d+S)?|S)"
 
 /* RFC 3986. An IPv6 address has eight groups, of which the last two may be an IPv4 address; "::" stands for one or
- * more.
- */
+ * more. */
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define IPV4 "(" OCTET "\\.){3}" OCTET
 #define GROUP HEX "{1,4}"
@@ -44,8 +43,8 @@
 /* RFC 4122 */
 #define UUID(version, variant) HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"
 
-const an_format *an_format_named(const char *name) {
-    static const an_format formats[] = {
+const an_schema_format *an_schema_format_named(const char *name) {
+    static const an_schema_format formats[] = {
         {"date", .regex = WHOLE(DATE)},
         {"time", WHOLE(""), .then_time = true},
         {"date-time", WHOLE(DATE "[Tt]"), .then_time = true},
@@ -58,7 +57,7 @@ const an_format *an_format_named(const char *name) {
         {"uuid", .regex = WHOLE(UUID(HEX, HEX))},
         {"uuid4", .regex = WHOLE(UUID("4", "[89abAB]"))},
     };
-    static const an_format silent = {0};
+    static const an_schema_format silent = {0};
     for (size_t i = 0; i < AN_COUNT(formats); i++)
         if (strcmp(name, formats[i].name) == 0) return &formats[i];
     return an_is_among(name, "binary password path int32 int64 float double") ? &silent : NULL;

@@ -1,10 +1,10 @@
-/* keywords.c: reading single keywords. One that is in neither table is an annotation, as the specification says. */
+#include "text/constraint/schema/keywords.h"
+
 #include "base/json.h"
-#include "text/constraint/schema/compiler.h"
 
 enum { WHOLE = 1 << AN_JSON_KINDS };
 
-/* A keyword of our own, which says which boolean. */
+/* A keyword of our own, which narrows the type "boolean" to one of its two values. */
 static const char TRUTH[] = "\x01";
 
 static unsigned kinds_named(const json_t *name) {
@@ -18,7 +18,8 @@ static unsigned kinds_named(const json_t *name) {
                  {"string", 1 << AN_IS_STRING},
                  {"array", 1 << AN_IS_ARRAY},
                  {"object", 1 << AN_IS_OBJECT}};
-    for (size_t i = 0; json_is_string(name) && i < AN_COUNT(types); i++)
+    if (!json_is_string(name)) return 0;
+    for (size_t i = 0; i < AN_COUNT(types); i++)
         if (strcmp(json_string_value(name), types[i].name) == 0) return types[i].kinds;
     return 0;
 }
@@ -82,7 +83,7 @@ static bool is_harmless(const char *keyword, const json_t *value) {
            kinds_named(json_object_get(value, "type")) == 1 << AN_IS_STRING;
 }
 
-void an_check_keywords(an_schemas *c, const json_t *schema) {
+void an_keywords_check(an_schemas *c, const json_t *schema) {
     if (!json_is_object(schema)) an_schema_fail(c, ANNEAL_INVALID, "a schema must be an object, true or false");
     const char *keyword;
     const json_t *value;
@@ -106,14 +107,14 @@ static unsigned kinds_of(const json_t *schema) {
     return is_whole_multiple(json_object_get(schema, "multipleOf")) ? kinds & ~(1U << AN_IS_NUMBER) : kinds;
 }
 
-unsigned an_allowed_kinds(an_terms terms, bool *whole) {
+unsigned an_keywords_allowed_kinds(an_schema_terms terms, bool *whole) {
     unsigned kinds = ~0U;
     for (size_t i = 0; i < terms.count; i++) kinds &= kinds_of(terms.schemas[i]);
     *whole = !(kinds & 1 << AN_IS_NUMBER);
     return kinds & WHOLE ? kinds | 1 << AN_IS_NUMBER : kinds;
 }
 
-void an_read_counts(an_terms terms, const char *least, const char *most, an_shape *shape) {
+void an_keywords_read_counts(an_schema_terms terms, const char *least, const char *most, an_schema_shape *shape) {
     for (size_t i = 0; i < terms.count; i++) {
         const json_t *low = json_object_get(terms.schemas[i], least), *high = json_object_get(terms.schemas[i], most);
         if (low) shape->least = (uint32_t)fmax(shape->least, fmin(json_number_value(low), INT32_MAX));
@@ -151,16 +152,18 @@ static json_t *value_schema(const json_t *value) {
     case JSON_NULL: return json_pack("{s:s}", "type", "null");
     case JSON_INTEGER: return json_pack("{s:s, s:O, s:O}", "type", "integer", "minimum", value, "maximum", value);
     case JSON_REAL: return json_pack("{s:s, s:O, s:O}", "type", "number", "minimum", value, "maximum", value);
-    default: return json_pack("{s:s, s:O}", "type", "boolean", TRUTH, value);
+    case JSON_TRUE:
+    case JSON_FALSE: return json_pack("{s:s, s:O}", "type", "boolean", TRUTH, value);
     }
+    return NULL;
 }
 
-const json_t *an_schema_of_value(an_schemas *c, const json_t *value) {
+const json_t *an_keywords_schema_of_value(an_schemas *c, const json_t *value) {
     const json_t *known = json_object_getn(c->made, (const char *)&value, sizeof value);
     if (known) return known;
     if (!an_schema_spend(c, 150 * (1 + json_array_size(value) + json_object_size(value)))) return NULL;
     json_t *schema = value_schema(value);
     if (json_object_setn_new_nocheck(c->made, (const char *)&value, sizeof value, schema) == 0) return schema;
-    an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+    an_schema_fail_for_memory(c);
     return NULL;
 }

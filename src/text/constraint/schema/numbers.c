@@ -1,12 +1,8 @@
-/* numbers.c: a number's bounds, as decimal digits that the matcher compares with those being written.
- *
- * A reader turns the digits into a double. A bound becomes the shortest digits that give the nearest double that is
- * allowed, and since rounding keeps order, all digits within those read back as allowed too. */
+#include "text/constraint/schema/numbers.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "text/constraint/schema/compiler.h"
 
 enum { MOST_DIGITS = 360, PRINTING_COST = 150 };
 
@@ -42,7 +38,7 @@ static void tighten(bound *so_far, const json_t *schema, const char *plain, cons
 }
 
 /* For a value that is not an integer. Whatever the locale puts among the digits is passed over. */
-static an_decimal write_fraction(double value, char *digits) {
+static an_schema_decimal write_fraction(double value, char *digits) {
     char text[40];
     for (int precision = 0; precision < 17; precision++) {
         (void)snprintf(text, sizeof text, "%.*e", precision, value);
@@ -50,38 +46,39 @@ static an_decimal write_fraction(double value, char *digits) {
     }
     const char *mark = strchr(text, 'e');
     long exponent = strtol(mark + 1, NULL, 10);
-    an_decimal d = {digits, exponent < 0 ? 1 : (uint32_t)exponent + 1, exponent < 0 ? (uint32_t)-exponent : 0};
+    an_schema_decimal d = {digits, exponent < 0 ? 1 : (uint32_t)exponent + 1, exponent < 0 ? (uint32_t)-exponent : 0};
     memset(digits, '0', d.count);
     for (const char *at = text; at < mark; at++)
         if (*at >= '0' && *at <= '9') digits[d.count++] = *at;
     return d;
 }
 
-static an_decimal magnitude_of(an_schemas *c, bound b) {
+static an_schema_decimal magnitude_of(an_schemas *c, bound b) {
     char digits[MOST_DIGITS];
     double size = fabs(b.near);
-    an_decimal d = {0};
+    an_schema_decimal d = {0};
     if (isinf(size) || !an_schema_spend(c, b.is_integer ? 0 : PRINTING_COST)) return d;
     if (b.is_integer)
-        d.whole = d.count = (uint32_t)snprintf(digits, sizeof digits, "%" PRIu64,
-                                               b.integer < 0 ? 0 - (uint64_t)b.integer : (uint64_t)b.integer);
+        d.count = (uint32_t)snprintf(digits, sizeof digits, "%" PRIu64,
+                                     b.integer < 0 ? 0 - (uint64_t)b.integer : (uint64_t)b.integer);
     else if (size == floor(size))
-        d.whole = d.count = (uint32_t)snprintf(digits, sizeof digits, "%.0f", size);
+        d.count = (uint32_t)snprintf(digits, sizeof digits, "%.0f", size);
     else
         d = write_fraction(size, digits);
+    if (!d.digits) d.whole = d.count; /* an integer */
     char *kept = an_schema_alloc(c, &c->arena, d.count, 1);
     d.digits = kept ? memcpy(kept, digits, d.count) : NULL;
     return d;
 }
 
-int an_compare_decimals(an_decimal a, an_decimal b) {
+int an_schema_compare_decimals(an_schema_decimal a, an_schema_decimal b) {
     if (!a.digits || !b.digits) return !a.digits - !b.digits;
     if (a.whole != b.whole) return a.whole < b.whole ? -1 : 1;
     int order = memcmp(a.digits, b.digits, an_min(a.count, b.count));
     return order ? order : (a.count > b.count) - (a.count < b.count);
 }
 
-void an_shape_number(an_schemas *c, an_terms terms, an_shape *shape) {
+void an_schema_fill_number(an_schemas *c, an_schema_terms terms, an_schema_shape *shape) {
     bound least = {.near = -INFINITY}, most = {.near = INFINITY}, zero = {0};
     for (size_t i = 0; i < terms.count; i++) {
         tighten(&least, terms.schemas[i], "minimum", "exclusiveMinimum", 1, shape->whole);
@@ -90,8 +87,8 @@ void an_shape_number(an_schemas *c, an_terms terms, an_shape *shape) {
     shape->bounded = isfinite(least.near) || isfinite(most.near);
     if (is_below(most, least) || least.near > 1e307 || most.near < -1e307) return;
     shape->signs[0] =
-        (an_magnitudes){most.near >= 0, magnitude_of(c, least.near > 0 ? least : zero), magnitude_of(c, most)};
+        (an_schema_magnitudes){most.near >= 0, magnitude_of(c, least.near > 0 ? least : zero), magnitude_of(c, most)};
     shape->signs[1] =
-        (an_magnitudes){least.near < 0, magnitude_of(c, most.near < 0 ? most : zero), magnitude_of(c, least)};
+        (an_schema_magnitudes){least.near < 0, magnitude_of(c, most.near < 0 ? most : zero), magnitude_of(c, least)};
     shape->possible = true;
 }

@@ -1,6 +1,8 @@
-/* patterns.c: one automaton for all the patterns and formats that apply to a string. */
-#include "text/constraint/schema/compiler.h"
-#include "text/constraint/schema/formats.h"
+#include "text/constraint/schema/patterns.h"
+
+#include "text/constraint/automaton/combine.h"
+#include "text/constraint/automaton/subsets.h"
+#include "text/constraint/schema/format_time.h"
 
 /* The budget for parsing a byte of a pattern, and what an entry of a table adds to its key. */
 enum { PARSING_COST = 8, ENTRY_BYTES = 128, USUAL_SHARE = 64 << 10 };
@@ -8,11 +10,11 @@ enum { PARSING_COST = 8, ENTRY_BYTES = 128, USUAL_SHARE = 64 << 10 };
 typedef struct {
     const char *text;
     size_t length;
-    const an_format *format; /* or NULL */
+    const an_schema_format *format; /* or NULL */
 } expression;
 
 static void blame(an_schemas *c, an_code code, const expression *e, const an_error *why) {
-    if (code == ANNEAL_NO_MEMORY) an_schema_fail(c, code, "out of memory");
+    if (code == ANNEAL_NO_MEMORY) an_schema_fail_for_memory(c);
     if (code != ANNEAL_OK && !c->lenient)
         an_schema_fail(c, code, "the \"%s\" \"%.200s\" cannot be enforced: %s", e->format ? "format" : "pattern",
                        e->format ? e->format->name : e->text, why->message);
@@ -74,13 +76,13 @@ static const an_automaton *build(an_schemas *c, an_arena *arena, const expressio
 
 static const an_automaton *build_and_remember(an_schemas *c, const expression *list, size_t count,
                                               const an_buffer *key) {
-    an_arena passing = {0};
-    const an_automaton *made = build(c, &passing, list, count);
+    an_arena scratch = {0};
+    const an_automaton *made = build(c, &scratch, list, count);
     const an_automaton *kept = made ? an_automaton_copy(&c->arena, made) : NULL;
-    an_arena_free(&passing);
+    an_arena_free(&scratch);
     if ((made && !kept) || key->failed ||
         json_object_setn_new_nocheck(c->automata, key->data, key->length, json_integer((intptr_t)kept)))
-        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+        an_schema_fail_for_memory(c);
     c->automata_bytes += key->length + ENTRY_BYTES;
     return kept;
 }
@@ -88,8 +90,8 @@ static const an_automaton *build_and_remember(an_schemas *c, const expression *l
 static const an_automaton *automaton_for(an_schemas *c, const expression *list, size_t count) {
     if (count == 1 && list->format && c->formats) {
         const an_automaton *made = NULL;
-        if (an_format_automaton(c->formats, list->format, &made, NULL) == ANNEAL_OK) return made;
-        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+        if (an_format_cache_get(c->formats, list->format, &made, NULL) == ANNEAL_OK) return made;
+        an_schema_fail_for_memory(c);
         return NULL;
     }
     an_buffer key = {0};
@@ -106,13 +108,13 @@ static const an_automaton *automaton_for(an_schemas *c, const expression *list, 
     return automaton;
 }
 
-void an_read_patterns(an_schemas *c, an_terms terms, an_shape *shape) {
+void an_schema_read_patterns(an_schemas *c, an_schema_terms terms, an_schema_shape *shape) {
     expression list[2 * AN_MOST_TERMS];
     size_t count = 0;
     for (size_t i = 0; i < terms.count; i++) {
         const json_t *pattern = json_object_get(terms.schemas[i], "pattern");
         const char *name = json_string_value(json_object_get(terms.schemas[i], "format"));
-        const an_format *format = name ? an_format_named(name) : NULL;
+        const an_schema_format *format = name ? an_schema_format_named(name) : NULL;
         if (name && !format && !c->lenient)
             an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"format\" \"%.100s\" cannot be enforced", name);
         if (format && format->regex) list[count++] = (expression){format->regex, strlen(format->regex), format};

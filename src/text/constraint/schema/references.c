@@ -1,8 +1,7 @@
-/* references.c: where a "$ref" leads. */
+#include "text/constraint/schema/references.h"
+
 #include <ctype.h>
 #include <stdlib.h>
-
-#include "text/constraint/schema/compiler.h"
 
 enum { LONGEST_REFERENCE = 1024, BASE_COST = 40 };
 
@@ -13,7 +12,7 @@ static void find_bases(an_schemas *c, const json_t *schema, const json_t *base);
 static void note_base(an_schemas *c, const json_t *reference, const json_t *base) {
     if (an_schema_spend(c, BASE_COST) &&
         json_object_setn_nocheck(c->bases, (const char *)&reference, sizeof reference, (json_t *)base))
-        an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory");
+        an_schema_fail_for_memory(c);
 }
 
 static void find_bases_in_map(an_schemas *c, const json_t *map, const json_t *base) {
@@ -38,7 +37,7 @@ static void find_bases(an_schemas *c, const json_t *schema, const json_t *base) 
     }
 }
 
-void an_prepare_references(an_schemas *c) {
+void an_references_prepare(an_schemas *c) {
     const char *dialect = json_string_value(json_object_get(c->root, "$schema"));
     c->references_stand_alone = dialect && strstr(dialect, "json-schema.org/draft-0");
     find_bases(c, c->root, c->root);
@@ -64,7 +63,7 @@ static const json_t *follow_pointer(const json_t *target, const char *fragment) 
         size_t length = 0;
         for (at++; at < end && *at != '/'; at++) {
             bool escaped = *at == '~' && (at[1] == '0' || at[1] == '1');
-            at += escaped;
+            if (escaped) at++;
             name[length++] = (char)(!escaped ? *at : *at == '0' ? '~' : '/');
         }
         name[length] = '\0';
@@ -74,14 +73,14 @@ static const json_t *follow_pointer(const json_t *target, const char *fragment) 
     return target;
 }
 
-bool an_is_pointer(const json_t *reference) {
+bool an_references_is_pointer(const json_t *reference) {
     const char *text = json_string_value(reference);
     return text[0] == '#' && (!text[1] || text[1] == '/') && json_string_length(reference) < LONGEST_REFERENCE;
 }
 
-const json_t *an_follow_reference(an_schemas *c, const json_t *reference) {
+const json_t *an_references_follow(an_schemas *c, const json_t *reference) {
     const char *text = json_string_value(reference);
-    if (!an_is_pointer(reference)) {
+    if (!an_references_is_pointer(reference)) {
         if (c->lenient) return json_true();
         an_schema_fail(c, ANNEAL_UNSUPPORTED, "the \"$ref\" \"%.200s\" is not a pointer such as #/$defs/name", text);
         return NULL;

@@ -1,52 +1,35 @@
-/* strings.c: a string is one of a list of words, or follows an automaton, or is free; each within its lengths. */
-#include <stdlib.h>
-#include <utf8proc.h>
+#include "text/constraint/schema/strings.h"
 
-#include "text/constraint/schema/compiler.h"
+#include <stdlib.h>
+
+#include "text/constraint/schema/keywords.h"
+#include "text/constraint/schema/patterns.h"
+#include "text/constraint/schema/words.h"
 
 /* ---- Words ---- */
 
-an_word an_word_of(an_schemas *c, const char *text, size_t length) {
-    uint32_t *points = an_schema_alloc(c, &c->arena, length, sizeof *points);
-    an_word word = {.points = points};
-    for (size_t at = 0; points && at < length; word.length++)
-        at += (size_t)utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(length - at),
-                                       (int32_t *)&points[word.length]);
-    return word;
-}
-
-int an_compare_words(const void *a, const void *b) {
-    const an_word *first = a, *second = b;
-    for (uint32_t i = 0; i < first->length && i < second->length; i++)
-        if (first->points[i] != second->points[i]) return first->points[i] < second->points[i] ? -1 : 1;
-    return (first->length > second->length) - (first->length < second->length);
-}
-
-const an_word *an_find_word(const an_shape *shape, const an_word *word) {
-    return bsearch(word, shape->words, shape->word_count, sizeof *word, an_compare_words);
-}
-
-static bool fits(const an_shape *shape, const an_word *word) {
+static bool fits(const an_schema_shape *shape, const an_schema_word *word) {
     if (word->length < shape->least || word->length > shape->most) return false;
-    if (shape->words) return an_find_word(shape, word);
+    if (shape->words) return an_schema_find_word(shape, word);
+    if (!shape->automaton) return true;
     uint32_t state = 0;
-    for (uint32_t i = 0; shape->automaton && i < word->length && state != AN_NEVER; i++)
+    for (uint32_t i = 0; i < word->length && state != AN_NEVER; i++)
         state = an_automaton_step(shape->automaton, state, word->points[i]);
-    return !shape->automaton || (state != AN_NEVER && shape->automaton->distance[state] == 0);
+    return state != AN_NEVER && shape->automaton->distance[state] == 0;
 }
 
 /* Keeps, of what the shape allows so far, the strings among `values`: a list, or with `is_list` false, one. */
-static void keep_only(an_schemas *c, const json_t *values, bool is_list, an_shape *shape) {
+static void keep_only(an_schemas *c, const json_t *values, bool is_list, an_schema_shape *shape) {
     size_t count = is_list ? json_array_size(values) : 1;
-    an_word *words = values ? an_schema_alloc(c, &c->arena, count, sizeof *words) : NULL;
+    an_schema_word *words = values ? an_schema_alloc(c, &c->arena, count, sizeof *words) : NULL;
     if (!words) return;
     uint32_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         const json_t *value = is_list ? json_array_get(values, i) : values;
-        words[kept] = an_word_of(c, json_string_value(value), json_string_length(value));
-        kept += json_is_string(value) && fits(shape, &words[kept]);
+        words[kept] = an_schema_word_of(c, json_string_value(value), json_string_length(value));
+        if (json_is_string(value) && fits(shape, &words[kept])) kept++;
     }
-    qsort(words, kept, sizeof *words, an_compare_words);
+    qsort(words, kept, sizeof *words, an_schema_compare_words);
     shape->words = words;
     shape->word_count = kept;
     shape->automaton = NULL;
@@ -54,11 +37,11 @@ static void keep_only(an_schemas *c, const json_t *values, bool is_list, an_shap
 
 /* ---- Lengths ---- */
 
-void an_tabulate_needs(an_shape *shape, uint32_t *needs) {
+void an_schema_tabulate_needs(an_schema_shape *shape, uint32_t *needs) {
     const an_automaton *a = shape->automaton;
     const uint32_t *later = a->distance;
-    for (uint32_t length = shape->least; length--;) {
-        uint32_t *row = needs + (size_t)length * a->state_count;
+    for (uint32_t length = shape->least; length > 0; length--) {
+        uint32_t *row = needs + (size_t)(length - 1) * a->state_count;
         for (uint32_t state = 0; state < a->state_count; state++) {
             size_t fewest = AN_NEVER;
             for (uint32_t e = a->first_edge[state]; e < a->first_edge[state + 1]; e++)
@@ -70,16 +53,16 @@ void an_tabulate_needs(an_shape *shape, uint32_t *needs) {
     shape->needs = needs;
 }
 
-static void find_needs(an_schemas *c, an_shape *shape) {
+static void find_needs(an_schemas *c, an_schema_shape *shape) {
     const an_automaton *a = shape->automaton;
     if (!an_schema_spend(c, (size_t)shape->least * a->first_edge[a->state_count] / 4)) return;
     uint32_t *needs = an_schema_alloc(c, &c->arena, (size_t)shape->least * a->state_count, sizeof *needs);
-    if (needs) an_tabulate_needs(shape, needs);
+    if (needs) an_schema_tabulate_needs(shape, needs);
 }
 
-void an_shape_string(an_schemas *c, an_terms terms, an_shape *shape) {
-    an_read_counts(terms, "minLength", "maxLength", shape);
-    an_read_patterns(c, terms, shape);
+void an_schema_fill_string(an_schemas *c, an_schema_terms terms, an_schema_shape *shape) {
+    an_keywords_read_counts(terms, "minLength", "maxLength", shape);
+    an_schema_read_patterns(c, terms, shape);
     for (size_t i = 0; i < terms.count; i++) {
         keep_only(c, json_object_get(terms.schemas[i], "const"), false, shape);
         keep_only(c, json_object_get(terms.schemas[i], "enum"), true, shape);
@@ -89,5 +72,5 @@ void an_shape_string(an_schemas *c, an_terms terms, an_shape *shape) {
     if (shape->words)
         shape->possible = shape->word_count > 0;
     else
-        shape->possible = shape->automaton ? an_can_finish(shape, 0, 0) : shape->least <= shape->most;
+        shape->possible = shape->automaton ? an_schema_can_finish(shape, 0, 0) : shape->least <= shape->most;
 }

@@ -7,7 +7,7 @@ enum { AN_LAST_POINT = 0x10FFFF, AN_LONGEST_PATTERN = 4096 };
 
 typedef struct {
     uint32_t first, last;
-} an_points;
+} an_regex_range;
 
 typedef enum {
     AN_REGEX_ONE_OF, /* a character in `ranges` */
@@ -22,8 +22,8 @@ typedef enum {
 typedef struct an_regex {
     an_regex_kind kind;
     const struct an_regex *left, *right;
-    uint32_t least, most;    /* `most` is UINT32_MAX for no bound */
-    const an_points *ranges; /* ascending, apart, and free of surrogates */
+    uint32_t least, most;         /* `most` is UINT32_MAX for no bound */
+    const an_regex_range *ranges; /* ascending, apart, and free of surrogates */
     size_t range_count;
 } an_regex;
 

@@ -1,16 +1,16 @@
-/* match_string.c: the inside of a string or a key. Part of a character, in UTF-8 or in an escape, stands for a range of
- * characters, and is taken only if one of those would be. */
-#include "text/constraint/schema/matcher.h"
+#include "text/constraint/matcher/match_string.h"
 
-static bool is_free(const an_json_state *s, const an_reading *r) {
-    return s->in_key ? an_may_name_other(r) : !r->shape->words && !r->shape->automaton;
+#include "text/constraint/matcher/levels.h"
+
+static bool is_free(const an_json_state *s, const an_json_reading *r) {
+    return s->in_key ? an_json_may_name_other(r) : !r->shape->words && !r->shape->automaton;
 }
 
 /* The first of the reading's words that goes on with this character or a later one. */
-static uint32_t word_from(const an_json_state *s, const an_reading *r, uint32_t point) {
+static uint32_t word_from(const an_json_state *s, const an_json_reading *r, uint32_t point) {
     uint32_t low = r->first, high = r->last;
     while (low < high) {
-        const an_word *word = &r->shape->words[(low + high) / 2];
+        const an_schema_word *word = &r->shape->words[(low + high) / 2];
         if (word->length <= s->length || word->points[s->length] < point)
             low = (low + high) / 2 + 1;
         else
@@ -19,34 +19,37 @@ static uint32_t word_from(const an_json_state *s, const an_reading *r, uint32_t 
     return low;
 }
 
-static bool takes_some(const an_json_state *s, const an_reading *r, an_points range) {
-    const an_shape *shape = r->shape;
+static bool takes_some(const an_json_state *s, const an_json_reading *r, an_regex_range range) {
+    const an_schema_shape *shape = r->shape;
     if (is_free(s, r)) return s->in_key || s->length < shape->most;
     if (shape->words) {
         for (uint32_t i = word_from(s, r, range.first); i < r->last && shape->words[i].points[s->length] <= range.last;
              i++)
-            if (!s->in_key || an_may_name(s->level, r, i)) return true;
+            if (!s->in_key || an_json_may_name(s->level, r, i)) return true;
         return false;
     }
-    const an_edge *end = shape->automaton->edges + shape->automaton->first_edge[r->first + 1];
-    for (const an_edge *e = an_edge_from(shape->automaton, r->first, range.first); e < end && e->on.first <= range.last;
-         e++)
-        if (an_can_finish(shape, e->to, s->length + 1)) return true;
+    const an_automaton_edge *end = shape->automaton->edges + shape->automaton->first_edge[r->first + 1];
+    for (const an_automaton_edge *e = an_automaton_edge_from(shape->automaton, r->first, range.first);
+         e < end && e->on.first <= range.last; e++)
+        if (an_schema_can_finish(shape, e->to, s->length + 1)) return true;
     return false;
 }
 
 static bool any_takes(const an_json_state *s, uint32_t first, uint32_t last) {
-    for (uint32_t i = 0; first <= last && i < s->leaf_count; i++)
-        if (takes_some(s, &s->leaf[i], (an_points){first, last})) return true;
+    if (first > last) return false;
+    for (uint32_t i = 0; i < s->leaf_count; i++)
+        if (takes_some(s, &s->leaf[i], (an_regex_range){first, last})) return true;
     return false;
 }
 
 static bool add_character(an_json_state *s, uint32_t point, an_trail *trail) {
-    an_reading *next = an_next_leaf(s, trail);
+    an_json_reading *next = an_json_next_leaf(s, trail);
+    if (!next) return false;
     uint32_t count = 0;
-    for (const an_reading *r = s->leaf; next && r < s->leaf + s->leaf_count; r++) {
-        if (!takes_some(s, r, (an_points){point, point})) continue;
-        an_reading *kept = &next[count++];
+    for (const an_json_reading *r = s->leaf; r < s->leaf + s->leaf_count; r++) {
+        if (!takes_some(s, r, (an_regex_range){point, point})) continue;
+        an_json_reading *kept = &next[count];
+        count++;
         *kept = *r;
         if (r->shape->automaton) kept->first = an_automaton_step(r->shape->automaton, r->first, point);
         if (!r->shape->words) continue;
@@ -57,20 +60,21 @@ static bool add_character(an_json_state *s, uint32_t point, an_trail *trail) {
     s->hash = ((s->hash ^ s->hash >> 29) + point + 1) * 0x9E3779B97F4A7C15U;
     s->high = 0;
     s->phase = AN_JSON_TEXT;
-    return an_set_leaf(s, next, count);
+    return an_json_set_leaf(s, next, count);
 }
 
-static bool may_end(const an_json_state *s, const an_reading *r) {
+static bool may_end(const an_json_state *s, const an_json_reading *r) {
     if (r->shape->words) return r->shape->words[r->first].length == s->length;
     return s->length >= r->shape->least && (!r->shape->automaton || r->shape->automaton->distance[r->first] == 0);
 }
 
 static bool end_string(an_json_state *s, an_trail *trail) {
-    an_reading *next = an_next_leaf(s, trail);
+    an_json_reading *next = an_json_next_leaf(s, trail);
+    if (!next) return false;
     uint32_t count = 0;
-    for (uint32_t i = 0; next && i < s->leaf_count; i++)
+    for (uint32_t i = 0; i < s->leaf_count; i++)
         if (may_end(s, &s->leaf[i])) next[count++] = s->leaf[i];
-    return an_set_leaf(s, next, count) && an_json_end_value(s, trail);
+    return an_json_set_leaf(s, next, count) && an_json_end_value(s, trail);
 }
 
 /* ---- UTF-8 ---- */
@@ -96,7 +100,7 @@ static bool begin_utf8(an_json_state *s, uint8_t lead, an_trail *trail) {
 
 static uint32_t pair(uint32_t high, uint32_t low) { return 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00); }
 
-static bool any_takes_within(const an_json_state *s, an_points range, uint32_t first, uint32_t last) {
+static bool any_takes_within(const an_json_state *s, an_regex_range range, uint32_t first, uint32_t last) {
     return any_takes(s, (uint32_t)an_max(range.first, first), (uint32_t)an_min(range.last, last));
 }
 
@@ -107,8 +111,8 @@ static bool has_free_reading(const an_json_state *s) {
 }
 
 /* Whether a \u with a code in this range can be, or begin, a character that is taken. Where the text is prescribed,
- * plain ASCII is written plainly: a model that wanted other text would otherwise flee into escapes. */
-static bool takes_code(const an_json_state *s, an_points codes) {
+ * plain ASCII is written plainly: otherwise a model that wanted other text would turn to escapes. */
+static bool takes_code(const an_json_state *s, an_regex_range codes) {
     uint32_t first = (uint32_t)an_max(codes.first, s->high ? 0xDC00 : 0xD800);
     uint32_t last = (uint32_t)an_min(codes.last, s->high ? 0xDFFF : 0xDBFF);
     if (s->high) return first <= last && any_takes(s, pair(s->high, first), pair(s->high, last));
@@ -119,8 +123,8 @@ static bool takes_code(const an_json_state *s, an_points codes) {
 
 static bool begin_escape(an_json_state *s) {
     s->phase = AN_JSON_ESCAPE;
-    return s->high || takes_code(s, (an_points){0, 0xFFFF}) || any_takes(s, '"', '"') || any_takes(s, '\\', '\\') ||
-           any_takes(s, '/', '/');
+    return s->high || takes_code(s, (an_regex_range){0, 0xFFFF}) || any_takes(s, '"', '"') ||
+           any_takes(s, '\\', '\\') || any_takes(s, '/', '/');
 }
 
 static bool step_escape(an_json_state *s, uint8_t byte, an_trail *trail) {
@@ -130,15 +134,16 @@ static bool step_escape(an_json_state *s, uint8_t byte, an_trail *trail) {
     s->phase = AN_JSON_HEX;
     s->point = 0;
     s->pending = 4;
-    return byte == 'u' && takes_code(s, (an_points){0, 0xFFFF});
+    return byte == 'u' && takes_code(s, (an_regex_range){0, 0xFFFF});
 }
 
 static bool step_hex(an_json_state *s, uint8_t byte, an_trail *trail) {
     unsigned letter = (byte | 0x20U) - 'a', figure = (unsigned)byte - '0';
     if (figure > 9 && letter > 5) return false;
     s->point = s->point << 4 | (figure <= 9 ? figure : letter + 10);
-    unsigned bits = 4U * --s->pending;
-    if (!takes_code(s, (an_points){s->point << bits, ((s->point + 1) << bits) - 1})) return false;
+    s->pending--;
+    unsigned bits = 4U * s->pending;
+    if (!takes_code(s, (an_regex_range){s->point << bits, ((s->point + 1) << bits) - 1})) return false;
     if (s->pending) return true;
     if (s->high) return add_character(s, pair(s->high, s->point), trail);
     if (s->point >> 10 != 0xD800 >> 10) return add_character(s, s->point, trail);
@@ -164,7 +169,7 @@ bool an_json_step_string(an_json_state *s, uint8_t byte, an_trail *trail) {
 }
 
 /* The length of the text, or AN_UNBOUNDED if that makes no difference within `longest` more characters. */
-static uint32_t length_that_matters(const an_json_state *s, const an_shape *shape, uint32_t longest) {
+static uint32_t length_that_matters(const an_json_state *s, const an_schema_shape *shape, uint32_t longest) {
     uint32_t reach = longest + (shape->automaton ? shape->automaton->furthest : 0);
     return shape->words || s->length < shape->least || shape->most - s->length < reach ? s->length : AN_UNBOUNDED;
 }
@@ -173,15 +178,16 @@ an_json_outlook an_json_look_ahead(const an_json_state *s, uint32_t longest) {
     an_json_outlook outlook = {.more = s->phase != AN_JSON_TEXT || s->high};
     if (outlook.more) return outlook;
     uint64_t hash = 0;
-    for (const an_reading *r = s->leaf; r < s->leaf + s->leaf_count; r++) {
+    for (const an_json_reading *r = s->leaf; r < s->leaf + s->leaf_count; r++) {
         if (is_free(s, r))
             outlook.room = (uint32_t)an_max(outlook.room, s->in_key ? longest : r->shape->most - s->length);
-        outlook.more |= !is_free(s, r);
+        else
+            outlook.more = true;
         if (r->shape->automaton) outlook.shape = r->shape;
-        hash = an_scramble(hash ^ (uintptr_t)r->shape);
-        hash = an_scramble(hash ^ ((uint64_t)r->first << 32 | length_that_matters(s, r->shape, longest)));
+        hash = an_automaton_hash(hash ^ (uintptr_t)r->shape);
+        hash = an_automaton_hash(hash ^ ((uint64_t)r->first << 32 | length_that_matters(s, r->shape, longest)));
     }
-    outlook.more &= outlook.room < longest;
+    if (outlook.room >= longest) outlook.more = false;
     if (!outlook.more) outlook.shape = NULL;
     outlook.state = (uint32_t)(hash >> 32);
     outlook.length = (uint32_t)hash;

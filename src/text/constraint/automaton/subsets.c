@@ -1,10 +1,11 @@
-/* automaton.c: Thompson's construction, then subsets. The expressions run side by side in one subset, and a subset
+/* subsets.c: Thompson's construction, then subsets. The expressions run side by side in one subset, and a subset
  * matches if each has reached its goal, which gives their intersection. */
-#include "text/constraint/schema/automaton.h"
+#include "text/constraint/automaton/subsets.h"
 
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "text/constraint/automaton/draft.h"
 
 enum { MOST_NODES = 1 << 16, MOST_STATES = 1 << 14, STATE_COST = 20, EDGE_COST = 3, SHORTCUTS = 256 };
 
@@ -40,7 +41,7 @@ typedef struct {
 static bool is_fine(const builder *b) { return !b->out_of_memory && !b->draft.failed && *b->budget >= 0; }
 
 static void push(builder *b, numbers *to, size_t value) {
-    --*b->budget;
+    *b->budget -= 1;
     if (an_reserve(&to->items, &to->capacity, to->count + 1, sizeof *to->items))
         to->items[to->count++] = (uint32_t)value;
     else
@@ -60,7 +61,8 @@ static uint32_t add_node(builder *b, node made) {
     if (!an_reserve(&b->nodes, &b->node_capacity, b->node_count + 1, sizeof made)) b->out_of_memory = true;
     if (!is_fine(b)) return 0;
     b->nodes[b->node_count] = made;
-    return (uint32_t)b->node_count++;
+    b->node_count++;
+    return (uint32_t)b->node_count - 1;
 }
 
 static uint32_t add_fork(builder *b, uint32_t next, uint32_t other) {
@@ -76,15 +78,15 @@ static uint32_t emit_repeat(builder *b, const an_regex *repeat, uint32_t next) {
         uint32_t body = emit(b, repeat->left, entry);
         if (is_fine(b)) b->nodes[entry].next = body;
     }
-    for (uint32_t i = repeat->least; repeat->most != UINT32_MAX && i < repeat->most && is_fine(b); i++)
-        entry = add_fork(b, emit(b, repeat->left, entry), next);
+    uint32_t optional = repeat->most == UINT32_MAX ? 0 : repeat->most - repeat->least;
+    for (uint32_t i = 0; i < optional && is_fine(b); i++) entry = add_fork(b, emit(b, repeat->left, entry), next);
     for (uint32_t i = 0; i < repeat->least && is_fine(b); i++) entry = emit(b, repeat->left, entry);
     return entry;
 }
 
 /* Gives the node from which the expression, once matched, leads to `next`. */
 static uint32_t emit(builder *b, const an_regex *regex, uint32_t next) {
-    --*b->budget;
+    *b->budget -= 1;
     for (; regex->kind == AN_REGEX_BOTH; regex = regex->left) next = emit(b, regex->right, next);
     if (regex->kind == AN_REGEX_EMPTY || !is_fine(b)) return next;
     if (regex->kind == AN_REGEX_REPEAT) return emit_repeat(b, regex, next);
@@ -102,7 +104,8 @@ static void close_over(builder *b, bool at_start, bool at_end) {
     b->subset.count = 0;
     b->visit++;
     while (b->pending.count && is_fine(b)) {
-        uint32_t index = b->pending.items[--b->pending.count];
+        b->pending.count--;
+        uint32_t index = b->pending.items[b->pending.count];
         node *n = &b->nodes[index];
         if (n->visit == b->visit) continue;
         n->visit = b->visit;
@@ -146,13 +149,14 @@ static bool takes(const node *n, uint32_t point) {
     return low < count && n->regex->ranges[low].first <= point;
 }
 
-static void add_edge(builder *b, uint32_t state, an_points on) {
+static void add_edge(builder *b, uint32_t state, an_regex_range on) {
     uint64_t hash = 0;
-    for (uint32_t i = b->first_member.items[state]; i < b->first_member.items[state + 1]; i++, --*b->budget) {
+    for (uint32_t i = b->first_member.items[state]; i < b->first_member.items[state + 1]; i++) {
+        *b->budget -= 1;
         const node *n = &b->nodes[b->members.items[i]];
         if (!takes(n, on.first)) continue;
         push(b, &b->pending, n->next);
-        hash += an_scramble(n->next + 1);
+        hash += an_automaton_hash(n->next + 1);
     }
     if (!b->pending.count) return;
     struct shortcut *known = &b->shortcuts[hash % SHORTCUTS];
@@ -162,7 +166,7 @@ static void add_edge(builder *b, uint32_t state, an_points on) {
     }
     b->pending.count = 0;
     *b->budget -= EDGE_COST;
-    if (known->to != AN_NEVER) an_draft_add_edge(&b->draft, (an_edge){on, known->to});
+    if (known->to != AN_NEVER) an_automaton_add_edge(&b->draft, (an_automaton_edge){on, known->to});
 }
 
 /* Between two neighbouring cuts, every character leads to the same place. */
@@ -171,16 +175,19 @@ static void explore(builder *b, uint32_t state) {
     for (uint32_t i = b->first_member.items[state]; i < b->first_member.items[state + 1] && is_fine(b); i++) {
         const node *n = &b->nodes[b->members.items[i]];
         push(b, &b->pending, b->members.items[i]);
-        for (size_t r = 0; n->kind == AN_REGEX_ONE_OF && r < n->regex->range_count; r++)
-            push(b, &b->cuts, n->regex->ranges[r].first), push(b, &b->cuts, n->regex->ranges[r].last + 1);
+        if (n->kind != AN_REGEX_ONE_OF) continue;
+        for (size_t r = 0; r < n->regex->range_count; r++) {
+            push(b, &b->cuts, n->regex->ranges[r].first);
+            push(b, &b->cuts, n->regex->ranges[r].last + 1);
+        }
     }
     close_over(b, state == 0, true);
     bool matches = b->subset.count >= b->goals && b->subset.items[b->goals - 1] == b->goals - 1;
     sort(&b->cuts);
     for (size_t i = 1; i < b->cuts.count && is_fine(b); i++)
         if (b->cuts.items[i - 1] != b->cuts.items[i])
-            add_edge(b, state, (an_points){b->cuts.items[i - 1], b->cuts.items[i] - 1});
-    an_draft_end_state(&b->draft, matches);
+            add_edge(b, state, (an_regex_range){b->cuts.items[i - 1], b->cuts.items[i] - 1});
+    an_automaton_end_state(&b->draft, matches);
 }
 
 static void build(builder *b, const an_regex *const *all) {
@@ -202,6 +209,6 @@ an_code an_automaton_build(an_arena *arena, const an_regex *const *all, size_t c
     for (size_t i = 0; i < AN_COUNT(lists); i++) free(lists[i]->items);
     free(b.nodes);
     json_decref(b.states);
-    b.draft.failed |= b.out_of_memory;
-    return an_draft_finish(&b.draft, arena, budget, out, error);
+    if (b.out_of_memory) b.draft.failed = true;
+    return an_automaton_finish(&b.draft, arena, budget, out, error);
 }

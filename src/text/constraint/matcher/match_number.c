@@ -1,47 +1,48 @@
-/* match_number.c: numbers. Each reading remembers how the digits so far compare with as many of its bounds'. */
-#include "text/constraint/schema/matcher.h"
+#include "text/constraint/matcher/match_number.h"
+
+#include "text/constraint/matcher/levels.h"
 
 /* These keep a number finite as a double, and stop a model that would write digits for ever. */
 enum { MOST_WHOLE = 308, MOST_SIGNIFICANT = 20, MOST_FRACTION = 345, MOST_SHRINKING = 324 };
 
-static const an_magnitudes *bounds_of(const an_json_state *s, const an_reading *r) {
+static const an_schema_magnitudes *bounds_of(const an_json_state *s, const an_json_reading *r) {
     return &r->shape->signs[s->negative];
 }
 
-static int8_t compare_digit(int8_t so_far, an_decimal bound, uint32_t place, uint8_t digit) {
+static int8_t compare_digit(int8_t so_far, an_schema_decimal bound, uint32_t place, uint8_t digit) {
     int theirs = bound.digits && place < bound.count ? bound.digits[place] : '0';
     return (int8_t)(so_far ? so_far : (digit > theirs) - (digit < theirs));
 }
 
 /* The order if the whole part turns out to have this many digits. */
-static int8_t compare_whole(int8_t so_far, an_decimal bound, uint32_t digits) {
+static int8_t compare_whole(int8_t so_far, an_schema_decimal bound, uint32_t digits) {
     if (!bound.digits || digits < bound.whole) return -1;
     return (int8_t)(digits > bound.whole ? 1 : so_far);
 }
 
-static bool can_reach_bounds(const an_json_state *s, const an_reading *r) {
-    const an_magnitudes *bounds = bounds_of(s, r);
+static bool can_reach_bounds(const an_json_state *s, const an_json_reading *r) {
+    const an_schema_magnitudes *bounds = bounds_of(s, r);
     if (s->phase != AN_JSON_WHOLE) return r->to_least >= 0 && r->to_most <= 0;
     uint32_t digits = (uint32_t)an_max(s->whole, bounds->least.whole + (r->to_least < 0));
     return digits <= (s->significant ? MOST_WHOLE : 1) && compare_whole(r->to_most, bounds->most, digits) <= 0;
 }
 
-static an_reading end_whole_part(const an_json_state *s, an_reading r) {
+static an_json_reading end_whole_part(const an_json_state *s, an_json_reading r) {
     if (s->phase != AN_JSON_WHOLE) return r;
     r.to_least = compare_whole(r.to_least, bounds_of(s, &r)->least, s->whole);
     r.to_most = compare_whole(r.to_most, bounds_of(s, &r)->most, s->whole);
     return r;
 }
 
-bool an_number_may_end(const an_json_state *s, const an_reading *reading) {
+bool an_json_number_may_end(const an_json_state *s, const an_json_reading *reading) {
     if (s->phase != AN_JSON_WHOLE && s->phase != AN_JSON_FRACTION && s->phase != AN_JSON_EXPONENT) return false;
-    an_reading r = end_whole_part(s, *reading);
+    an_json_reading r = end_whole_part(s, *reading);
     return r.to_most <= 0 && (r.to_least > 0 || (r.to_least == 0 && s->length >= bounds_of(s, &r)->least.count));
 }
 
 /* Changes a reading for the byte that the state has just taken, and says whether it holds still. */
-static bool follow(const an_json_state *before, const an_json_state *s, an_reading *r, uint8_t byte) {
-    const an_magnitudes *bounds = bounds_of(s, r);
+static bool follow(const an_json_state *before, const an_json_state *s, an_json_reading *r, uint8_t byte) {
+    const an_schema_magnitudes *bounds = bounds_of(s, r);
     if (s->phase == AN_JSON_SIGN || !bounds->possible) return bounds->possible;
     if (s->phase == AN_JSON_E || s->phase == AN_JSON_POINT) *r = end_whole_part(before, *r);
     if (s->phase >= AN_JSON_POINT && r->shape->whole) return false;
@@ -64,8 +65,8 @@ static bool add_digit(an_json_state *s, uint8_t digit) {
     if (s->phase == AN_JSON_FRACTION && (s->significant >= MOST_SIGNIFICANT || s->length >= MOST_FRACTION))
         return false;
     s->phase = s->phase <= AN_JSON_WHOLE ? AN_JSON_WHOLE : AN_JSON_FRACTION;
-    s->whole += s->phase == AN_JSON_WHOLE;
-    s->significant += s->significant || digit != '0';
+    if (s->phase == AN_JSON_WHOLE) s->whole++;
+    if (s->significant || digit != '0') s->significant++;
     s->length++;
     return true;
 }
@@ -89,14 +90,22 @@ static bool add_byte(an_json_state *s, uint8_t byte) {
 }
 
 bool an_json_step_number(an_json_state *s, uint8_t byte, an_trail *trail) {
-    bool ends = byte && strchr(",]} \n", byte);
     an_json_state before = *s;
-    an_reading *next = ends || add_byte(s, byte) ? an_next_leaf(s, trail) : NULL;
+    an_json_reading *next = add_byte(s, byte) ? an_json_next_leaf(s, trail) : NULL;
+    if (!next) return false;
     uint32_t count = 0;
-    for (uint32_t i = 0; next && i < s->leaf_count; i++) {
+    for (uint32_t i = 0; i < s->leaf_count; i++) {
         next[count] = s->leaf[i];
-        count += ends ? an_number_may_end(s, &next[count]) : follow(&before, s, &next[count], byte);
+        if (follow(&before, s, &next[count], byte)) count++;
     }
-    if (!an_set_leaf(s, next, count)) return false;
-    return !ends || (an_json_end_value(s, trail) && an_json_step(s, byte, trail));
+    return an_json_set_leaf(s, next, count);
+}
+
+bool an_json_end_number(an_json_state *s, an_trail *trail) {
+    an_json_reading *next = an_json_next_leaf(s, trail);
+    if (!next) return false;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < s->leaf_count; i++)
+        if (an_json_number_may_end(s, &s->leaf[i])) next[count++] = s->leaf[i];
+    return an_json_set_leaf(s, next, count) && an_json_end_value(s, trail);
 }

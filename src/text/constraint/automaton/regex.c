@@ -1,6 +1,6 @@
-/* regex.c: the parser. It follows ECMA-262 with its "u" flag, as JSON Schema asks: \d and \w are ASCII, and \s is not.
- */
-#include "text/constraint/schema/regex.h"
+/* regex.c: the parser. It follows ECMA-262 with its "u" flag, as JSON Schema asks. So \d and \w are ASCII, and \s has
+ * all of Unicode's spaces. */
+#include "text/constraint/automaton/regex.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -10,14 +10,14 @@ enum { DEEPEST = 32, MOST_REPEATS = 100000, END = -1 };
 typedef struct {
     an_arena *arena;
     const char *at, *end;
-    an_points *set; /* the class being read */
+    an_regex_range *set; /* the class being read */
     size_t set_count, set_capacity;
     bool negated;
     an_code code;
     an_error *error;
 } parser;
 
-static const an_points EVERY_POINT[] = {{0, 0xD7FF}, {0xE000, AN_LAST_POINT}};
+static const an_regex_range EVERY_POINT[] = {{0, 0xD7FF}, {0xE000, AN_LAST_POINT}};
 static const an_regex EMPTY = {.kind = AN_REGEX_EMPTY};
 static const an_regex ANY = {.kind = AN_REGEX_ONE_OF, .ranges = EVERY_POINT, .range_count = 2};
 static const an_regex ANYTHING = {.kind = AN_REGEX_REPEAT, .left = &ANY, .most = UINT32_MAX};
@@ -41,34 +41,37 @@ static bool is_one_of(int32_t c, const char *letters) { return c > 0 && c < 0x80
 static bool skip(parser *p, const char *text) {
     size_t length = strlen(text);
     bool found = (size_t)(p->end - p->at) >= length && memcmp(p->at, text, length) == 0;
-    p->at += found ? length : 0;
+    if (found) p->at += length;
     return found;
 }
 
 static int32_t next_point(parser *p) {
     int32_t point = 0;
     utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)p->at, p->end - p->at, &point);
-    if (used <= 0) fail(p, ANNEAL_INVALID, "it ends too soon");
-    p->at += used > 0 ? used : 0;
-    return used > 0 ? point : 0;
+    if (used <= 0) {
+        fail(p, ANNEAL_INVALID, "it ends too soon");
+        return 0;
+    }
+    p->at += used;
+    return point;
 }
 
 /* ---- Classes ---- */
 
 static void add_range(parser *p, uint32_t first, uint32_t last) {
     if (an_reserve(&p->set, &p->set_capacity, p->set_count + 1, sizeof *p->set))
-        p->set[p->set_count++] = (an_points){first, last};
+        p->set[p->set_count++] = (an_regex_range){first, last};
     else
         fail(p, ANNEAL_NO_MEMORY, "out of memory");
 }
 
 static void add_shorthand(parser *p, int letter) {
-    static const an_points digits[] = {{'0', '9'}}, words[] = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    static const an_points spaces[] = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
-                                       {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
-                                       {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+    static const an_regex_range digits[] = {{'0', '9'}}, words[] = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    static const an_regex_range spaces[] = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
+                                            {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
+                                            {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
     int small = letter | 0x20;
-    const an_points *ranges = small == 'd' ? digits : small == 'w' ? words : spaces;
+    const an_regex_range *ranges = small == 'd' ? digits : small == 'w' ? words : spaces;
     size_t count = small == 'd' ? AN_COUNT(digits) : small == 'w' ? AN_COUNT(words) : AN_COUNT(spaces);
     uint32_t next = 0;
     for (size_t i = 0; i < count; i++) {
@@ -128,31 +131,31 @@ static int32_t read_member(parser *p) {
 }
 
 static int by_first(const void *a, const void *b) {
-    return (int)((const an_points *)a)->first - (int)((const an_points *)b)->first;
+    return (int)((const an_regex_range *)a)->first - (int)((const an_regex_range *)b)->first;
 }
 
 /* Writes the gaps between the ranges, which may overlap, and counts them. `to` has room for one more. */
-static size_t complement(an_points *from, size_t count, an_points *to) {
+static size_t complement(an_regex_range *from, size_t count, an_regex_range *to) {
     if (count) qsort(from, count, sizeof *from, by_first);
     size_t made = 0;
     uint32_t next = 0;
     for (size_t i = 0; i < count; i++) {
-        if (from[i].first > next) to[made++] = (an_points){next, from[i].first - 1};
+        if (from[i].first > next) to[made++] = (an_regex_range){next, from[i].first - 1};
         if (from[i].last >= next) next = from[i].last + 1;
     }
-    if (next <= AN_LAST_POINT) to[made++] = (an_points){next, AN_LAST_POINT};
+    if (next <= AN_LAST_POINT) to[made++] = (an_regex_range){next, AN_LAST_POINT};
     return made;
 }
 
 static const an_regex *end_class(parser *p) {
-    size_t count = p->set_count, room = (count + 3) * sizeof(an_points);
-    an_points *outside = an_arena_alloc(p->arena, room), *inside = an_arena_alloc(p->arena, room);
+    size_t count = p->set_count, room = (count + 3) * sizeof(an_regex_range);
+    an_regex_range *outside = an_arena_alloc(p->arena, room), *inside = an_arena_alloc(p->arena, room);
     if (!outside || !inside) return fail(p, ANNEAL_NO_MEMORY, "out of memory");
     if (!p->negated)
         count = complement(p->set, count, outside);
     else if (count)
         memcpy(outside, p->set, count * sizeof *outside);
-    outside[count++] = (an_points){0xD800, 0xDFFF};
+    outside[count++] = (an_regex_range){0xD800, 0xDFFF};
     p->set_count = 0;
     p->negated = false;
     count = complement(outside, count, inside);
@@ -196,7 +199,9 @@ static const an_regex *read_atom(parser *p, int depth) {
     if (is_one_of(peek(p), "*+?")) return fail(p, ANNEAL_INVALID, "a repetition has nothing to repeat");
     if (skip(p, ".")) {
         p->negated = true;
-        add_range(p, '\n', '\n'), add_range(p, '\r', '\r'), add_range(p, 0x2028, 0x2029);
+        add_range(p, '\n', '\n');
+        add_range(p, '\r', '\r');
+        add_range(p, 0x2028, 0x2029);
         return end_class(p);
     }
     int32_t c = read_member(p);
@@ -206,7 +211,10 @@ static const an_regex *read_atom(parser *p, int depth) {
 
 static uint32_t read_count(parser *p) {
     uint32_t count = 0;
-    while (is_one_of(peek(p), "0123456789")) count = (uint32_t)an_min(count * 10 + (*p->at++ - '0'), MOST_REPEATS);
+    while (is_one_of(peek(p), "0123456789")) {
+        count = (uint32_t)an_min(count * 10 + (*p->at - '0'), MOST_REPEATS);
+        p->at++;
+    }
     return count;
 }
 
@@ -215,7 +223,8 @@ static bool read_braces(parser *p, an_regex *repeat) {
     const char *began = p->at;
     if (skip(p, "{,")) fail(p, ANNEAL_UNSUPPORTED, "validators disagree on {,n}: write {0,n}");
     if (skip(p, "{") && is_one_of(peek(p), "0123456789")) {
-        repeat->least = repeat->most = read_count(p);
+        repeat->least = read_count(p);
+        repeat->most = repeat->least;
         if (skip(p, ",")) repeat->most = peek(p) == '}' ? UINT32_MAX : read_count(p);
         if (skip(p, "}")) return true;
     }

@@ -1,7 +1,8 @@
-/* combine.c: one automaton from two, and the smallest automaton for the same texts. */
+#include "text/constraint/automaton/combine.h"
+
 #include <stdlib.h>
 
-#include "text/constraint/schema/explorer.h"
+#include "text/constraint/automaton/explorer.h"
 
 /* ---- Two side by side ---- */
 
@@ -12,7 +13,7 @@ typedef struct {
 
 typedef struct {
     const an_automaton *automaton;
-    const an_edge *at, *end;
+    const an_automaton_edge *at, *end;
 } cursor;
 
 static uint64_t pair_of(uint32_t first, uint32_t second) { return (uint64_t)first << 32 | second; }
@@ -35,19 +36,19 @@ static bool describe_pair(an_explorer *explorer, uint64_t name, const void *user
         const an_automaton *a = p->sides[i];
         if (states[i] == AN_NEVER) continue;
         cursors[i] = (cursor){a, a->edges + a->first_edge[states[i]], a->edges + a->first_edge[states[i] + 1]};
-        matching += a->distance[states[i]] == 0;
+        if (a->distance[states[i]] == 0) matching++;
     }
     for (uint32_t point = 0, last; point <= AN_LAST_POINT; point = last + 1) {
         last = AN_LAST_POINT;
         uint32_t first = advance(&cursors[0], point, &last), second = advance(&cursors[1], point, &last);
         if ((first != AN_NEVER) + (second != AN_NEVER) >= p->needed)
-            an_explorer_add(explorer, (an_points){point, last}, pair_of(first, second));
+            an_explorer_add(explorer, (an_regex_range){point, last}, pair_of(first, second));
     }
     return matching >= p->needed;
 }
 
-an_code an_automaton_combine(an_arena *arena, const an_automaton *a, const an_automaton *b, an_combination how,
-                             int64_t *budget, const an_automaton **out, an_error *error) {
+an_code an_automaton_combine(an_arena *arena, const an_automaton *a, const an_automaton *b,
+                             an_automaton_combination how, int64_t *budget, const an_automaton **out, an_error *error) {
     product p = {{a, b}, how == AN_MATCH_BOTH ? 2 : 1};
     return an_automaton_explore(arena, describe_pair, &p, pair_of(0, 0), budget, out, error);
 }
@@ -64,14 +65,16 @@ typedef struct {
     uint32_t *leaders; /* for each state, the one that stands for its class */
 } partition;
 
-static uint64_t add_to_hash(uint64_t hash, uint64_t value) { return an_scramble(an_scramble(hash + 1) ^ value); }
+static uint64_t add_to_hash(uint64_t hash, uint64_t value) {
+    return an_automaton_hash(an_automaton_hash(hash + 1) ^ value);
+}
 
 /* Of the state's class, and of the points at which the class that comes next changes. */
 static uint64_t signature(const partition *p, uint32_t state) {
     const an_automaton *a = p->automaton;
     uint64_t hash = pair_of(a->distance[state], p->leaders[state]);
     uint32_t next = 0, leader = AN_NEVER;
-    for (const an_edge *e = a->edges + a->first_edge[state]; e < a->edges + a->first_edge[state + 1]; e++) {
+    for (const an_automaton_edge *e = a->edges + a->first_edge[state]; e < a->edges + a->first_edge[state + 1]; e++) {
         if (a->distance[e->to] == AN_NEVER) continue;
         if (e->on.first != next || p->leaders[e->to] != leader)
             hash = add_to_hash(add_to_hash(hash, pair_of(next, e->on.first)), p->leaders[e->to]);
@@ -95,7 +98,7 @@ static size_t refine(partition *p, member *members) {
     for (uint32_t i = 0; i < count; i++) {
         bool leads = !i || members[i].hash != members[i - 1].hash;
         p->leaders[members[i].state] = leads ? members[i].state : p->leaders[members[i - 1].state];
-        classes += leads;
+        if (leads) classes++;
     }
     return classes;
 }
@@ -103,7 +106,7 @@ static size_t refine(partition *p, member *members) {
 static bool describe_class(an_explorer *explorer, uint64_t leader, const void *user) {
     const partition *p = user;
     const an_automaton *a = p->automaton;
-    for (const an_edge *e = a->edges + a->first_edge[leader]; e < a->edges + a->first_edge[leader + 1]; e++)
+    for (const an_automaton_edge *e = a->edges + a->first_edge[leader]; e < a->edges + a->first_edge[leader + 1]; e++)
         if (a->distance[e->to] != AN_NEVER) an_explorer_add(explorer, e->on, p->leaders[e->to]);
     return a->distance[leader] == 0;
 }
@@ -113,7 +116,8 @@ an_code an_automaton_minimize(an_arena *arena, const an_automaton *a, int64_t *b
     partition p = {a, calloc(a->state_count, sizeof *p.leaders)};
     member *members = malloc(a->state_count * sizeof *members);
     an_code code = p.leaders && members ? ANNEAL_OK : an_no_memory(error);
-    for (size_t classes = 0; code == ANNEAL_OK && *budget >= 0;) {
+    size_t classes = 0;
+    while (code == ANNEAL_OK && *budget >= 0) {
         size_t before = classes;
         classes = refine(&p, members);
         *budget -= 4 * (int64_t)a->state_count + a->first_edge[a->state_count] / 2;

@@ -1,6 +1,8 @@
-#include "text/constraint/schema/explorer.h"
+#include "text/constraint/automaton/explorer.h"
 
 #include <stdlib.h>
+
+#include "text/constraint/automaton/draft.h"
 
 enum { MOST_STATES = 1 << 17, FIRST_SLOTS = 64, STATE_COST = 6, EDGE_COST = 3 };
 
@@ -17,7 +19,7 @@ struct an_explorer {
 static bool is_fine(const an_explorer *e) { return !e->out_of_memory && !e->draft.failed && *e->budget >= 0; }
 
 static uint32_t *slot_of(const an_explorer *e, uint64_t name) {
-    size_t at = an_scramble(name) & (e->slot_count - 1);
+    size_t at = an_automaton_hash(name) & (e->slot_count - 1);
     while (e->slots[at] && e->names[e->slots[at] - 1] != name) at = (at + 1) & (e->slot_count - 1);
     return &e->slots[at];
 }
@@ -28,8 +30,9 @@ static bool make_room(an_explorer *e) {
     free(e->slots);
     e->slot_count = an_max(4 * e->slot_count, FIRST_SLOTS);
     e->slots = calloc(e->slot_count, sizeof *e->slots);
-    for (size_t i = 0; e->slots && i < e->count; i++) *slot_of(e, e->names[i]) = (uint32_t)i + 1;
-    return e->slots != NULL;
+    if (!e->slots) return false;
+    for (size_t i = 0; i < e->count; i++) *slot_of(e, e->names[i]) = (uint32_t)i + 1;
+    return true;
 }
 
 static uint32_t number_of(an_explorer *e, uint64_t name) {
@@ -44,19 +47,19 @@ static uint32_t number_of(an_explorer *e, uint64_t name) {
     return *slot - 1;
 }
 
-void an_explorer_add(an_explorer *e, an_points on, uint64_t to) {
+void an_explorer_add(an_explorer *e, an_regex_range on, uint64_t to) {
     *e->budget -= EDGE_COST;
-    if (is_fine(e)) an_draft_add_edge(&e->draft, (an_edge){on, number_of(e, to)});
+    if (is_fine(e)) an_automaton_add_edge(&e->draft, (an_automaton_edge){on, number_of(e, to)});
 }
 
-an_code an_automaton_explore(an_arena *arena, an_describe_fn *describe, const void *user, uint64_t start,
+an_code an_automaton_explore(an_arena *arena, an_explorer_describe_fn *describe, const void *user, uint64_t start,
                              int64_t *budget, const an_automaton **out, an_error *error) {
     an_explorer e = {.budget = budget};
     number_of(&e, start);
     for (size_t state = 0; is_fine(&e) && state < e.count; state++)
-        an_draft_end_state(&e.draft, describe(&e, e.names[state], user));
+        an_automaton_end_state(&e.draft, describe(&e, e.names[state], user));
     free(e.names);
     free(e.slots);
-    e.draft.failed |= e.out_of_memory;
-    return an_draft_finish(&e.draft, arena, budget, out, error);
+    if (e.out_of_memory) e.draft.failed = true;
+    return an_automaton_finish(&e.draft, arena, budget, out, error);
 }

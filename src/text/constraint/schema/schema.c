@@ -1,96 +1,34 @@
-/* compile.c: from schemas to rules.
+/* schema.c: from schemas to rules.
  *
  * A rule stands for a set of schemas that must all hold. $ref and allOf add to the set. anyOf, oneOf and enum split it,
  * once for each branch, until only plain keywords are left, and those make a shape for each type. The rules inside a
  * shape are again sets of the document's own schemas, so there are only so many, and recursion ends by meeting a set
  * that is known. */
-#include <stdarg.h>
-#include <stdio.h>
+#include "text/constraint/schema/schema.h"
+
 #include <stdlib.h>
 
 #include "text/constraint/schema/compiler.h"
+#include "text/constraint/schema/containers.h"
+#include "text/constraint/schema/keywords.h"
+#include "text/constraint/schema/numbers.h"
+#include "text/constraint/schema/references.h"
+#include "text/constraint/schema/settle.h"
+#include "text/constraint/schema/strings.h"
 
-/* A unit of the budget stands for about four bytes, or for some tens of nanoseconds. */
-enum { BUDGET = 12 << 20, MERGING_BUDGET = 24 << 20, RULE_COST = 40, SHAPE_COST = 64 };
-enum { UNIT_BYTES = 4, METERED_AT_ONCE = 256 << 10 };
+enum { SHAPE_COST = 64 };
 enum { BY_ANY_OF, BY_ONE_OF, BY_CONST, BY_ENUM, SPLITS };
 
 static const char *const SPLITTING[SPLITS] = {"anyOf", "oneOf", "const", "enum"};
 
 typedef struct {
     an_schemas *c;
-    an_rule *rule;
+    an_schema_rule *rule;
     const json_t *schemas[AN_MOST_TERMS];
     int parents[AN_MOST_TERMS];          /* the term that brought each in, or -1 */
     const char *keywords[AN_MOST_TERMS]; /* by which it did */
     size_t count;
 } expansion;
-
-void an_schema_fail(an_schemas *c, an_code code, const char *format, ...) {
-    if (c->code != ANNEAL_OK) return;
-    char message[sizeof c->error->message];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    c->code = an_fail(c->error, code, "%s", message);
-}
-
-static void fail_for_memory(an_schemas *c) { an_schema_fail(c, ANNEAL_NO_MEMORY, "out of memory"); }
-
-bool an_schema_expect(an_schemas *c, int64_t work) {
-    int64_t wanted = (BUDGET - c->budget) + (MERGING_BUDGET - c->merging_budget) + work;
-    if (c->meter.take && c->code == ANNEAL_OK && wanted > c->metered) {
-        c->code = c->meter.take(c->meter.user, (uint64_t)(wanted + METERED_AT_ONCE - c->metered) * UNIT_BYTES);
-        c->metered = wanted + METERED_AT_ONCE;
-    }
-    return c->code == ANNEAL_OK;
-}
-
-bool an_schema_spend(an_schemas *c, size_t work) {
-    c->budget -= (int64_t)an_min(work, BUDGET + 1);
-    if (c->budget < 0)
-        an_schema_fail(c, ANNEAL_LIMIT, "it is too large, or its anyOf and allOf combine in too many ways");
-    return an_schema_expect(c, 0);
-}
-
-void *an_schema_alloc(an_schemas *c, an_arena *arena, size_t count, size_t size) {
-    if (!an_schema_spend(c, 1 + count * size / UNIT_BYTES)) return NULL;
-    void *memory = an_arena_alloc(arena, count * size);
-    if (!memory) fail_for_memory(c);
-    return memory;
-}
-
-/* ---- Rules, by their sets ---- */
-
-static const an_rule *add_rule(an_schemas *c, const json_t **schemas, size_t count) {
-    size_t bytes = count * sizeof *schemas;
-    an_rule *rule = an_schema_alloc(c, &c->arena, 1, sizeof *rule);
-    const json_t **terms = an_schema_alloc(c, &c->scratch, count, sizeof *terms);
-    if (!rule || !terms || !an_schema_spend(c, RULE_COST + 2 * count)) return NULL;
-    if (!an_reserve(&c->jobs, &c->job_capacity, c->job_count + 1, sizeof *c->jobs) ||
-        json_object_setn_new_nocheck(c->known, (const char *)schemas, bytes, json_integer((json_int_t)c->job_count))) {
-        fail_for_memory(c);
-        return NULL;
-    }
-    c->jobs[c->job_count++] = (struct an_rule_job){rule, {memcpy(terms, schemas, bytes), count, NULL}};
-    return rule;
-}
-
-const an_rule *an_rule_for(an_schemas *c, const json_t **schemas, size_t count) {
-    static const an_rule nothing = {0};
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (json_is_false(schemas[i])) return &nothing;
-        size_t twin = 0;
-        while (twin < kept && schemas[twin] != schemas[i]) twin++;
-        if (schemas[i] && !json_is_true(schemas[i]) && twin == kept) schemas[kept++] = schemas[i];
-    }
-    if (!an_schema_spend(c, 8 + 4 * count)) return &nothing;
-    const json_t *known = json_object_getn(c->known, (const char *)schemas, kept * sizeof *schemas);
-    const an_rule *rule = known ? c->jobs[json_integer_value(known)].rule : add_rule(c, schemas, kept);
-    return rule ? rule : &nothing;
-}
 
 /* ---- From a set to its shapes ---- */
 
@@ -102,7 +40,7 @@ static void fail_for_loop(an_schemas *c) {
 static const json_t *past_references(an_schemas *c, const json_t *schema) {
     for (int hops = 0; json_is_string(json_object_get(schema, "$ref")) && c->code == ANNEAL_OK; hops++) {
         if (hops == AN_MOST_TERMS) fail_for_loop(c);
-        schema = an_follow_reference(c, json_object_get(schema, "$ref"));
+        schema = an_references_follow(c, json_object_get(schema, "$ref"));
     }
     return schema;
 }
@@ -118,17 +56,18 @@ static bool add_term(expansion *e, const json_t *schema, int parent, const char 
         if (e->schemas[i] == schema) return true;
     if (e->count == AN_MOST_TERMS)
         an_schema_fail(c, ANNEAL_LIMIT, "more than %d schemas apply to one value", AN_MOST_TERMS);
-    an_check_keywords(c, schema);
+    an_keywords_check(c, schema);
     if (c->code != ANNEAL_OK) return false;
-    int index = (int)e->count++;
+    int index = (int)e->count;
+    e->count++;
     e->schemas[index] = schema;
     e->parents[index] = parent;
     e->keywords[index] = keyword;
     const json_t *reference = json_object_get(schema, "$ref"), *all = json_object_get(schema, "allOf");
-    bool possible = !reference || add_term(e, an_follow_reference(c, reference), index, "$ref");
-    for (size_t i = 0; possible && i < json_array_size(all); i++)
-        possible = add_term(e, json_array_get(all, i), index, "allOf");
-    return possible;
+    if (reference && !add_term(e, an_references_follow(c, reference), index, "$ref")) return false;
+    for (size_t i = 0; i < json_array_size(all); i++)
+        if (!add_term(e, json_array_get(all, i), index, "allOf")) return false;
+    return true;
 }
 
 typedef struct {
@@ -139,7 +78,8 @@ typedef struct {
 
 static void place_term(arrangement *a, const json_t *schema, uint8_t depth) {
     a->schemas[a->count] = schema;
-    a->depths[a->count++] = depth;
+    a->depths[a->count] = depth;
+    a->count++;
 }
 
 /* Places a term and those that it includes as they stand in the text, so that properties keep the writer's order. */
@@ -161,28 +101,30 @@ static void arrange(const expansion *e, size_t term, uint8_t depth, arrangement 
 
 /* Not inlined, so that its arrays stay out of the recursion's frames. */
 __attribute__((noinline)) static void add_shapes(expansion *e) {
-    static void (*const fill[AN_JSON_KINDS])(an_schemas *, an_terms, an_shape *) = {[AN_IS_NUMBER] = an_shape_number,
-                                                                                    [AN_IS_STRING] = an_shape_string,
-                                                                                    [AN_IS_ARRAY] = an_shape_array,
-                                                                                    [AN_IS_OBJECT] = an_shape_object};
+    static void (*const fill[AN_JSON_KINDS])(an_schemas *, an_schema_terms,
+                                             an_schema_shape *) = {[AN_IS_NUMBER] = an_schema_fill_number,
+                                                                   [AN_IS_STRING] = an_schema_fill_string,
+                                                                   [AN_IS_ARRAY] = an_schema_fill_array,
+                                                                   [AN_IS_OBJECT] = an_schema_fill_object};
     an_schemas *c = e->c;
-    an_terms terms = {e->schemas, e->count, NULL};
+    an_schema_terms terms = {e->schemas, e->count, NULL};
     bool whole;
-    unsigned kinds = an_allowed_kinds(terms, &whole);
+    unsigned kinds = an_keywords_allowed_kinds(terms, &whole);
     arrangement a = {.count = 0};
     if (kinds & (1 << AN_IS_ARRAY | 1 << AN_IS_OBJECT)) {
         for (size_t i = 0; i < e->count; i++)
             if (e->parents[i] < 0) arrange(e, i, 0, &a);
-        terms = (an_terms){a.schemas, a.count, a.depths};
+        terms = (an_schema_terms){a.schemas, a.count, a.depths};
     }
     for (an_json_kind kind = 0; kind < AN_JSON_KINDS; kind++) {
         if (!(kinds >> kind & 1) || !an_schema_spend(c, SHAPE_COST + 8 * e->count)) continue;
-        an_shape shape = {.rule = e->rule, .kind = kind, .possible = !fill[kind], .most = AN_UNBOUNDED, .whole = whole};
+        an_schema_shape shape = {
+            .rule = e->rule, .kind = kind, .possible = !fill[kind], .most = AN_UNBOUNDED, .whole = whole};
         if (fill[kind]) fill[kind](c, terms, &shape);
         if (an_reserve(&c->shapes, &c->shape_capacity, c->shape_count + 1, sizeof shape))
             c->shapes[c->shape_count++] = shape;
         else
-            fail_for_memory(c);
+            an_schema_fail_for_memory(c);
     }
 }
 
@@ -205,9 +147,9 @@ static void split_by_schemas(expansion *e, const json_t *branches, size_t split)
     }
     if (split % SPLITS != BY_ONE_OF || c->lenient) return;
     if (an_reserve(&c->one_ofs, &c->one_of_capacity, c->one_of_count + 1, sizeof *c->one_ofs))
-        c->one_ofs[c->one_of_count++] = (an_one_of){e->rule, starts, count};
+        c->one_ofs[c->one_of_count++] = (an_schema_one_of){e->rule, starts, count};
     else
-        fail_for_memory(c);
+        an_schema_fail_for_memory(c);
 }
 
 /* The strings share one branch, and become its words. */
@@ -215,17 +157,18 @@ static void split_by_values(expansion *e, const json_t *values, size_t split) {
     bool is_list = split % SPLITS == BY_ENUM, had_string = false;
     for (size_t i = 0; i < (is_list ? json_array_size(values) : 1) && an_schema_spend(e->c, 1); i++) {
         const json_t *value = is_list ? json_array_get(values, i) : values;
-        if (!json_is_string(value) || !had_string) take_branch(e, an_schema_of_value(e->c, value), split);
-        had_string |= json_is_string(value);
+        if (!json_is_string(value) || !had_string) take_branch(e, an_keywords_schema_of_value(e->c, value), split);
+        if (json_is_string(value)) had_string = true;
     }
 }
 
 /* `split` counts through each term's keywords that branch. */
 static void expand(expansion *e, size_t split) {
     const json_t *branches = NULL;
-    while (split < e->count * SPLITS &&
-           !(branches = json_object_get(e->schemas[split / SPLITS], SPLITTING[split % SPLITS])))
-        split++;
+    for (; split < e->count * SPLITS; split++) {
+        branches = json_object_get(e->schemas[split / SPLITS], SPLITTING[split % SPLITS]);
+        if (branches) break;
+    }
     if (!branches)
         add_shapes(e);
     else if (split % SPLITS < BY_CONST)
@@ -234,15 +177,16 @@ static void expand(expansion *e, size_t split) {
         split_by_values(e, branches, split);
 }
 
-static void make_rule(an_schemas *c, struct an_rule_job job) {
+static void make_rule(an_schemas *c, struct an_schema_job job) {
     expansion e = {.c = c, .rule = job.rule};
     bool possible = true;
     c->shape_count = 0;
     for (size_t i = 0; possible && i < job.terms.count; i++) possible = add_term(&e, job.terms.schemas[i], -1, NULL);
     if (possible) expand(&e, 0);
     job.rule->shapes = an_schema_alloc(c, &c->arena, c->shape_count, sizeof *c->shapes);
-    for (; job.rule->shapes && job.rule->count < c->shape_count; job.rule->count++)
-        job.rule->shapes[job.rule->count] = c->shapes[job.rule->count];
+    if (!job.rule->shapes) return;
+    for (size_t i = 0; i < c->shape_count; i++) job.rule->shapes[i] = c->shapes[i];
+    job.rule->count = c->shape_count;
 }
 
 /* ---- Interface ---- */
@@ -250,10 +194,10 @@ static void make_rule(an_schemas *c, struct an_rule_job job) {
 an_schemas *an_schemas_new(an_meter meter, an_format_cache *formats) {
     an_schemas *schemas = calloc(1, sizeof *schemas);
     if (!schemas) return NULL;
-    schemas->budget = BUDGET;
-    schemas->merging_budget = MERGING_BUDGET;
+    schemas->budget = AN_SCHEMA_BUDGET;
+    schemas->merging_budget = AN_SCHEMA_MERGING_BUDGET;
     schemas->meter = meter;
-    schemas->metered = METERED_AT_ONCE;
+    schemas->metered = AN_SCHEMA_METERED_AT_ONCE;
     schemas->formats = formats;
     schemas->automata = json_object();
     if (schemas->automata) return schemas;
@@ -274,16 +218,17 @@ size_t an_schemas_bytes(const an_schemas *schemas) {
 
 size_t an_schemas_branches(const an_schemas *schemas) { return schemas ? schemas->branches : 0; }
 
-static const an_rule *compile(an_schemas *c, const json_t *only_objects) {
-    an_prepare_references(c);
-    const an_rule *rule = an_rule_for(c, (const json_t *[]){c->root, only_objects}, 2);
+static const an_schema_rule *compile(an_schemas *c, const json_t *only_objects) {
+    an_references_prepare(c);
+    const an_schema_rule *rule = an_schema_rule_for(c, (const json_t *[]){c->root, only_objects}, 2);
     for (size_t i = 0; i < c->job_count && c->code == ANNEAL_OK; i++) make_rule(c, c->jobs[i]);
-    if (c->code == ANNEAL_OK) an_settle_rules(c);
+    if (c->code == ANNEAL_OK) an_schema_settle(c);
     if (!rule->possible) an_schema_fail(c, ANNEAL_INVALID, "no %s meets it", only_objects ? "object" : "value");
     return rule;
 }
 
-an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, const an_rule **out, an_error *error) {
+an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, const an_schema_rule **out,
+                          an_error *error) {
     *c = (an_schemas){.arena = c->arena,
                       .budget = c->budget,
                       .merging_budget = c->merging_budget,
@@ -301,7 +246,7 @@ an_code an_schema_compile(an_schemas *c, const json_t *schema, unsigned flags, c
                       .bases = json_object(),
                       .made = json_object(),
                       .known = json_object()};
-    if (!c->only_objects || !c->bases || !c->made || !c->known) fail_for_memory(c);
+    if (!c->only_objects || !c->bases || !c->made || !c->known) an_schema_fail_for_memory(c);
     *out = compile(c, flags & AN_SCHEMA_OF_OBJECT ? c->only_objects : NULL);
     json_decref(c->only_objects);
     json_decref(c->bases);
