@@ -8,7 +8,9 @@
 #include <cmocka.h>
 
 #include "text/chat/request.h"
-#include "text/jinja/syntax.h"
+#include "text/jinja/collections.h"
+#include "text/jinja/eval.h"
+#include "text/jinja/parser.h"
 #include "text/jinja/text.h"
 
 static const char source[] =

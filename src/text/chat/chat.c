@@ -5,7 +5,10 @@
 #include <stdlib.h>
 
 #include "text/chat/request.h"
-#include "text/jinja/syntax.h"
+#include "text/jinja/collections.h"
+#include "text/jinja/eval.h"
+#include "text/jinja/from_json.h"
+#include "text/jinja/parser.h"
 #include "text/jinja/text.h"
 
 struct an_chat_template {

@@ -3,6 +3,9 @@
 #include <strings.h>
 
 #include "base/json.h"
+#include "text/jinja/collections.h"
+#include "text/jinja/eval.h"
+#include "text/jinja/from_json.h"
 #include "text/jinja/text.h"
 
 typedef struct {

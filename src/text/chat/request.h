@@ -3,6 +3,8 @@
  * Each part of it gets an origin of its own, so that the prompt shows both what is quoted and what was left out. */
 #pragma once
 
+#include <jansson.h>
+
 #include "text/chat/markers.h"
 #include "text/jinja/syntax.h"
 

@@ -1,4 +1,4 @@
-/* builtins.h: filters, tests, methods and global functions. Each is a row in a table, and all are called one way. */
+/* builtins.h: how filters, tests, methods and global functions are called. Each is a row in its own file's table. */
 #pragma once
 
 #include "text/jinja/value.h"
@@ -33,13 +33,8 @@ typedef struct jinja_builtin {
     bool variadic;
 } jinja_builtin;
 
-/* These give NULL for a name that is not supported. */
-const jinja_builtin *an_jinja_filter(jinja_value name);
-const jinja_builtin *an_jinja_test(jinja_value name);
-const jinja_builtin *an_jinja_function(jinja_value name);
+/* NULL if the table has no row of that name. */
 const jinja_builtin *an_jinja_find_builtin(const jinja_builtin *table, size_t count, jinja_value name);
-/* The method bound to its object, or undefined. */
-jinja_value an_jinja_method(jinja_run *run, jinja_value object, jinja_value name);
 /* Fails with "the `what` `name` is not supported". */
 jinja_value an_jinja_refuse(jinja_run *run, const char *what, jinja_value name);
 

@@ -1,12 +1,13 @@
-/* eval.c: walks a parsed template.
- *
- * What the top level sets goes into the dict of globals. All other variables are on one stack, and a scope is the part
- * of it above a mark. A macro raises the floor too, so it sees the globals but not its caller's variables. */
+/* eval.c: what the top level sets goes into the dict of globals. All other variables are on one stack, and a scope is
+ * the part of it above a mark. A macro raises the floor too, so it sees the globals but not its caller's variables. */
+#include "text/jinja/eval.h"
+
 #include <stdlib.h>
 
-#include "text/jinja/builtins.h"
+#include "base/assert.h"
+#include "text/jinja/collections.h"
+#include "text/jinja/functions.h"
 #include "text/jinja/print.h"
-#include "text/jinja/syntax.h"
 #include "text/jinja/text.h"
 
 enum { MAX_BINDINGS = 1 << 16 };
@@ -87,7 +88,10 @@ static void assign(evaluator *e, const jinja_node *target, jinja_value value) {
     } else {
         jinja_value items = an_jinja_iterate(e->run, value);
         size_t count = 0;
-        for (const jinja_node *part = target->items; part; part = part->next) assign(e, part, jinja_at(items, count++));
+        for (const jinja_node *part = target->items; part; part = part->next) {
+            assign(e, part, jinja_at(items, count));
+            count++;
+        }
         if (count != items.length)
             an_jinja_fail(e->run, ANNEAL_INVALID, "expected %zu values to unpack, found %u", count, items.length);
     }
@@ -143,8 +147,9 @@ static void bind_parameters(evaluator *e, const jinja_node *macro, size_t base) 
     for (const jinja_node *parameter = macro->items; parameter && jinja_step(e->run); parameter = parameter->next) {
         bool by_position = next < e->arguments.count && !e->arguments.items[next].name.length;
         const jinja_value *given =
-            by_position ? &e->arguments.items[next++].value : find_binding(e, &e->arguments, base, parameter->name);
-        used += given != NULL;
+            by_position ? &e->arguments.items[next].value : find_binding(e, &e->arguments, base, parameter->name);
+        if (by_position) next++;
+        if (given) used++;
         define(e, parameter->name, given ? *given : named(evaluate(e, parameter->subject), parameter));
     }
     if (base + used < e->arguments.count)
@@ -190,7 +195,10 @@ static jinja_value evaluate_dict(evaluator *e, const jinja_node *node) {
 static jinja_value evaluate_slice(evaluator *e, const jinja_node *node, jinja_value object) {
     jinja_value bounds[3];
     const jinja_node *bound = node->items;
-    for (int i = 0; i < 3; i++, bound = bound->next) bounds[i] = evaluate(e, bound);
+    for (int i = 0; i < 3; i++) {
+        bounds[i] = evaluate(e, bound);
+        bound = bound->next;
+    }
     return an_jinja_slice(e->run, object, bounds);
 }
 
@@ -214,23 +222,14 @@ static jinja_value evaluate_binary(evaluator *e, const jinja_node *node, jinja_v
     return an_jinja_apply(e->run, node->op, left, evaluate(e, node->other));
 }
 
-/* The kinds that begin by evaluating their subject. */
-static jinja_value evaluate_on(evaluator *e, const jinja_node *node, jinja_value subject) {
-    switch (node->kind) {
-    case NODE_ATTRIBUTE: return named(an_jinja_attribute(e->run, subject, node->name), node);
-    case NODE_ITEM: return evaluate_item(e, node, subject);
-    case NODE_SLICE: return evaluate_slice(e, node, subject);
-    case NODE_CALL: return evaluate_call(e, node, subject);
-    case NODE_NOT: return jinja_bool(!an_jinja_truth(subject));
-    case NODE_BINARY: return evaluate_binary(e, node, subject);
-    case NODE_COMPARISON: return evaluate_comparison(e, node, subject);
-    case NODE_SIGN:
-        if (!jinja_is_number(subject)) return an_jinja_wrong_kind(e->run, an_jinja_operator_name(node->op), subject);
-        return an_jinja_apply(e->run, JINJA_MULTIPLY, subject, jinja_int(node->op == JINJA_ADD ? 1 : -1));
-    default:
-        if (!node->builtin) return an_jinja_refuse(e->run, node->kind == NODE_FILTER ? "filter" : "test", node->name);
-        return call_builtin(e, node->builtin, subject, push_arguments(e, node));
-    }
+static jinja_value evaluate_sign(evaluator *e, const jinja_node *node, jinja_value number) {
+    if (!jinja_is_number(number)) return an_jinja_wrong_kind(e->run, an_jinja_operator_name(node->op), number);
+    return an_jinja_apply(e->run, JINJA_MULTIPLY, number, jinja_int(node->op == JINJA_ADD ? 1 : -1));
+}
+
+static jinja_value evaluate_builtin(evaluator *e, const jinja_node *node, jinja_value subject) {
+    if (!node->builtin) return an_jinja_refuse(e->run, node->kind == NODE_FILTER ? "filter" : "test", node->name);
+    return call_builtin(e, node->builtin, subject, push_arguments(e, node));
 }
 
 static jinja_value evaluate_node(evaluator *e, const jinja_node *node) {
@@ -240,11 +239,31 @@ static jinja_value evaluate_node(evaluator *e, const jinja_node *node) {
     case NODE_LIST:
     case NODE_TUPLE: return evaluate_items(e, node);
     case NODE_DICT: return evaluate_dict(e, node);
-    case NODE_CAPTURE: return capture(e, node->body);
+    case NODE_ATTRIBUTE: return named(an_jinja_attribute(e->run, evaluate(e, node->subject), node->name), node);
+    case NODE_ITEM: return evaluate_item(e, node, evaluate(e, node->subject));
+    case NODE_SLICE: return evaluate_slice(e, node, evaluate(e, node->subject));
+    case NODE_CALL: return evaluate_call(e, node, evaluate(e, node->subject));
+    case NODE_FILTER:
+    case NODE_TEST: return evaluate_builtin(e, node, evaluate(e, node->subject));
+    case NODE_NOT: return jinja_bool(!an_jinja_truth(evaluate(e, node->subject)));
+    case NODE_SIGN: return evaluate_sign(e, node, evaluate(e, node->subject));
+    case NODE_BINARY: return evaluate_binary(e, node, evaluate(e, node->subject));
+    case NODE_COMPARISON: return evaluate_comparison(e, node, evaluate(e, node->subject));
     case NODE_CONDITIONAL:
         return evaluate(e, an_jinja_truth(evaluate(e, node->condition)) ? node->subject : node->other);
-    default: return evaluate_on(e, node, evaluate(e, node->subject));
+    case NODE_CAPTURE: return capture(e, node->body);
+    case NODE_KEYWORD:
+    case NODE_PRINT:
+    case NODE_IF:
+    case NODE_FOR:
+    case NODE_SET:
+    case NODE_MACRO:
+    case NODE_BREAK:
+    case NODE_CONTINUE:
+    case NODE_PART: break;
     }
+    AN_ASSERT(!"the node is an expression");
+    return jinja_undefined();
 }
 
 /* An absent node is undefined. */
@@ -285,7 +304,7 @@ static control_flow execute_for(evaluator *e, const jinja_node *node) {
         define(e, name, (jinja_value){.kind = JINJA_LOOP, .loop = loop});
         assign(e, node->other, jinja_at(items, i));
         flow = execute(e, node->body);
-        finished_a_pass |= flow == FLOW_NEXT;
+        if (flow == FLOW_NEXT) finished_a_pass = true;
         close_scope(e, outer);
     }
     size_t outer = open_scope(e);
@@ -305,7 +324,8 @@ static control_flow execute_statement(evaluator *e, const jinja_node *node) {
         break;
     case NODE_SET: assign(e, node->other, evaluate(e, node->subject)); break;
     case NODE_MACRO: define(e, node->name, (jinja_value){.kind = JINJA_MACRO, .macro = node}); break;
-    default: an_jinja_append(e->run, &e->out, an_jinja_str(e->run, evaluate(e, node->subject)));
+    case NODE_PRINT: an_jinja_append(e->run, &e->out, an_jinja_str(e->run, evaluate(e, node->subject))); break;
+    default: AN_ASSERT(!"the node is a statement");
     }
     return FLOW_NEXT;
 }

@@ -1,9 +1,7 @@
-/* expression.c: tokens into expressions, by precedence climbing. From loosest to tightest:
- *
- *   if-else    or    and    not    comparisons    + -    ~    * / // %    **    filters and tests    signs    . [] ()
- */
-#include "text/jinja/builtins.h"
-#include "text/jinja/parser.h"
+#include "text/jinja/expression.h"
+
+#include "text/jinja/filters.h"
+#include "text/jinja/tests.h"
 #include "text/jinja/text.h"
 
 enum {
@@ -220,8 +218,20 @@ static int level_of(jinja_operator op) {
     case JINJA_SUBTRACT: return LEVEL_SUM;
     case JINJA_CONCATENATE: return LEVEL_CONCATENATION;
     case JINJA_POWER: return LEVEL_POWER;
-    default: return op <= JINJA_NOT_IN ? LEVEL_COMPARISON : LEVEL_PRODUCT;
+    case JINJA_MULTIPLY:
+    case JINJA_DIVIDE:
+    case JINJA_FLOOR_DIVIDE:
+    case JINJA_MODULO: return LEVEL_PRODUCT;
+    case JINJA_EQUAL:
+    case JINJA_NOT_EQUAL:
+    case JINJA_LESS:
+    case JINJA_LESS_EQUAL:
+    case JINJA_GREATER:
+    case JINJA_GREATER_EQUAL:
+    case JINJA_IN:
+    case JINJA_NOT_IN: break;
     }
+    return LEVEL_COMPARISON;
 }
 
 /* Takes the next token if it is an operator of this level or a tighter one. */
@@ -230,8 +240,11 @@ static bool accept_operator(jinja_parser *parser, int level, jinja_operator *op)
         *op = JINJA_NOT_IN;
         return an_jinja_accept(parser, "in");
     }
-    for (*op = JINJA_EQUAL; *op <= JINJA_OR; ++*op)
-        if (level_of(*op) >= level && an_jinja_accept(parser, an_jinja_operator_name(*op))) return true;
+    for (jinja_operator each = JINJA_EQUAL; each <= JINJA_OR; each++) {
+        if (level_of(each) < level || !an_jinja_accept(parser, an_jinja_operator_name(each))) continue;
+        *op = each;
+        return true;
+    }
     return false;
 }
 
@@ -241,7 +254,8 @@ static jinja_node *parse_operators(jinja_parser *parser, int level) {
                            ? an_jinja_node(parser, NODE_NOT, parse_operators(parser, LEVEL_NOT))
                            : parse_filtered(parser);
     jinja_node **chain = NULL; /* a < b < c is one node */
-    for (jinja_operator op; accept_operator(parser, level, &op);) {
+    jinja_operator op;
+    while (accept_operator(parser, level, &op)) {
         bool compares = level_of(op) == LEVEL_COMPARISON;
         jinja_node *node = an_jinja_node(parser, compares ? NODE_PART : NODE_BINARY, left);
         jinja_node *right = parse_operators(parser, level_of(op) + 1);

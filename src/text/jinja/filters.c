@@ -1,8 +1,10 @@
-/* filters.c: what may follow `|`. */
-#include "text/jinja/builtins.h"
+#include "text/jinja/filters.h"
+
+#include "text/jinja/collections.h"
 #include "text/jinja/number.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/tests.h"
 #include "text/jinja/text.h"
 
 /* ---- Any value ---- */
@@ -151,7 +153,8 @@ static jinja_value generator(jinja_value list) {
 static jinja_value follow(jinja_run *run, jinja_value item, jinja_value path) {
     if (path.kind == JINJA_NONE) return item;
     if (path.kind != JINJA_STRING) return an_jinja_item(run, item, path);
-    for (size_t start = 0, end = 0; start <= path.length && jinja_step(run); start = ++end) {
+    for (size_t start = 0, end; start <= path.length && jinja_step(run); start = end + 1) {
+        end = start;
         while (end < path.length && jinja_bytes(path)[end] != '.') end++;
         jinja_value key = jinja_part(path, start, end), index;
         bool numeric = key.length && an_jinja_scan_number(run, key, true, &index) == key.length;
@@ -252,7 +255,8 @@ static jinja_value get_attribute(jinja_run *run, const jinja_call *call) {
 }
 
 static jinja_value map(jinja_run *run, const jinja_call *call) {
-    static const jinja_builtin by_attribute = {"map", get_attribute, {"attribute", "default"}, .required = 1};
+    static const jinja_builtin by_attribute = {
+        .name = "map", .function = get_attribute, .parameters = {"attribute", "default"}, .required = 1};
     bool by_filter = call->rest.count && !call->rest.items[0].name.length;
     jinja_value list = items_if_any(run, call->self), result = jinja_empty(JINJA_GENERATOR);
     for (size_t i = 0; i < list.length && jinja_ok(run); i++)
@@ -273,41 +277,51 @@ static jinja_value select_items(jinja_run *run, const jinja_call *call) {
 }
 
 static const jinja_builtin filters[] = {
-    {"default", or_default, {"default_value", "boolean"}, .required = 0},
-    {"d", or_default, {"default_value", "boolean"}, .required = 0},
-    {"length", length, .required = 0},
-    {"count", length, .required = 0},
-    {"string", to_string, .variant = false},
-    {"safe", to_string, .variant = true},
-    {"escape", escape, .required = 0},
-    {"e", escape, .required = 0},
-    {"tojson", to_json, {"ensure_ascii", "indent", "separators", "sort_keys"}, .required = 0},
-    {"abs", absolute, .required = 0},
-    {"int", to_number, {"default"}, .variant = JINJA_INT},
-    {"float", to_number, {"default"}, .variant = JINJA_FLOAT},
-    {"trim", trim, {"chars"}, .required = 0},
-    {"lower", change_case, .variant = JINJA_LOWER},
-    {"upper", change_case, .variant = JINJA_UPPER},
-    {"capitalize", change_case, .variant = JINJA_CAPITALIZE},
-    {"title", title, .required = 0},
-    {"replace", replace, {"old", "new", "count"}, .required = 2},
-    {"indent", indent, {"width", "first", "blank"}, .required = 0},
-    {"list", to_list, .required = 0},
-    {"first", end_item, .variant = 0},
-    {"last", end_item, .variant = -1},
-    {"reverse", reverse, .required = 0},
-    {"items", items, .required = 0},
-    {"join", join, {"d", "attribute"}, .required = 0},
-    {"sort", sort, {"reverse", "case_sensitive", "attribute"}, .required = 0},
-    {"dictsort", sort_dict, {"case_sensitive", "by", "reverse"}, .required = 0},
-    {"min", extreme, {"case_sensitive", "attribute"}, .variant = false},
-    {"max", extreme, {"case_sensitive", "attribute"}, .variant = true},
-    {"unique", unique, {"case_sensitive", "attribute"}, .required = 0},
-    {"map", map, .variadic = true},
-    {"select", select_items, .variant = true, .variadic = true},
-    {"reject", select_items, .variant = false, .variadic = true},
-    {"selectattr", select_items, {"attribute"}, .required = 1, .variant = true, .variadic = true},
-    {"rejectattr", select_items, {"attribute"}, .required = 1, .variant = false, .variadic = true},
+    {.name = "default", .function = or_default, .parameters = {"default_value", "boolean"}},
+    {.name = "d", .function = or_default, .parameters = {"default_value", "boolean"}},
+    {.name = "length", .function = length},
+    {.name = "count", .function = length},
+    {.name = "string", .function = to_string, .variant = false},
+    {.name = "safe", .function = to_string, .variant = true},
+    {.name = "escape", .function = escape},
+    {.name = "e", .function = escape},
+    {.name = "tojson", .function = to_json, .parameters = {"ensure_ascii", "indent", "separators", "sort_keys"}},
+    {.name = "abs", .function = absolute},
+    {.name = "int", .function = to_number, .parameters = {"default"}, .variant = JINJA_INT},
+    {.name = "float", .function = to_number, .parameters = {"default"}, .variant = JINJA_FLOAT},
+    {.name = "trim", .function = trim, .parameters = {"chars"}},
+    {.name = "lower", .function = change_case, .variant = JINJA_LOWER},
+    {.name = "upper", .function = change_case, .variant = JINJA_UPPER},
+    {.name = "capitalize", .function = change_case, .variant = JINJA_CAPITALIZE},
+    {.name = "title", .function = title},
+    {.name = "replace", .function = replace, .parameters = {"old", "new", "count"}, .required = 2},
+    {.name = "indent", .function = indent, .parameters = {"width", "first", "blank"}},
+    {.name = "list", .function = to_list},
+    {.name = "first", .function = end_item, .variant = 0},
+    {.name = "last", .function = end_item, .variant = -1},
+    {.name = "reverse", .function = reverse},
+    {.name = "items", .function = items},
+    {.name = "join", .function = join, .parameters = {"d", "attribute"}},
+    {.name = "sort", .function = sort, .parameters = {"reverse", "case_sensitive", "attribute"}},
+    {.name = "dictsort", .function = sort_dict, .parameters = {"case_sensitive", "by", "reverse"}},
+    {.name = "min", .function = extreme, .parameters = {"case_sensitive", "attribute"}, .variant = false},
+    {.name = "max", .function = extreme, .parameters = {"case_sensitive", "attribute"}, .variant = true},
+    {.name = "unique", .function = unique, .parameters = {"case_sensitive", "attribute"}},
+    {.name = "map", .function = map, .variadic = true},
+    {.name = "select", .function = select_items, .variant = true, .variadic = true},
+    {.name = "reject", .function = select_items, .variant = false, .variadic = true},
+    {.name = "selectattr",
+     .function = select_items,
+     .parameters = {"attribute"},
+     .required = 1,
+     .variant = true,
+     .variadic = true},
+    {.name = "rejectattr",
+     .function = select_items,
+     .parameters = {"attribute"},
+     .required = 1,
+     .variant = false,
+     .variadic = true},
 };
 
 const jinja_builtin *an_jinja_filter(jinja_value name) {

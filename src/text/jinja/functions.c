@@ -1,7 +1,8 @@
-/* functions.c: the global functions of Jinja and of transformers. */
+#include "text/jinja/functions.h"
+
 #include <time.h>
 
-#include "text/jinja/builtins.h"
+#include "text/jinja/collections.h"
 #include "text/jinja/print.h"
 #include "text/jinja/text.h"
 
@@ -97,11 +98,11 @@ static jinja_value strftime_now(jinja_run *run, const jinja_call *call) {
 }
 
 static const jinja_builtin functions[] = {
-    {"range", range, {"start", "stop", "step"}, .required = 1},
-    {"dict", mapping, .variant = JINJA_DICT, .variadic = true},
-    {"namespace", mapping, .variant = JINJA_NAMESPACE, .variadic = true},
-    {"raise_exception", raise_exception, {"message"}, .required = 1},
-    {"strftime_now", strftime_now, {"format"}, .required = 1},
+    {.name = "range", .function = range, .parameters = {"start", "stop", "step"}, .required = 1},
+    {.name = "dict", .function = mapping, .variant = JINJA_DICT, .variadic = true},
+    {.name = "namespace", .function = mapping, .variant = JINJA_NAMESPACE, .variadic = true},
+    {.name = "raise_exception", .function = raise_exception, .parameters = {"message"}, .required = 1},
+    {.name = "strftime_now", .function = strftime_now, .parameters = {"format"}, .required = 1},
 };
 
 const jinja_builtin *an_jinja_function(jinja_value name) {

@@ -25,7 +25,10 @@ static bool is_one_of(char byte, const char *set) { return byte && strchr(set, b
 static jinja_value rest(const jinja_lexer *lexer) { return jinja_part(lexer->source, lexer->at, lexer->source.length); }
 
 static void advance(jinja_lexer *lexer, size_t count) {
-    for (; count && !at_end(lexer); count--, lexer->at++) lexer->line += peek(lexer, 0) == '\n';
+    for (size_t i = 0; i < count && !at_end(lexer); i++) {
+        if (peek(lexer, 0) == '\n') lexer->line++;
+        lexer->at++;
+    }
 }
 
 static jinja_value strip_space(jinja_lexer *lexer, jinja_value text, jinja_side side) {
@@ -94,8 +97,10 @@ static int digit_value(char byte) {
 static int32_t scan_code_point(jinja_lexer *lexer, int base, int fewest, int most) {
     int64_t point = 0;
     int count = 0;
-    for (; count < most && digit_value(peek(lexer, 0)) < base; count++, advance(lexer, 1))
+    for (; count < most && digit_value(peek(lexer, 0)) < base; count++) {
         point = point * base + digit_value(peek(lexer, 0));
+        advance(lexer, 1);
+    }
     if (count >= fewest && point <= 0x10FFFF && utf8proc_codepoint_valid((int32_t)point)) return (int32_t)point;
     an_jinja_fail(lexer->run, ANNEAL_INVALID, "an escape in a string names no character");
     return 0;
@@ -118,7 +123,8 @@ static int32_t scan_escape(jinja_lexer *lexer) {
 static jinja_value scan_string(jinja_lexer *lexer) {
     char quote = peek(lexer, 0);
     jinja_value string = jinja_empty(JINJA_STRING);
-    for (advance(lexer, 1); !at_end(lexer) && peek(lexer, 0) != quote;) {
+    advance(lexer, 1);
+    while (!at_end(lexer) && peek(lexer, 0) != quote) {
         char byte = peek(lexer, 0);
         advance(lexer, 1);
         if (byte != '\\')

@@ -1,5 +1,6 @@
-/* methods.c: the methods of strings and dicts. None changes its object: transformers' sandbox forbids those that do. */
-#include "text/jinja/builtins.h"
+#include "text/jinja/methods.h"
+
+#include "text/jinja/collections.h"
 #include "text/jinja/text.h"
 
 /* ---- Strings ---- */
@@ -81,8 +82,12 @@ static jinja_value find(jinja_run *run, const jinja_call *call) {
 static jinja_value count(jinja_run *run, const jinja_call *call) {
     jinja_value needle = an_jinja_string_argument(run, call, 0);
     int64_t found = 0;
-    for (size_t at = 0; (at = an_jinja_find(run, call->self, needle, at)) != JINJA_NOWHERE; found++)
-        at = needle.length ? at + needle.length : an_jinja_next_character(call->self, at);
+    size_t at = an_jinja_find(run, call->self, needle, 0);
+    while (at != JINJA_NOWHERE) {
+        found++;
+        size_t next = needle.length ? at + needle.length : an_jinja_next_character(call->self, at);
+        at = an_jinja_find(run, call->self, needle, next);
+    }
     return jinja_int(found);
 }
 
@@ -102,24 +107,24 @@ static jinja_value join(jinja_run *run, const jinja_call *call) {
 }
 
 static const jinja_builtin string_methods[] = {
-    {"strip", strip, {"chars"}, .variant = JINJA_BOTH},
-    {"lstrip", strip, {"chars"}, .variant = JINJA_LEFT},
-    {"rstrip", strip, {"chars"}, .variant = JINJA_RIGHT},
-    {"lower", change_case, .variant = JINJA_LOWER},
-    {"upper", change_case, .variant = JINJA_UPPER},
-    {"capitalize", change_case, .variant = JINJA_CAPITALIZE},
-    {"startswith", test_affix, {"prefix"}, .required = 1, .variant = JINJA_LEFT},
-    {"endswith", test_affix, {"suffix"}, .required = 1, .variant = JINJA_RIGHT},
-    {"removeprefix", remove_affix, {"prefix"}, .required = 1, .variant = JINJA_LEFT},
-    {"removesuffix", remove_affix, {"suffix"}, .required = 1, .variant = JINJA_RIGHT},
-    {"split", split, {"sep", "maxsplit"}, .variant = JINJA_LEFT},
-    {"rsplit", split, {"sep", "maxsplit"}, .variant = JINJA_RIGHT},
-    {"splitlines", split_lines, .required = 0},
-    {"find", find, {"sub"}, .required = 1, .variant = JINJA_LEFT},
-    {"rfind", find, {"sub"}, .required = 1, .variant = JINJA_RIGHT},
-    {"count", count, {"sub"}, .required = 1},
-    {"replace", replace, {"old", "new", "count"}, .required = 2},
-    {"join", join, {"iterable"}, .required = 1},
+    {.name = "strip", .function = strip, .parameters = {"chars"}, .variant = JINJA_BOTH},
+    {.name = "lstrip", .function = strip, .parameters = {"chars"}, .variant = JINJA_LEFT},
+    {.name = "rstrip", .function = strip, .parameters = {"chars"}, .variant = JINJA_RIGHT},
+    {.name = "lower", .function = change_case, .variant = JINJA_LOWER},
+    {.name = "upper", .function = change_case, .variant = JINJA_UPPER},
+    {.name = "capitalize", .function = change_case, .variant = JINJA_CAPITALIZE},
+    {.name = "startswith", .function = test_affix, .parameters = {"prefix"}, .required = 1, .variant = JINJA_LEFT},
+    {.name = "endswith", .function = test_affix, .parameters = {"suffix"}, .required = 1, .variant = JINJA_RIGHT},
+    {.name = "removeprefix", .function = remove_affix, .parameters = {"prefix"}, .required = 1, .variant = JINJA_LEFT},
+    {.name = "removesuffix", .function = remove_affix, .parameters = {"suffix"}, .required = 1, .variant = JINJA_RIGHT},
+    {.name = "split", .function = split, .parameters = {"sep", "maxsplit"}, .variant = JINJA_LEFT},
+    {.name = "rsplit", .function = split, .parameters = {"sep", "maxsplit"}, .variant = JINJA_RIGHT},
+    {.name = "splitlines", .function = split_lines},
+    {.name = "find", .function = find, .parameters = {"sub"}, .required = 1, .variant = JINJA_LEFT},
+    {.name = "rfind", .function = find, .parameters = {"sub"}, .required = 1, .variant = JINJA_RIGHT},
+    {.name = "count", .function = count, .parameters = {"sub"}, .required = 1},
+    {.name = "replace", .function = replace, .parameters = {"old", "new", "count"}, .required = 2},
+    {.name = "join", .function = join, .parameters = {"iterable"}, .required = 1},
 };
 
 /* ---- Dicts ---- */
@@ -139,10 +144,10 @@ static jinja_value view(jinja_run *run, const jinja_call *call) {
 }
 
 static const jinja_builtin dict_methods[] = {
-    {"get", get, {"key", "default"}, .required = 1},
-    {"keys", view, .variant = KEYS},
-    {"values", view, .variant = VALUES},
-    {"items", view, .variant = ITEMS},
+    {.name = "get", .function = get, .parameters = {"key", "default"}, .required = 1},
+    {.name = "keys", .function = view, .variant = KEYS},
+    {.name = "values", .function = view, .variant = VALUES},
+    {.name = "items", .function = view, .variant = ITEMS},
 };
 
 jinja_value an_jinja_method(jinja_run *run, jinja_value object, jinja_value name) {

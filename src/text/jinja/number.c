@@ -30,7 +30,9 @@ static int shortest_digits(double magnitude, char digits[DOUBLE_DIGITS + 1]) {
         int exponent = (int)strtol(at + 1, NULL, 10);
         if (count == DOUBLE_DIGITS || from_digits(digits, exponent - count + 1) == magnitude) return exponent;
         /* At a power of two the gap above is the wider one, so the next number up may do where the nearest does not. */
-        if (digits[count - 1]++ != '9' && from_digits(digits, exponent - count + 1) == magnitude) return exponent;
+        if (digits[count - 1] == '9') continue;
+        digits[count - 1]++;
+        if (from_digits(digits, exponent - count + 1) == magnitude) return exponent;
     }
 }
 

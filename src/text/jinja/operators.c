@@ -1,6 +1,8 @@
 #include "text/jinja/operators.h"
 
-#include "text/jinja/builtins.h"
+#include "base/assert.h"
+#include "text/jinja/collections.h"
+#include "text/jinja/methods.h"
 #include "text/jinja/print.h"
 #include "text/jinja/text.h"
 
@@ -22,30 +24,30 @@ static jinja_value integer_power(jinja_run *run, int64_t base, int64_t exponent)
 }
 
 /* Python rounds a quotient down, so a remainder has the divisor's sign. */
-static jinja_value integer_arithmetic(jinja_run *run, jinja_operator op, int64_t a, int64_t b) {
-    int64_t result = 0;
-    switch (op) {
-    case JINJA_ADD: return __builtin_add_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
-    case JINJA_SUBTRACT: return __builtin_sub_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
-    case JINJA_MULTIPLY: return __builtin_mul_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
-    case JINJA_POWER: return integer_power(run, a, b);
-    default: break;
-    }
+static jinja_value integer_division(jinja_run *run, bool remainder, int64_t a, int64_t b) {
     if (b == 0) return jinja_invalid(run, "division by zero");
     if (a == INT64_MIN && b == -1) return too_large(run);
     bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
-    return jinja_int(op == JINJA_MODULO ? a % b + (rounded_up ? b : 0) : a / b - rounded_up);
+    return jinja_int(remainder ? a % b + (rounded_up ? b : 0) : a / b - rounded_up);
+}
+
+static jinja_value integer_arithmetic(jinja_run *run, jinja_operator op, int64_t a, int64_t b) {
+    int64_t result = 0;
+    if (op == JINJA_ADD) return __builtin_add_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
+    if (op == JINJA_SUBTRACT) return __builtin_sub_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
+    if (op == JINJA_MULTIPLY) return __builtin_mul_overflow(a, b, &result) ? too_large(run) : jinja_int(result);
+    if (op == JINJA_POWER) return integer_power(run, a, b);
+    AN_ASSERT(op == JINJA_FLOOR_DIVIDE || op == JINJA_MODULO);
+    return integer_division(run, op == JINJA_MODULO, a, b);
 }
 
 static double real_arithmetic(jinja_operator op, double a, double b) {
-    switch (op) {
-    case JINJA_ADD: return a + b;
-    case JINJA_SUBTRACT: return a - b;
-    case JINJA_MULTIPLY: return a * b;
-    case JINJA_DIVIDE: return a / b;
-    case JINJA_POWER: return pow(a, b);
-    default: break;
-    }
+    if (op == JINJA_ADD) return a + b;
+    if (op == JINJA_SUBTRACT) return a - b;
+    if (op == JINJA_MULTIPLY) return a * b;
+    if (op == JINJA_DIVIDE) return a / b;
+    if (op == JINJA_POWER) return pow(a, b);
+    AN_ASSERT(op == JINJA_FLOOR_DIVIDE || op == JINJA_MODULO);
     double remainder = fmod(a, b);
     if (remainder == 0)
         remainder = copysign(0, b);
@@ -92,7 +94,8 @@ static jinja_value add_sequences(jinja_run *run, jinja_value a, jinja_value b) {
 
 static jinja_value repeat(jinja_run *run, jinja_value sequence, int64_t count) {
     jinja_value result = jinja_part(sequence, 0, 0);
-    for (int64_t i = 0; i < count && sequence.length && jinja_step(run); i++) extend(run, &result, sequence);
+    if (!sequence.length) return result;
+    for (int64_t i = 0; i < count && jinja_step(run); i++) extend(run, &result, sequence);
     return result;
 }
 
@@ -116,6 +119,19 @@ static jinja_value concatenate(jinja_run *run, jinja_value a, jinja_value b) {
     return result;
 }
 
+static jinja_value apply_arithmetic(jinja_run *run, jinja_operator op, jinja_value a, jinja_value b) {
+    if (jinja_is_number(a) && jinja_is_number(b)) return arithmetic(run, op, a, b);
+    if (op == JINJA_ADD && a.kind == b.kind && is_sequence(a)) return add_sequences(run, a, b);
+    if (op == JINJA_MULTIPLY && is_sequence(a) && jinja_is_integer(b)) return repeat(run, a, b.integer);
+    if (op == JINJA_MULTIPLY && is_sequence(b) && jinja_is_integer(a)) return repeat(run, b, a.integer);
+    if (op == JINJA_MODULO && a.kind == JINJA_STRING)
+        return jinja_unsupported(run, "formatting with `%%` is not supported");
+    const char *name = an_jinja_operator_name(op);
+    if (a.kind == JINJA_UNDEFINED) return an_jinja_wrong_kind(run, name, a);
+    if (b.kind == JINJA_UNDEFINED) return an_jinja_wrong_kind(run, name, b);
+    return jinja_invalid(run, "`%s` cannot take %s and %s", name, an_jinja_kind_name(a), an_jinja_kind_name(b));
+}
+
 jinja_value an_jinja_apply(jinja_run *run, jinja_operator op, jinja_value a, jinja_value b) {
     switch (op) {
     case JINJA_EQUAL: return jinja_bool(an_jinja_equal(run, a, b));
@@ -127,18 +143,18 @@ jinja_value an_jinja_apply(jinja_run *run, jinja_operator op, jinja_value a, jin
     case JINJA_IN: return jinja_bool(contains(run, b, a));
     case JINJA_NOT_IN: return jinja_bool(!contains(run, b, a));
     case JINJA_CONCATENATE: return concatenate(run, a, b);
-    default: break;
+    case JINJA_ADD:
+    case JINJA_SUBTRACT:
+    case JINJA_MULTIPLY:
+    case JINJA_DIVIDE:
+    case JINJA_FLOOR_DIVIDE:
+    case JINJA_MODULO:
+    case JINJA_POWER: return apply_arithmetic(run, op, a, b);
+    case JINJA_AND:
+    case JINJA_OR: break;
     }
-    if (jinja_is_number(a) && jinja_is_number(b)) return arithmetic(run, op, a, b);
-    if (op == JINJA_ADD && a.kind == b.kind && is_sequence(a)) return add_sequences(run, a, b);
-    if (op == JINJA_MULTIPLY && is_sequence(a) && jinja_is_integer(b)) return repeat(run, a, b.integer);
-    if (op == JINJA_MULTIPLY && is_sequence(b) && jinja_is_integer(a)) return repeat(run, b, a.integer);
-    if (op == JINJA_MODULO && a.kind == JINJA_STRING)
-        return jinja_unsupported(run, "formatting with `%%` is not supported");
-    const char *name = an_jinja_operator_name(op);
-    if (a.kind == JINJA_UNDEFINED) return an_jinja_wrong_kind(run, name, a);
-    if (b.kind == JINJA_UNDEFINED) return an_jinja_wrong_kind(run, name, b);
-    return jinja_invalid(run, "`%s` cannot take %s and %s", name, an_jinja_kind_name(a), an_jinja_kind_name(b));
+    AN_ASSERT(!"the evaluator applies `and` and `or`");
+    return jinja_undefined();
 }
 
 /* ---- Looking inside ---- */

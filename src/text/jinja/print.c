@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
+#include "text/jinja/collections.h"
 #include "text/jinja/number.h"
 #include "text/jinja/text.h"
 

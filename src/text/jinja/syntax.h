@@ -45,8 +45,3 @@ typedef struct jinja_node {
     const struct jinja_builtin *builtin;
     struct jinja_node *subject, *other, *condition, *items, *body, *next;
 } jinja_node;
-
-/* The template's statements, in the run's arena. Nothing writes to them afterwards. */
-const jinja_node *an_jinja_parse(jinja_run *run, const char *source, size_t length);
-/* The text that the statements write. `globals` is a dict, to which the template may add. */
-jinja_value an_jinja_render(jinja_run *run, const jinja_node *statements, jinja_value globals);

@@ -1,5 +1,6 @@
-/* tests.c: what may follow `is`. */
-#include "text/jinja/builtins.h"
+#include "text/jinja/tests.h"
+
+#include "text/jinja/collections.h"
 #include "text/jinja/operators.h"
 
 #define KIND(name) (1 << JINJA_##name)
@@ -37,28 +38,28 @@ static jinja_value is_same(jinja_run *run, const jinja_call *call) {
     return jinja_bool(call->self.kind == other.kind && an_jinja_equal(run, call->self, other));
 }
 
-#define COMPARISON(name, op)                                                                                           \
-    { name, compare, {"other"}, .required = 1, .variant = (op) }
+#define COMPARISON(spelling, op)                                                                                       \
+    { .name = (spelling), .function = compare, .parameters = {"other"}, .required = 1, .variant = (op) }
 
 static const jinja_builtin tests[] = {
-    {"defined", is_kind, .variant = ~KIND(UNDEFINED)},
-    {"undefined", is_kind, .variant = KIND(UNDEFINED)},
-    {"none", is_kind, .variant = KIND(NONE)},
-    {"boolean", is_kind, .variant = KIND(BOOL)},
-    {"integer", is_kind, .variant = KIND(INT)},
-    {"float", is_kind, .variant = KIND(FLOAT)},
-    {"number", is_kind, .variant = KIND(BOOL) | KIND(INT) | KIND(FLOAT)},
-    {"string", is_kind, .variant = KIND(STRING)},
-    {"mapping", is_kind, .variant = KIND(DICT)},
-    {"sequence", is_kind, .variant = SEQUENCES},
-    {"iterable", is_kind, .variant = SEQUENCES | KIND(GENERATOR) | KIND(LOOP)},
-    {"callable", is_kind, .variant = CALLABLES},
-    {"true", is_boolean, .variant = 1},
-    {"false", is_boolean, .variant = 0},
-    {"odd", has_remainder, .variant = 1},
-    {"even", has_remainder, .variant = 0},
-    {"divisibleby", has_remainder, {"num"}, .required = 1},
-    {"sameas", is_same, {"other"}, .required = 1},
+    {.name = "defined", .function = is_kind, .variant = ~KIND(UNDEFINED)},
+    {.name = "undefined", .function = is_kind, .variant = KIND(UNDEFINED)},
+    {.name = "none", .function = is_kind, .variant = KIND(NONE)},
+    {.name = "boolean", .function = is_kind, .variant = KIND(BOOL)},
+    {.name = "integer", .function = is_kind, .variant = KIND(INT)},
+    {.name = "float", .function = is_kind, .variant = KIND(FLOAT)},
+    {.name = "number", .function = is_kind, .variant = KIND(BOOL) | KIND(INT) | KIND(FLOAT)},
+    {.name = "string", .function = is_kind, .variant = KIND(STRING)},
+    {.name = "mapping", .function = is_kind, .variant = KIND(DICT)},
+    {.name = "sequence", .function = is_kind, .variant = SEQUENCES},
+    {.name = "iterable", .function = is_kind, .variant = SEQUENCES | KIND(GENERATOR) | KIND(LOOP)},
+    {.name = "callable", .function = is_kind, .variant = CALLABLES},
+    {.name = "true", .function = is_boolean, .variant = 1},
+    {.name = "false", .function = is_boolean, .variant = 0},
+    {.name = "odd", .function = has_remainder, .variant = 1},
+    {.name = "even", .function = has_remainder, .variant = 0},
+    {.name = "divisibleby", .function = has_remainder, .parameters = {"num"}, .required = 1},
+    {.name = "sameas", .function = is_same, .parameters = {"other"}, .required = 1},
     COMPARISON("in", JINJA_IN),
     COMPARISON("==", JINJA_EQUAL),
     COMPARISON("eq", JINJA_EQUAL),

@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include "base/assert.h"
 #include "base/utf8.h"
 
 /* ---- Building ---- */
@@ -95,6 +96,7 @@ void an_jinja_append_point(jinja_run *run, jinja_value *string, int32_t point, u
 /* ---- Reading ---- */
 
 jinja_span an_jinja_span_at(jinja_value string, size_t at) {
+    AN_ASSERT(string.kind == JINJA_STRING && at < string.length);
     const jinja_span *spans = string.text->spans;
     size_t low = 0, high = string.text->span_count - 1;
     while (low < high) {
@@ -116,12 +118,15 @@ int32_t an_jinja_point_at(jinja_value string, size_t at) {
 }
 
 size_t an_jinja_next_character(jinja_value string, size_t at) {
-    for (at++; at < string.length && is_continuation(jinja_bytes(string)[at]);) at++;
+    at++;
+    while (at < string.length && is_continuation(jinja_bytes(string)[at])) at++;
     return at;
 }
 
 size_t an_jinja_previous_character(jinja_value string, size_t at) {
-    for (at--; at && is_continuation(jinja_bytes(string)[at]);) at--;
+    AN_ASSERT(at > 0);
+    at--;
+    while (at && is_continuation(jinja_bytes(string)[at])) at--;
     return at;
 }
 

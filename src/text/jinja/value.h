@@ -7,8 +7,6 @@
  * the input. Strings are only ever built by appending, which carries origins along. */
 #pragma once
 
-#include <jansson.h>
-
 #include "text/jinja/run.h"
 
 typedef enum {
@@ -120,22 +118,5 @@ const char *an_jinja_kind_name(jinja_value value);
 
 void an_jinja_push(jinja_run *run, jinja_value *list, jinja_value item);
 jinja_value an_jinja_pair(jinja_run *run, jinja_value first, jinja_value second);
-/* What a `for` goes through, as a list. */
-jinja_value an_jinja_iterate(jinja_run *run, jinja_value value);
-/* `items` in the stable order of their `keys`. */
-jinja_value an_jinja_sort(jinja_run *run, jinja_value items, jinja_value keys, bool descending);
-
-/* Undefined if the run has failed; setting and getting then do nothing. */
-jinja_value an_jinja_dict(jinja_run *run);
-void an_jinja_set(jinja_run *run, jinja_value dict, jinja_value key, jinja_value value);
-/* NULL if absent. Valid until the dict changes. */
-jinja_value *an_jinja_get(jinja_run *run, jinja_value dict, jinja_value key);
-/* A list of (key, value). */
-jinja_value an_jinja_entries(jinja_run *run, jinja_value dict);
 
 bool an_jinja_truth(jinja_value value);
-bool an_jinja_equal(jinja_run *run, jinja_value a, jinja_value b);
-/* Negative, zero or positive. Fails for kinds that have no order. */
-int an_jinja_order(jinja_run *run, jinja_value a, jinja_value b);
-
-jinja_value an_jinja_from_json(jinja_run *run, const json_t *json, uint32_t origin);
