@@ -157,8 +157,13 @@ static an_code plan_nodes(an_graph *g) {
 /* ---- Lifetimes ---- */
 
 static void note_use(an_cpu_node *node, an_cell *cell, bool *needed_later) {
-    if (!needed_later[cell->value->id] && !an_value_is_constant(cell->value) && !cell->declared.state)
-        node->dying[node->dying_count++] = cell;
+    if (cell->declared.state && node->op->kind == AN_OP_WRITE_STATE) {
+        /* What the state held before is replaced, so it is let go by its last reader. That one may then change it in
+         * place. */
+        needed_later[cell->value->id] = false;
+        return;
+    }
+    if (!needed_later[cell->value->id] && !an_value_is_constant(cell->value)) node->dying[node->dying_count++] = cell;
     needed_later[cell->value->id] = true;
 }
 
@@ -168,6 +173,8 @@ static an_code find_last_uses(an_graph *g) {
     bool *needed_later = calloc(func->value_count + 1, sizeof *needed_later);
     if (!needed_later) return an_no_memory(g->ctx.error);
     for (size_t i = 0; i < func->output_count; i++) needed_later[func->outputs[i]->id] = true;
+    for (size_t i = 0; i < func->input_count; i++)
+        if (func->inputs[i]->type.state) needed_later[func->inputs[i]->id] = true;
     for (size_t at = g->node_count; at-- > 0;) {
         an_cpu_node *node = &g->nodes[at];
         for (size_t i = 0; i < node->op->result_count; i++) note_use(node, &node->results[i], needed_later);

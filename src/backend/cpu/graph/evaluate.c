@@ -4,6 +4,7 @@
 
 #include "backend/cpu/ops/core/convert.h"
 #include "backend/cpu/ops/core/copy.h"
+#include "backend/cpu/ops/core/undo.h"
 #include "base/float_mode.h"
 
 /* Lets the type rules read the computed arguments that decide sizes. */
@@ -87,17 +88,24 @@ static an_code take_state(an_graph *g, size_t input, an_state **states) {
     return ANNEAL_OK;
 }
 
+static void release_state(an_graph *g, const an_state *held) {
+    if (held->chunk) held->chunk->savers--;
+    an_heap_give(&g->ctx.heap, held->chunk);
+}
+
 static void commit_states(an_graph *g, an_state *states) {
+    an_undo_drop(&g->ctx);
     for (size_t i = 0; i < g->func->input_count; i++) {
         const an_cell *cell = an_graph_cell(g, g->func->inputs[i]);
         if (!cell->declared.state) continue;
-        an_heap_give(&g->ctx.heap, states[i].chunk);
+        release_state(g, &states[i]);
+        if (cell->chunk) cell->chunk->savers++;
         states[i] = (an_state){.chunk = an_heap_share(cell->chunk), .at = cell->view.at};
     }
 }
 
 void an_graph_free_state(an_graph *g, an_state *states) {
-    for (size_t i = 0; i < g->func->input_count; i++) an_heap_give(&g->ctx.heap, states[i].chunk);
+    for (size_t i = 0; i < g->func->input_count; i++) release_state(g, &states[i]);
     free(states);
 }
 
@@ -164,10 +172,12 @@ an_code an_graph_evaluate(an_graph *g, const an_evaluation *evaluation, an_error
     fesetenv(&callers);
     if (an_has_stopped(ctx->pace.watch)) code = an_fail(error, ANNEAL_CANCELLED, "the evaluation was cancelled");
     if (code == ANNEAL_OK && evaluation->deliver) code = evaluation->deliver(evaluation->user, error);
-    if (code != ANNEAL_OK)
+    if (code != ANNEAL_OK) {
+        an_undo_play_back(ctx);
         an_graph_clear(g);
-    else if (evaluation->state && *evaluation->state)
+    } else if (evaluation->state && *evaluation->state) {
         commit_states(g, *evaluation->state);
+    }
     if (g->reshaped) an_heap_trim(&ctx->heap);
     g->reshaped = code != ANNEAL_OK;
     return code;

@@ -13,8 +13,9 @@ typedef struct {
     an_pace pace; /* the pool's watch, for the calling thread */
     an_heap heap;
     an_arena *arena;
-    struct an_cell **cells; /* by the id of their value */
-    an_heap_chunk *scratch; /* a list */
+    struct an_cell **cells;     /* by the id of their value */
+    an_heap_chunk *scratch;     /* a list */
+    struct an_undo_entry *undo; /* the newest first */
     an_error *error;
 } an_cpu_context;
 

@@ -9,6 +9,8 @@
 typedef struct an_heap_chunk {
     float *data; /* aligned to a cache line */
     size_t users;
+    size_t savers; /* of the users, those that are states as their callers last saw them */
+    size_t logged; /* bytes of it that the undo log has copied */
     size_t size, size_class;
     bool in_demand; /* taken since the last trim */
     struct an_heap_chunk *next;
