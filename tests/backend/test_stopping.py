@@ -2,13 +2,32 @@
 
 import json
 import subprocess
+from math import isqrt
 
 import numpy as np
 import pytest
 
 from support.long_programs import cases, f32, of, one, pool, pools_of_constants
+from support.serving import text_of
 
-CASES = cases(1 << 22)
+
+def quantised(n):
+    """Linears of about n int8 weights, which a table of vectors makes from a little text."""
+    side = isqrt(n)
+    indices = f"{of('uint1', side, 1)}({[[i % 2] for i in range(side)]})"
+    table = f"{of('int8', 1, 1, 2, side)}({[[[[1] * side, [-2] * side]]]})"
+    weights = f"""{of("int8", side, side)} q = constexpr_lut_to_dense(indices = {indices}, lut = {table},
+        vector_axis = int32(1));
+    {of("fp16", side, side)} w = constexpr_blockwise_shift_scale(data = q, scale = {of("fp16", 1, 1)}([[0.5]]));"""
+    return {
+        f"weights as codes, {rows} rows": text_of(
+            f"{of('fp16', rows, side)} x", f"{weights} {of('fp16', rows, side)} y = matmul(x = x, y = w);"
+        )
+        for rows in (8, 64)
+    }
+
+
+CASES = cases(1 << 22) | quantised(1 << 22)
 
 
 def drive(build, tmp_path, text, threads=1, tries=1):
@@ -27,13 +46,13 @@ def least_share(reports, stage):
 def test_no_operation_goes_long_without_a_look(build, tmp_path, name):
     reports = drive(build, tmp_path, CASES[name], tries=3)
     assert least_share(reports, "evaluate") < 0.25, reports
-    assert name != "weights" or least_share(reports, "compile") < 0.25, reports
+    assert not name.startswith("weights") or least_share(reports, "compile") < 0.25, reports
 
 
 @pytest.mark.threads
 def test_a_stop_anywhere_leaves_the_program_as_it_was(build, tmp_path):
     """The driver stops each at several places, and compares the next results with the first."""
-    for text in cases(1 << 18).values():
+    for text in (cases(1 << 18) | quantised(1 << 18)).values():
         assert len([each for each in drive(build, tmp_path, text, threads=2) if each["stage"] == "stop"]) == 4
 
 

@@ -7,7 +7,7 @@
 #include "base/machine.h"
 #include "base/pool.h"
 
-enum { CHUNK = 1 << 20, CHUNKS = 1024, BURN_ROUNDS = 1 << 17, BURNS_PER_THREAD = 64, TRIES = 8 };
+enum { CHUNK = 1 << 20, CHUNKS = 1024, FLOPS_ROUNDS = 1 << 17, FLOPS_TASKS_A_THREAD = 64, TRIES = 8 };
 
 typedef struct {
     const an_kernels *kernels;
@@ -26,9 +26,10 @@ static void read_task(void *context, size_t task, int thread) {
     with->kernels->row->read(with->memory + task * CHUNK, CHUNK);
 }
 
-static void burn_task(void *context, size_t task, int thread) {
-    (void)task, (void)thread;
-    ((probe *)context)->family->peak_flops(BURN_ROUNDS);
+static void flops_task(void *context, size_t task, int thread) {
+    (void)task;
+    (void)thread;
+    ((probe *)context)->family->peak_flops(FLOPS_ROUNDS);
 }
 
 static double best_tasks_per_s(an_pool *pool, size_t tasks, an_task_fn run, probe *with) {
@@ -52,8 +53,8 @@ an_code an_roofline_measure(int threads, bool integer, an_roofline *out, an_erro
     if (with.memory) {
         an_pool_run(pool, chunks, fill_task, &with);
         out->bytes_per_s = CHUNK * best_tasks_per_s(pool, chunks, read_task, &with);
-        out->ops_per_s = with.family->peak_flops(BURN_ROUNDS) *
-                         best_tasks_per_s(pool, BURNS_PER_THREAD * (size_t)an_pool_size(pool), burn_task, &with);
+        out->ops_per_s = with.family->peak_flops(FLOPS_ROUNDS) *
+                         best_tasks_per_s(pool, FLOPS_TASKS_A_THREAD * (size_t)an_pool_size(pool), flops_task, &with);
     }
     an_pages_free(with.memory, chunks * CHUNK);
     an_pool_free(pool);

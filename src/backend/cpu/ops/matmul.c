@@ -1,10 +1,15 @@
-/* matmul.c: linear and matmul. */
+/* matmul.c: linear and matmul. A constant matrix is packed as a language model's is (linear/). The batched GEMM takes
+ * the rest: computed or stacked matrices, and constants whose shape does not suit those panels. */
 #include "backend/cpu/ops/batched_gemm.h"
 #include "backend/cpu/ops/core/copy.h"
+#include "backend/cpu/ops/linear/product.h"
+#include "backend/cpu/ops/linear/weights.h"
 
 typedef struct {
-    const an_factor *packed; /* or NULL */
-    const char *right;       /* the name of that operand */
+    const char *right; /* the name of the right-hand operand */
+    /* At most one of these is set, and then that operand is not read. */
+    const an_matrix *matrix;
+    const an_factor *factor;
     an_factors axes;
 } matmul_plan;
 
@@ -32,8 +37,10 @@ static an_code compile(an_cpu_context *ctx, an_cpu_node *node) {
     plan->right = linear ? "weight" : "y";
     plan->axes = linear ? (an_factors){rank - 2, rank - 1, 1, 0} : an_factors_of(node->op);
     if (an_op_arg(node->op, plan->right)->type.rank > 2) return ANNEAL_OK;
+    AN_TRY(an_linear_pack(ctx, node, an_cell_of(ctx, node->op, plan->right), plan->axes.y_depth, &plan->matrix));
+    if (plan->matrix) return ANNEAL_OK;
     an_cell_packing packing = {AN_PACKED_FACTOR, plan->axes.y_depth};
-    return an_factor_pack_arg(ctx, node, plan->right, packing, arrange, &plan->packed);
+    return an_factor_pack_arg(ctx, node, plan->right, packing, arrange, &plan->factor);
 }
 
 static int64_t batch_stride(const an_view *view, int from_right) {
@@ -72,14 +79,20 @@ static void multiply_integer_row(an_pace pace, const an_batched_gemm *gemm, cons
 }
 
 static void multiply_integers(an_pace pace, const an_batched_gemm *gemm) {
-    an_nest_cursor batch = {0}, row = {0};
-    for (size_t i = an_nest_count(&gemm->batches); i-- > 0; an_nest_step(&gemm->batches, &batch))
-        for (size_t j = an_nest_count(&gemm->rows); j-- > 0; an_nest_step(&gemm->rows, &row)) {
+    an_nest_cursor batch = {0};
+    an_nest_cursor row = {0};
+    size_t batches = an_nest_count(&gemm->batches);
+    size_t rows = an_nest_count(&gemm->rows);
+    for (size_t i = 0; i < batches; i++) {
+        for (size_t j = 0; j < rows; j++) {
             if (an_has_stopped(pace.watch)) return;
             multiply_integer_row(pace, gemm, gemm->x + batch.offsets[AN_GEMM_X] + row.offsets[AN_GEMM_X],
                                  gemm->w.loose + batch.offsets[AN_GEMM_W],
                                  gemm->out + batch.offsets[AN_GEMM_OUT] + row.offsets[AN_GEMM_OUT]);
+            an_nest_step(&gemm->rows, &row);
         }
+        an_nest_step(&gemm->batches, &batch);
+    }
 }
 
 static an_code with_contiguous_rows(an_cpu_context *ctx, an_view *x, int depth) {
@@ -95,16 +108,22 @@ static an_code with_contiguous_rows(an_cpu_context *ctx, an_view *x, int depth) 
 static an_code run(an_cpu_context *ctx, an_cpu_node *node) {
     const matmul_plan *plan = node->plan;
     const an_cell *out = node->results;
-    const an_view *y = plan->packed ? NULL : &an_cell_of(ctx, node->op, plan->right)->view;
+    const an_view *y = plan->matrix || plan->factor ? NULL : &an_cell_of(ctx, node->op, plan->right)->view;
     an_view x = an_cell_of(ctx, node->op, "x")->view;
     AN_TRY(with_contiguous_rows(ctx, &x, plan->axes.x_depth));
-    an_batched_gemm gemm = {.x = x.at,
-                            .runs = 1,
-                            .w = plan->packed ? *plan->packed : loose(&plan->axes, y),
-                            .out = out->view.at,
-                            .round = an_cell_is_half(out)};
+    an_batched_gemm gemm = {.x = x.at, .runs = 1, .out = out->view.at, .round = an_cell_is_half(out)};
     AN_TRY(an_cell_dense_arg(ctx, node->op, "bias", &gemm.bias));
     add_loops(&gemm, &plan->axes, &x, y, &out->view);
+    if (plan->matrix) {
+        an_linear linear = {.matrix = plan->matrix,
+                            .x = gemm.x,
+                            .rows = gemm.rows,
+                            .bias = gemm.bias,
+                            .out = gemm.out,
+                            .round = gemm.round};
+        return an_linear_run(ctx, &linear);
+    }
+    gemm.w = y ? loose(&plan->axes, y) : *plan->factor;
     if (an_cell_is_float(out)) return an_batched_gemm_run(ctx, &gemm);
     multiply_integers(ctx->pace, &gemm);
     return ANNEAL_OK;

@@ -20,3 +20,15 @@ an_squares an_gemm_encode_row(const an_gemm_input *x, const an_matrix *matrix, s
 /* One panel's outputs, as [row][AN_PANEL]. `sums` has room for twice that, since a format may split each row in two.
  * `unpacked` is AN_UNPACKED_BYTES of the calling thread's own. */
 void an_gemm_panel(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked, float *sums);
+
+/* A panel's outputs, wherever they are wanted. */
+typedef struct {
+    float *at;
+    size_t stride;     /* floats from one row to the next */
+    const float *bias; /* AN_PANEL numbers that the sums begin from, or NULL for zeros */
+} an_gemm_sums;
+
+/* As an_gemm_panel, on the float kernels. The matrix holds floats, or codes that
+ * were not rotated. Those are dequantised a block at a time, for rows encoded as for an F32 matrix of its sizes. */
+void an_gemm_panel_floats(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked,
+                          const an_gemm_sums *sums);

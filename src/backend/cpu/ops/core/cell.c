@@ -43,7 +43,7 @@ an_code an_cell_read_constant(an_cpu_context *ctx, const an_cell *cell, bool kee
     size_t count = an_view_count(out);
     out->at = keep ? an_heap_keep(&ctx->heap, count * sizeof(float), ctx->error) : an_context_scratch(ctx, count);
     if (!out->at) return ANNEAL_NO_MEMORY;
-    an_bounds bounds = {ctx->pace.watch, ctx->heap.limit};
+    an_bounds bounds = an_context_bounds(ctx);
     if (an_dtype_bits(type->dtype) == 32) return an_value_expand(cell->value, bounds, out->at, ctx->error);
     void *own;
     AN_TRY(an_value_load(cell->value, bounds, &own, ctx->error));

@@ -9,6 +9,8 @@
 typedef struct {
     enum {
         AN_PACKED_NOT,
+        AN_PACKED_MATRIX,
+        AN_PACKED_CODES,
         AN_PACKED_FACTOR,
         AN_PACKED_CONV,
         AN_PACKED_CONV_TRANSPOSE,

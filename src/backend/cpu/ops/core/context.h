@@ -5,6 +5,7 @@
 
 #include "backend/cpu/ops/core/heap.h"
 #include "base/pool.h"
+#include "ir/ir.h"
 #include "kernels/kernels.h"
 
 typedef struct {
@@ -18,6 +19,11 @@ typedef struct {
     struct an_undo_entry *undo; /* the newest first */
     an_error *error;
 } an_cpu_context;
+
+/* For reading constants. */
+static inline an_bounds an_context_bounds(const an_cpu_context *ctx) {
+    return (an_bounds){ctx->pace.watch, ctx->heap.limit};
+}
 
 /* Zeroed memory for plans, which lasts as long as the context. NULL on failure. */
 void *an_context_alloc(an_cpu_context *ctx, size_t count, size_t size);
