@@ -54,7 +54,10 @@ static void assert_near_reference(toy *model, size_t position, double tolerance)
     double exact[VOCABULARY], error = 0, size = 0;
     read_text(model, 0, position + 1, CONTEXT, 0, got);
     toy_reference(model, position, exact);
-    for (size_t i = 0; i < VOCABULARY; i++) error += pow(got[i] - exact[i], 2), size += pow(exact[i], 2);
+    for (size_t i = 0; i < VOCABULARY; i++) {
+        error += pow(got[i] - exact[i], 2);
+        size += pow(exact[i], 2);
+    }
     if (!(sqrt(error / size) < tolerance)) fail_msg("relative error %g at position %zu", sqrt(error / size), position);
 }
 
@@ -67,8 +70,10 @@ static void every_kernel_set_matches_the_reference(void **state) {
         toy model = open_toy((toy_options){0});
         unsetenv("ANNEAL_KERNELS");
         assert_string_equal(model.backend->describe(model.exec).kernels, set->name);
-        assert_near_reference(&model, 0, set->pairs == set->floats ? 0.002 : 0.02);
-        assert_near_reference(&model, 130, set->pairs == set->floats ? 0.002 : 0.02);
+        /* The errors are 0.0002 and 0.0005, from the fp16 cache. Kernels that round activations to bf16 add more. */
+        double tolerance = set->pairs == set->floats ? 0.0007 : 0.02;
+        assert_near_reference(&model, 0, tolerance);
+        assert_near_reference(&model, 130, tolerance);
         toy_close(&model);
     }
 }
@@ -77,8 +82,8 @@ static void smaller_weights_stay_near_it(void **state) {
     (void)state;
     toy int8 = open_toy((toy_options){.options.weights = ANNEAL_WEIGHTS_INT8});
     toy int4 = open_toy((toy_options){.options.weights = ANNEAL_WEIGHTS_INT4});
-    assert_near_reference(&int8, 20, 0.04);
-    assert_near_reference(&int4, 20, 16 * 0.04); /* four bits fewer */
+    assert_near_reference(&int8, 20, 0.032); /* the error is 0.026 */
+    assert_near_reference(&int4, 20, 0.24);  /* 0.204: random weights have no structure to spare them */
     assert_true(int4.backend->describe(int4.exec).weight_bytes < int8.backend->describe(int8.exec).weight_bytes);
     toy_close(&int8);
     toy_close(&int4);

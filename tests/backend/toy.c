@@ -6,7 +6,7 @@
 #include "ir/language.h"
 
 enum { Q = HEADS * HEAD, KV = KV_HEADS * HEAD };
-static const float EPSILON = 1e-5F, SCALE = 0.2F;
+static const float EPSILON = 1e-5F, SCALE = 0.2F, BRANCH_SCALE = 0.7F, EMBEDDING_SCALE = 1.5F;
 
 typedef struct toy_weights {
     uint16_t table[VOCABULARY * HIDDEN], gain[HIDDEN], head_gain[HEAD], bias[KV];
@@ -96,27 +96,24 @@ static an_code build(graph *g, an_program *program, an_error *error) {
     an_builder *b = &g->b;
     const weights *w = g->w;
     an_builder_start(b, program, "toy");
-    an_type cache = AN_TENSOR(AN_FP16, AN_SYMBOL(2), 2, KV_HEADS, HEAD), indices = AN_TENSOR(AN_INT32, AN_SYMBOL(0));
-    cache.state = true;
-    cache.state_kind = AN_STATE_PAGED;
-    an_value *tokens = an_input(b, "tokens", indices), *positions = an_input(b, "positions", indices);
-    an_value *rows = an_input(b, "rows", AN_TENSOR(AN_INT32, AN_SYMBOL(1)));
+    an_language_inputs inputs = an_language_begin(b);
     an_value *table = constant(g, AN_TENSOR(AN_BF16, VOCABULARY, HIDDEN), w->table);
-    an_value *x = AN_EMIT(b, AN_OP_GATHER, {"x", table}, {"indices", tokens});
+    an_value *x = AN_EMIT(b, AN_OP_GATHER, {"x", table}, {"indices", inputs.tokens});
     x = AN_EMIT(b, AN_OP_CAST, {"x", x}, {"dtype", an_string(b, "fp32")});
+    x = AN_BINARY(b, MUL, x, an_float(b, EMBEDDING_SCALE)); /* which has no instruction of its own */
     an_value *n = norm(g, x, w->gain, HIDDEN);
-    an_value *q = turned(g, linear(g, n, w->q, Q, HIDDEN, NULL), HEADS, positions);
-    an_value *k = turned(g, linear(g, n, w->k, KV, HIDDEN, NULL), KV_HEADS, positions);
+    an_value *q = turned(g, linear(g, n, w->q, Q, HIDDEN, NULL), HEADS, inputs.positions);
+    an_value *k = turned(g, linear(g, n, w->k, KV, HIDDEN, NULL), KV_HEADS, inputs.positions);
     an_value *v = reshape(g, linear(g, n, w->v, KV, HIDDEN, w->bias), 3, KV_HEADS);
-    an_value *a =
-        AN_EMIT(b, AN_OP_ATTENTION, {"query", q}, {"key", k}, {"value", v}, {"cache", an_input(b, "cache", cache)},
-                {"positions", positions}, {"scale", an_float(b, SCALE)});
+    an_value *cache = an_language_kv_cache(b, "cache", KV_HEADS, HEAD, 0);
+    an_value *a = an_language_attention(b, &inputs, (an_attention_args){q, k, v, cache, SCALE});
     x = AN_EMIT(b, AN_OP_ADD, {"x", x}, {"y", linear(g, reshape(g, a, 2, Q), w->o, HIDDEN, Q, NULL)});
     n = norm(g, x, w->gain, HIDDEN);
     an_value *gate = shown(g, AN_EMIT(b, AN_OP_SILU, {"x", linear(g, n, w->gate, INNER, HIDDEN, NULL)}));
     an_value *inner = AN_EMIT(b, AN_OP_MUL, {"x", gate}, {"y", linear(g, n, w->up, INNER, HIDDEN, NULL)});
-    x = AN_EMIT(b, AN_OP_ADD, {"x", linear(g, inner, w->down, HIDDEN, INNER, NULL)}, {"y", x});
-    n = norm(g, AN_EMIT(b, AN_OP_GATHER, {"x", x}, {"indices", rows}), w->gain, HIDDEN);
+    an_value *branch = linear(g, inner, w->down, HIDDEN, INNER, NULL);
+    x = AN_BINARY(b, ADD, AN_BINARY(b, MUL, branch, an_float(b, BRANCH_SCALE)), x);
+    n = norm(g, AN_EMIT(b, AN_OP_GATHER, {"x", x}, {"indices", inputs.rows}), w->gain, HIDDEN);
     an_value *logits = an_language_output(b, AN_LOGITS, AN_EMIT(b, AN_OP_LINEAR, {"x", n}, {"weight", table}));
     return an_builder_finish(b, &logits, 1, error);
 }
@@ -172,7 +169,8 @@ static void rotate(const weights *w, double *heads, size_t count, size_t positio
 }
 
 static void embed(const weights *w, size_t position, double *x, double *normed) {
-    for (size_t i = 0; i < HIDDEN; i++) x[i] = from_bf16(w->table[(size_t)toy_token(position) * HIDDEN + i]);
+    for (size_t i = 0; i < HIDDEN; i++)
+        x[i] = EMBEDDING_SCALE * from_bf16(w->table[(size_t)toy_token(position) * HIDDEN + i]);
     normalise(normed, x, w->gain, HIDDEN);
 }
 
@@ -207,7 +205,7 @@ void toy_reference(const toy *model, size_t position, double logits[VOCABULARY])
     normalise(n, x, w->gain, HIDDEN);
     add_product(gate, w->gate, n, INNER, HIDDEN);
     add_product(up, w->up, n, INNER, HIDDEN);
-    for (size_t i = 0; i < INNER; i++) up[i] *= gate[i] / (1 + exp(-gate[i]));
+    for (size_t i = 0; i < INNER; i++) up[i] *= BRANCH_SCALE * gate[i] / (1 + exp(-gate[i]));
     add_product(x, w->down, up, HIDDEN, INNER);
     normalise(n, x, w->gain, HIDDEN);
     memset(logits, 0, VOCABULARY * sizeof *logits);

@@ -3,9 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/target.h"
 #include "base/cpu_features.h"
 #include "ir/builder.h"
+#include "kernels/kernels.h"
 #include "mil/port.h"
 
 enum { TESTED_LANES = 2, BLOCK = 32 };
@@ -19,7 +20,7 @@ static const an_kernels *kernels(void) { return an_kernels_best(an_cpu_features(
 static float gain_for(double size, double limit) {
     int exponent = 0;
     if (size > 0) (void)frexp(limit / size, &exponent);
-    return ldexpf(1, exponent - 1 < -120 ? -120 : exponent - 1 > 60 ? 60 : exponent - 1);
+    return ldexpf(1, (int)fmax(-120, fmin(exponent - 1, 60)));
 }
 
 static float pattern(size_t lane, size_t i) { return (float)((i + 7 * lane) * 2654435761U >> 8 & 255) / 128 - 1; }
@@ -161,6 +162,15 @@ static an_code check_against_cpu(const an_projection *p, an_error *error) {
                    (int)fmin(100 * sqrt(miss / size), 999));
 }
 
+/* What anneal writes is held to the same rules as what its users write. */
+static an_code lint(const an_program *source, an_error *error) {
+    an_diagnostics list = {0};
+    an_lint_program(source, an_target_here(), &list);
+    an_code code = an_diagnostics_result(&list, source, true, error);
+    an_diagnostics_free(&list);
+    return code;
+}
+
 an_code an_projections_load(const an_route *route, bool old_dialect, an_projection *projections, size_t count,
                             an_error *error) {
     an_program *source = an_program_new();
@@ -170,6 +180,7 @@ an_code an_projections_load(const an_route *route, bool old_dialect, an_projecti
         code = add_function(source, &projections[i], i, count == 1, error);
     if (code == ANNEAL_OK)
         code = an_mil_port(source, &(an_port_options){.opset = old_dialect ? 16 : 18}, &notes, error);
+    if (code == ANNEAL_OK) code = lint(source, error);
     if (code == ANNEAL_OK) code = an_ane_load(route, source, true, &projections->program, error);
     an_buffer_free(&notes);
     an_program_free(source);
