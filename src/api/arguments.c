@@ -17,7 +17,8 @@
 #define FIRST_OPTIONS_SIZE END_OF(anneal_load_options, progress_user)
 #define FIRST_REQUEST_SIZE END_OF(anneal_request, seed)
 #define FIRST_PROGRAM_SIZE END_OF(anneal_program_options, memory_limit)
-/* A field added in padding would leave the size as it was. These name each struct's last field. */
+/* A field that was added in padding at the end would not change the size, so there must be no such padding. Each of
+ * these names its struct's last field. */
 _Static_assert(sizeof(anneal_load_options) == END_OF(anneal_load_options, progress_user), "padding at the end");
 _Static_assert(sizeof(anneal_request) == END_OF(anneal_request, cache_salt), "padding at the end");
 _Static_assert(sizeof(anneal_program_options) == END_OF(anneal_program_options, memory_limit), "padding at the end");
@@ -84,7 +85,8 @@ an_code an_read_request(const anneal_request *from, anneal_request *out, an_erro
     if (!from) return an_fail(error, ANNEAL_INVALID, "request is NULL");
     AN_TRY(read_struct(from, FIRST_REQUEST_SIZE, out, sizeof *out, "request", error));
     const anneal_request *request = out;
-    int sources = !!request->messages + !!request->chat_json + !!request->prompt + !!request->tokens;
+    int sources = (request->messages != NULL) + (request->chat_json != NULL) + (request->prompt != NULL) +
+                  (request->tokens != NULL);
     if (sources != 1)
         return an_fail(error, ANNEAL_INVALID,
                        "a request sets exactly one of messages, chat_json, prompt and tokens, and this sets %d",

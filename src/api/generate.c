@@ -14,8 +14,13 @@ typedef struct {
 static an_code answer(const call *asked, json_t *conversation, anneal_result **out, an_error *error) {
     anneal_stream *stream = NULL;
     AN_TRY(an_stream_start(asked->model, &asked->request, conversation, asked->watch, &stream, error));
-    for (const anneal_piece *piece; !stream->cut && (piece = anneal_stream_next(stream));)
-        stream->cut = asked->on_piece && (!asked->on_piece(piece, asked->user) || an_cancel_fired(asked->watch));
+    while (!stream->cut) {
+        const anneal_piece *piece = anneal_stream_next(stream);
+        if (!piece) break;
+        if (!asked->on_piece) continue;
+        bool goes_on = asked->on_piece(piece, asked->user);
+        stream->cut = !goes_on || an_cancel_fired(asked->watch);
+    }
     return anneal_stream_close(stream, out, error);
 }
 
@@ -59,13 +64,14 @@ anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anne
     call asked = {.model = model, .watch = an_model_watch(model), .on_piece = on_piece, .user = user};
     AN_TRY(an_read_request(request, &asked.request, error));
     if (!asked.request.messages) return an_fail(error, ANNEAL_INVALID, "anneal_chat takes only messages");
-    /* Before waiting: this may be a progress callback, and the speaker may be waiting for that load. */
+    /* This is checked before waiting for the turn. The caller may be a progress callback, and the thread whose turn it
+     * is may be waiting for that very load. */
     if (!anneal_is_loaded(model)) return an_fail(error, ANNEAL_NOT_LOADED, "no model is loaded");
-    if (!an_model_take_role(model, &model->speaker))
+    if (!an_model_take_role(model, &model->chatting))
         return an_fail(error, ANNEAL_INVALID, "anneal_chat cannot be called from a callback of the turn before it");
     anneal_result *result = NULL;
     an_code code = take_turn(&asked, &result, error);
-    an_model_leave_role(model, &model->speaker);
+    an_model_leave_role(model, &model->chatting);
     if (code == ANNEAL_OK && out)
         *out = result;
     else

@@ -119,12 +119,12 @@ static bool report(load_progress *progress, double fraction) {
     return !progress->declined && !an_cancel_fired(progress->watch);
 }
 
-/* 1 is kept for the moment when nothing can fail any more. */
+/* A fraction of 1 is reported only once nothing can fail any more. */
 static bool report_compiling(double fraction, void *user) { return report(user, fmin(fraction, 0.99)); }
 
 static an_code cancelled(an_error *error) { return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled"); }
 
-/* All that can be refused while the model already in the handle is still there. */
+/* Makes every check that needs no weights, so that a refusal leaves the handle its present model. */
 static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_options *options, an_error *error) {
     if (!options->text_only) AN_TRY(an_device_choose(&loaded->device, options->backend, error));
     AN_TRY(open_folder(path, options->text_only, &loaded->folder, error));
@@ -170,7 +170,7 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
     anneal_load_options known;
     AN_TRY(an_arguments_read_load_options(options, &known, error));
     load_progress progress = {.options = &known, .watch = an_model_watch(model)};
-    if (!an_model_take_role(model, &model->loader))
+    if (!an_model_take_role(model, &model->loading))
         return an_fail(error, ANNEAL_INVALID, "anneal_load cannot be called from the same model's progress callback");
     an_loaded *loaded = calloc(1, sizeof *loaded);
     if (loaded) atomic_init(&loaded->references, 1);
@@ -179,7 +179,7 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
         an_model_replace(model, loaded);
     else
         an_loaded_release(loaded);
-    an_model_leave_role(model, &model->loader);
+    an_model_leave_role(model, &model->loading);
     return code;
 }
 

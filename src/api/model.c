@@ -26,7 +26,7 @@ void anneal_model_free(anneal_model *model) {
 }
 
 an_cancel_watch an_model_watch(anneal_model *model) {
-    return (an_cancel_watch){&model->cancels, atomic_load(&model->cancels)};
+    return (an_cancel_watch){.counter = &model->cancels, .began = atomic_load(&model->cancels)};
 }
 
 void anneal_cancel(anneal_model *model) {
@@ -37,7 +37,7 @@ bool an_model_take_role(anneal_model *model, an_model_role *role) {
     pthread_mutex_lock(&model->lock);
     bool nested = role->taken && pthread_equal(role->thread, pthread_self());
     while (role->taken && !nested) pthread_cond_wait(&model->role_left, &model->lock);
-    *role = (an_model_role){true, pthread_self()};
+    *role = (an_model_role){.taken = true, .thread = pthread_self()};
     pthread_mutex_unlock(&model->lock);
     return !nested;
 }
@@ -60,7 +60,9 @@ an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error) {
 }
 
 void an_loaded_release(an_loaded *loaded) {
-    if (!loaded || atomic_fetch_sub(&loaded->references, 1) != 1) return;
+    if (!loaded) return;
+    size_t references = atomic_fetch_sub(&loaded->references, 1);
+    if (references > 1) return;
     an_engine_free(loaded->engine);
     an_device_close(&loaded->device);
     an_token_tree_free(atomic_load(&loaded->tree));
@@ -75,9 +77,13 @@ void an_loaded_release(an_loaded *loaded) {
 
 /* Threads that come at once each make one, and the first to finish wins. */
 an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error) {
-    an_token_tree *known = atomic_load(&loaded->tree), *made = NULL;
-    if (!known) AN_TRY(an_token_tree_new(loaded->folder->tokenizer, &made, error));
-    if (made && !atomic_compare_exchange_strong(&loaded->tree, &known, made)) an_token_tree_free(made);
+    an_token_tree *known = atomic_load(&loaded->tree);
+    if (!known) {
+        an_token_tree *made = NULL;
+        AN_TRY(an_token_tree_new(loaded->folder->tokenizer, &made, error));
+        bool is_first = atomic_compare_exchange_strong(&loaded->tree, &known, made);
+        if (!is_first) an_token_tree_free(made);
+    }
     *out = atomic_load(&loaded->tree);
     return ANNEAL_OK;
 }
@@ -105,9 +111,9 @@ void an_model_replace(anneal_model *model, an_loaded *loaded) {
 void anneal_unload(anneal_model *model) {
     if (!model) return;
     anneal_cancel(model);
-    if (!an_model_take_role(model, &model->loader)) return; /* from a progress callback: its load will now fail */
+    if (!an_model_take_role(model, &model->loading)) return; /* from a progress callback: its load will now fail */
     an_model_replace(model, NULL);
-    an_model_leave_role(model, &model->loader);
+    an_model_leave_role(model, &model->loading);
 }
 
 bool anneal_is_loaded(anneal_model *model) {

@@ -39,7 +39,7 @@ struct anneal_model {
     an_tenant *tenant;    /* set before a load, by a caller whose models share one memory limit; or NULL */
     pthread_mutex_t lock; /* over all below */
     pthread_cond_t role_left;
-    an_model_role loader, speaker; /* who is loading or unloading, and whose turn of the conversation it is */
+    an_model_role loading, chatting; /* who is loading or unloading, and whose turn of the conversation it is */
     an_loaded *loaded;
     json_t *conversation;   /* an array of messages, or NULL */
     uint64_t conversations; /* counts those forgotten, so that a turn cannot join a later one */
@@ -51,7 +51,8 @@ an_cancel_watch an_model_watch(anneal_model *model);
 an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
 void an_loaded_release(an_loaded *loaded);
 an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error);
-/* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. For the loader only. */
+/* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. The caller has the loading role.
+ */
 void an_model_replace(anneal_model *model, an_loaded *loaded);
 
 /* Waits for the role. False if this thread has it already, which means that it is inside a callback. */

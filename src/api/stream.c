@@ -50,7 +50,7 @@ typedef struct {
     an_cancel_watch watch;
 } opening;
 
-static an_code make_sequence(anneal_stream *stream, const opening *o, const an_tokens *prompt, an_error *error) {
+static an_code make_generator(anneal_stream *stream, const opening *o, const an_tokens *prompt, an_error *error) {
     const anneal_request *request = o->request;
     const an_loaded *loaded = stream->loaded;
     const an_reply_rules *rules = stream->rules;
@@ -96,7 +96,7 @@ static an_code fill(anneal_stream *stream, const opening *o, an_error *error) {
     if (sibling && sibling->loaded == stream->loaded && has_same_rules(o->request, o->sibling.request)) {
         stream->rules = an_rules_share(sibling->rules);
         if (has_same_prompt(o->request, o->sibling.request))
-            return make_sequence(stream, o, &sibling->sequence->tokens, error);
+            return make_generator(stream, o, &sibling->sequence->tokens, error);
     }
     an_encoded prompt;
     an_code code = an_encode(stream->loaded, o->request, o->conversation, true, &prompt, error);
@@ -104,7 +104,7 @@ static an_code fill(anneal_stream *stream, const opening *o, an_error *error) {
         code = an_rules_new(stream->loaded, o->request, &prompt, o->meter, &stream->rules, error);
         if (code == ANNEAL_OK) stream->own_bytes = an_rules_bytes(stream->rules);
     }
-    if (code == ANNEAL_OK) code = make_sequence(stream, o, &prompt.tokens, error);
+    if (code == ANNEAL_OK) code = make_generator(stream, o, &prompt.tokens, error);
     an_encoded_free(&prompt);
     return code;
 }
@@ -133,7 +133,8 @@ an_code an_stream_prepare(anneal_model *model, const anneal_request *request, an
                           anneal_stream **out, an_error *error) {
     anneal_request known;
     AN_TRY(an_read_request(request, &known, error));
-    return open_stream(model, &(opening){&known, NULL, sibling, meter, an_model_watch(model)}, false, out, error);
+    opening o = {.request = &known, .sibling = sibling, .meter = meter, .watch = an_model_watch(model)};
+    return open_stream(model, &o, false, out, error);
 }
 
 an_code an_stream_submit(anneal_stream *stream, an_error *error) {
@@ -144,7 +145,8 @@ an_code an_stream_submit(anneal_stream *stream, an_error *error) {
 
 an_code an_stream_start(anneal_model *model, const anneal_request *request, json_t *conversation, an_cancel_watch watch,
                         anneal_stream **out, an_error *error) {
-    return open_stream(model, &(opening){request, conversation, .watch = watch}, true, out, error);
+    opening o = {.request = request, .conversation = conversation, .watch = watch};
+    return open_stream(model, &o, true, out, error);
 }
 
 anneal_code anneal_stream_open(anneal_model *model, const anneal_request *request, anneal_stream **out,

@@ -21,7 +21,7 @@ static uint64_t fixed_bytes(const an_budget *budget) {
     return total;
 }
 
-static uint64_t page_room(const an_budget *budget) { return left_of(budget->limit, fixed_bytes(budget)); }
+static uint64_t state_room(const an_budget *budget) { return left_of(budget->limit, fixed_bytes(budget)); }
 
 /* Of one tenant, or with NULL of all. */
 static uint64_t largest_claim(const an_budget *budget, const an_tenant *tenant) {
@@ -92,7 +92,7 @@ void an_budget_vacate(an_tenant *tenant) {
     pthread_mutex_lock(&tenant->budget->lock);
     tenant->text_bytes = 0;
     tenant->model_bytes = 0;
-    tenant->page_bytes = 0;
+    tenant->state_bytes = 0;
     pthread_mutex_unlock(&tenant->budget->lock);
 }
 
@@ -105,7 +105,7 @@ bool an_budget_has_room(an_budget *budget, uint64_t bytes) {
 
 bool an_budget_is_crowded(an_tenant *tenant) {
     pthread_mutex_lock(&tenant->budget->lock);
-    bool crowded = largest_claim(tenant->budget, tenant) > page_room(tenant->budget);
+    bool crowded = largest_claim(tenant->budget, tenant) > state_room(tenant->budget);
     pthread_mutex_unlock(&tenant->budget->lock);
     return crowded;
 }
@@ -116,9 +116,9 @@ bool an_budget_press(an_budget *budget) {
         if (t->give_way) t->give_way(t->user);
     pthread_mutex_unlock(&budget->pressing);
     pthread_mutex_lock(&budget->lock);
-    uint64_t pages = 0;
-    for (const an_tenant *t = budget->tenants; t; t = t->next) pages += t->page_bytes;
-    bool fits = pages <= page_room(budget);
+    uint64_t held = 0;
+    for (const an_tenant *t = budget->tenants; t; t = t->next) held += t->state_bytes;
+    bool fits = held <= state_room(budget);
     pthread_mutex_unlock(&budget->lock);
     return fits;
 }
@@ -151,21 +151,21 @@ void an_budget_claim(an_tenant *tenant, an_memory_claim *claim, uint64_t bytes) 
 uint64_t an_budget_share(an_tenant *tenant, uint64_t headroom) {
     an_budget *budget = tenant->budget;
     pthread_mutex_lock(&budget->lock);
-    uint64_t room = page_room(budget);
+    uint64_t room = state_room(budget);
     judge(budget, tenant, room);
     for (const an_tenant *t = budget->tenants; t; t = t->next)
-        if (t != tenant) room = left_of(room, an_max(t->page_bytes, t->granted));
+        if (t != tenant) room = left_of(room, an_max(t->state_bytes, t->granted));
     /* It keeps what it has of its grant, and one step adds no more than that grant and the headroom. */
-    uint64_t kept = an_min(tenant->page_bytes, tenant->granted);
-    uint64_t share = an_max(kept, an_min(room, tenant->page_bytes + tenant->granted + headroom));
-    tenant->page_bytes = an_max(tenant->page_bytes, share);
+    uint64_t kept = an_min(tenant->state_bytes, tenant->granted);
+    uint64_t share = an_max(kept, an_min(room, tenant->state_bytes + tenant->granted + headroom));
+    tenant->state_bytes = an_max(tenant->state_bytes, share);
     pthread_mutex_unlock(&budget->lock);
     return share;
 }
 
-void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t page_bytes) {
+void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t state_bytes) {
     pthread_mutex_lock(&tenant->budget->lock);
     tenant->model_bytes = model_bytes;
-    tenant->page_bytes = page_bytes;
+    tenant->state_bytes = state_bytes;
     pthread_mutex_unlock(&tenant->budget->lock);
 }

@@ -7,7 +7,7 @@ an_code an_device_choose(an_device *device, const char *list, an_error *error) {
     return an_choices_check(&device->choices, error);
 }
 
-/* The gate rewrites a program for one backend, so each gets its own. */
+/* The gate rewrites a program for one backend, so each backend gets a new one. */
 static an_code compile(const an_folder *folder, const an_backend *backend, const an_compile_options *options,
                        an_exec **out, an_error *error) {
     an_program *program = NULL;

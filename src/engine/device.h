@@ -35,7 +35,7 @@ static inline const an_choice *an_device_now(const an_device *device) {
 
 /* Whether a later backend in the list could take over, which needs the folder's weights to stay open. */
 bool an_device_has_fallback(const an_device *device);
-/* Keeps the reason, unloads the backend, whose pages must be gone, and only then loads the next that works. */
+/* Keeps the reason, unloads the backend, whose state must be gone, and only then loads the next that works. */
 an_code an_device_fall_back(an_device *device, const an_error *reason, anneal_progress_fn progress, void *user,
                             an_error *error);
 /* Frees the compiled model. The rest can still be read. */

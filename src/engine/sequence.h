@@ -7,7 +7,7 @@
 #include "engine/budget.h"
 #include "engine/draft/lookahead.h"
 #include "engine/state/state.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/tokens.h"
 
 /* Work that is cancelled once a counter has moved on from the value it had when the work began. */
 typedef struct {

@@ -33,9 +33,10 @@ static const float PRIOR[AN_MATCH_KINDS][AN_MATCH_CLASSES] = {
 };
 #define LEARNING_RATE 0.1F
 #define MOST_TRUST 2.0F
-/* A token is drafted if it and all before it are right with this chance: one that is cheap, and one that is not. */
+/* A token is drafted if the chance that it and all before it are right reaches the first of these, or the second if the
+ * token is not among those that cost little. */
 #define CHEAP_CHANCE 0.1F
-#define DEAR_CHANCE 0.5F
+#define COSTLY_CHANCE 0.5F
 /* Even cheap rows cost something, in the head above all, so a draft must be expected to win this much. */
 #define LEAST_GAIN 0.25F
 
@@ -52,33 +53,33 @@ static float chance(const an_drafter *drafter, an_drafter_match_kind kind, size_
     return 1 / (1 + expf(-(PRIOR[kind][index] + drafter->trust + drafter->class_trust[kind][index])));
 }
 
-static void nudge(float *trust, float surprise) {
+static void adjust_trust(float *trust, float surprise) {
     *trust = fmaxf(-MOST_TRUST, fminf(MOST_TRUST, *trust + LEARNING_RATE * surprise));
 }
 
 static void learn(an_drafter *drafter, bool right) {
     an_drafter_match match = drafter->match;
     float surprise = (float)right - chance(drafter, match.kind, match.length);
-    nudge(&drafter->trust, surprise);
-    nudge(&drafter->class_trust[match.kind][class_of(match.length)], surprise);
+    adjust_trust(&drafter->trust, surprise);
+    adjust_trust(&drafter->class_trust[match.kind][class_of(match.length)], surprise);
 }
 
 /* ---- The index. Slots collide and are overwritten, so what they hold is checked before use. ---- */
 
-static uint64_t stir(uint64_t hash, uint64_t more) { return (hash ^ hash >> 29 ^ more) * 0x9E3779B97F4A7C15U; }
+static uint64_t hash_mix(uint64_t hash, uint64_t more) { return (hash ^ hash >> 29 ^ more) * 0x9E3779B97F4A7C15U; }
 
 static uint32_t *slot_of(const an_drafter *drafter, uint64_t hash) {
-    return &drafter->slots[(stir(hash, 0) >> 32) & (drafter->slot_count - 1)];
+    return &drafter->slots[(hash_mix(hash, 0) >> 32) & (drafter->slot_count - 1)];
 }
 
 static uint32_t *token_slot(const an_drafter *drafter, size_t end, size_t length) {
-    uint64_t hash = stir(0, length);
-    for (size_t i = end - length; i < end; i++) hash = stir(hash, (uint64_t)drafter->past[i].token);
+    uint64_t hash = hash_mix(0, length);
+    for (size_t i = end - length; i < end; i++) hash = hash_mix(hash, (uint64_t)drafter->past[i].token);
     return slot_of(drafter, hash);
 }
 
 static uint32_t *letter_slot(const an_drafter *drafter, size_t end, uint64_t mask) {
-    return slot_of(drafter, stir(mask, drafter->past[end - 1].letters & mask));
+    return slot_of(drafter, hash_mix(mask, drafter->past[end - 1].letters & mask));
 }
 
 static bool ends_in_letters(const an_drafter *drafter, size_t end) {
@@ -100,7 +101,8 @@ static an_code extend_index(an_drafter *drafter, an_error *error) {
     for (size_t end = drafter->indexed; end < drafter->count; end++) {
         for (size_t i = 0; i < AN_COUNT(TOKEN_KEYS) && TOKEN_KEYS[i] <= end; i++)
             *token_slot(drafter, end, TOKEN_KEYS[i]) = (uint32_t)end;
-        for (size_t i = 0; i < AN_COUNT(LETTER_KEYS) && ends_in_letters(drafter, end); i++)
+        if (!ends_in_letters(drafter, end)) continue;
+        for (size_t i = 0; i < AN_COUNT(LETTER_KEYS); i++)
             *letter_slot(drafter, end, LETTER_KEYS[i].mask) = (uint32_t)end;
     }
     drafter->indexed = drafter->count;
@@ -126,11 +128,13 @@ static void consider_tokens(an_drafter *drafter, size_t next, an_drafter_match_k
 static void search(an_drafter *drafter) {
     size_t count = drafter->count;
     bool editing = drafter->broke_at && count - drafter->broke_when <= EDIT_REACH;
-    for (size_t skip = 1; editing && skip <= EDIT_REACH && drafter->broke_at + skip < count; skip++)
-        consider_tokens(drafter, drafter->broke_at + skip, AN_MATCH_RESUMED);
+    if (editing)
+        for (size_t skip = 1; skip <= EDIT_REACH && drafter->broke_at + skip < count; skip++)
+            consider_tokens(drafter, drafter->broke_at + skip, AN_MATCH_RESUMED);
     for (size_t i = 0; i < AN_COUNT(TOKEN_KEYS) && TOKEN_KEYS[i] <= count; i++)
         consider_tokens(drafter, *token_slot(drafter, count, TOKEN_KEYS[i]), AN_MATCH_TOKENS);
-    for (size_t i = 0; i < AN_COUNT(LETTER_KEYS) && ends_in_letters(drafter, count); i++) {
+    if (!ends_in_letters(drafter, count)) return;
+    for (size_t i = 0; i < AN_COUNT(LETTER_KEYS); i++) {
         size_t next = *letter_slot(drafter, count, LETTER_KEYS[i].mask);
         if (next && !((drafter->past[next - 1].letters ^ drafter->past[count - 1].letters) & LETTER_KEYS[i].mask))
             consider(drafter, (an_drafter_match){next, LETTER_KEYS[i].tokens, AN_MATCH_LETTERS});
@@ -146,7 +150,12 @@ static void follow(an_drafter *drafter) {
         drafter->broke_at = match->next;
         drafter->broke_when = drafter->count;
     }
-    *match = right ? (an_drafter_match){match->next + 1, match->length + 1, match->kind} : (an_drafter_match){0};
+    if (right) {
+        match->next++;
+        match->length++;
+    } else {
+        *match = (an_drafter_match){0};
+    }
 }
 
 static uint64_t add_letters(uint64_t letters, const char *text, size_t length) {
@@ -173,11 +182,12 @@ an_code an_drafter_add(an_drafter *drafter, int32_t token, const char *text, siz
 
 size_t an_drafter_propose(const an_drafter *drafter, size_t cheap, size_t room, int32_t *out) {
     an_drafter_match match = drafter->match;
+    if (!match.length) return 0;
     float all_right = 1, gain = 0;
     size_t length = 0;
-    for (; match.length && length < an_min(room, AN_MAX_DRAFT); length++) {
+    for (; length < an_min(room, AN_MAX_DRAFT); length++) {
         all_right *= chance(drafter, match.kind, match.length + length);
-        if (all_right < (length < cheap ? CHEAP_CHANCE : DEAR_CHANCE)) break;
+        if (all_right < (length < cheap ? CHEAP_CHANCE : COSTLY_CHANCE)) break;
         gain += all_right;
         size_t from = match.next + length; /* a loop runs on into its own draft */
         out[length] = from < drafter->count ? drafter->past[from].token : out[from - drafter->count];

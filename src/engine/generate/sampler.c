@@ -26,9 +26,9 @@ typedef struct an_sampler_adjustment {
 
 /* ---- Bias and penalties ---- */
 
-static bool penalises(const an_sampler_settings *settings, an_sampler_origin place) {
+static bool penalises(const an_sampler_settings *settings, an_sampler_origin origin) {
     if (settings->repetition_penalty != 1) return true;
-    return place != AN_SAMPLER_PROMPT && (settings->presence_penalty != 0 || settings->frequency_penalty != 0);
+    return origin != AN_SAMPLER_PROMPT && (settings->presence_penalty != 0 || settings->frequency_penalty != 0);
 }
 
 static an_sampler_adjustment *adjustment_of(an_sampler *sampler, int32_t id) {
@@ -63,7 +63,7 @@ an_code an_sampler_init(an_sampler *sampler, const an_sampler_settings *settings
         if (!adjustment) return an_no_memory(error);
         if (sampler->count != i + 1) return an_fail(error, ANNEAL_INVALID, "logit_bias names token %d twice", id);
         adjustment->bias = bias;
-        forbidden += bias == -INFINITY;
+        if (bias == -INFINITY) forbidden++;
     }
     if (forbidden == vocabulary) return an_fail(error, ANNEAL_INVALID, "logit_bias forbids every token");
     return ANNEAL_OK;
@@ -76,14 +76,14 @@ void an_sampler_free(an_sampler *sampler) {
     *sampler = (an_sampler){0};
 }
 
-an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_sampler_origin place,
+an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_sampler_origin origin,
                         an_error *error) {
-    if (!penalises(&sampler->settings, place)) return ANNEAL_OK;
+    if (!penalises(&sampler->settings, origin)) return ANNEAL_OK;
     for (size_t i = 0; i < count; i++) {
         an_sampler_adjustment *adjustment = adjustment_of(sampler, tokens[i]);
         if (!adjustment) return an_no_memory(error);
-        adjustment->seen |= place != AN_SAMPLER_DRAFT;
-        adjustment->uses += place == AN_SAMPLER_ANSWER;
+        if (origin != AN_SAMPLER_DRAFT) adjustment->seen = true;
+        if (origin == AN_SAMPLER_ANSWER) adjustment->uses++;
     }
     return ANNEAL_OK;
 }
@@ -134,6 +134,7 @@ static void restore(const an_sampler *sampler) {
 
 /* ---- Filters ---- */
 
+/* An integer that is ordered as the floats are. */
 static uint32_t rank_of(float logit) {
     uint32_t bits;
     logit += 0.0F; /* the two zeros tie */
@@ -151,7 +152,10 @@ static size_t keep_likeliest(an_sampler_candidate *candidates, size_t count, uin
             if (high >> DIGIT_BITS == edge) weights[high % DIGITS] += candidates[i].weight;
         }
         size_t digit = DIGITS - 1;
-        for (; digit > 0 && weights[digit] < needed; digit--) needed -= weights[digit];
+        while (digit > 0 && weights[digit] < needed) {
+            needed -= weights[digit];
+            digit--;
+        }
         edge = edge << DIGIT_BITS | digit;
     }
     size_t kept = 0;
@@ -163,7 +167,7 @@ static size_t keep_likeliest(an_sampler_candidate *candidates, size_t count, uin
     return kept;
 }
 
-static size_t keep_heavy(an_sampler_candidate *candidates, size_t count, uint64_t least) {
+static size_t keep_at_least(an_sampler_candidate *candidates, size_t count, uint64_t least) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
         if (candidates[i].weight >= least) candidates[kept++] = candidates[i];
@@ -210,9 +214,11 @@ static size_t draw(const an_sampler_settings *settings, const an_logits *logits,
     const float *values = logits->values;
     double sharpness = 1 / (double)settings->temperature;
     size_t count = 0;
+    /* Each id is written, and kept only if it counts, because a branch here would be mispredicted often. */
     for (size_t i = 0; i < logits->count; i++) {
         candidates[count] = (an_sampler_candidate){.weight = 1, .rank = rank_of(values[i]), .index = (int32_t)i};
-        count += (values[i] - most) * sharpness > LEAST_EXPONENT && is_allowed(logits, allowed, i);
+        bool counts = (values[i] - most) * sharpness > LEAST_EXPONENT && is_allowed(logits, allowed, i);
+        count += counts;
     }
     if (settings->top_k > 0 && (size_t)settings->top_k < count)
         count = keep_likeliest(candidates, count, (uint64_t)settings->top_k);
@@ -224,11 +230,14 @@ static size_t draw(const an_sampler_settings *settings, const an_logits *logits,
         double needed = ceil((double)total_weight(candidates, count) * settings->top_p);
         count = keep_likeliest(candidates, count, (uint64_t)fmax(needed, 1));
     }
-    if (settings->min_p > 0) count = keep_heavy(candidates, count, (uint64_t)(settings->min_p * FULL_WEIGHT));
+    if (settings->min_p > 0) count = keep_at_least(candidates, count, (uint64_t)(settings->min_p * FULL_WEIGHT));
 
     uint64_t left = (uint64_t)(uniform(settings->seed, position) * (double)total_weight(candidates, count));
     size_t chosen = 0;
-    for (; chosen + 1 < count && left >= candidates[chosen].weight; chosen++) left -= candidates[chosen].weight;
+    while (chosen + 1 < count && left >= candidates[chosen].weight) {
+        left -= candidates[chosen].weight;
+        chosen++;
+    }
     return (size_t)candidates[chosen].index;
 }
 

@@ -39,9 +39,10 @@ void an_sampler_free(an_sampler *sampler);
 
 typedef enum { AN_SAMPLER_DRAFT, AN_SAMPLER_PROMPT, AN_SAMPLER_ANSWER } an_sampler_origin;
 
-/* Tells the penalties of tokens. A draft's are not penalised, but are asked for, as they are once accepted. Noting a
- * token for the first time invalidates the `also` of earlier an_sampler_ask calls. */
-an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_sampler_origin place,
+/* Records tokens for the penalties. A draft's tokens are not penalised yet, but their logits are asked for, since later
+ * rows penalise them if they are accepted. Noting a token for the first time invalidates the `also` of earlier
+ * an_sampler_ask calls. */
+an_code an_sampler_note(an_sampler *sampler, const int32_t *tokens, size_t count, an_sampler_origin origin,
                         an_error *error);
 /* The least that the backend must give. `allowed` is the set of ids to choose among, or NULL for all. */
 an_logits an_sampler_ask(const an_sampler *sampler, int32_t row, const uint32_t *allowed);

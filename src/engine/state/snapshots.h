@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     size_t length;        /* the tokens that it stands for */
     an_prefix_node *node; /* holds the last of them, and is pinned */
-    an_window window;
+    an_window_table window;
     an_page *recurrent;
     uint64_t bytes; /* of all the pages that it keeps, shared or not */
     an_snapshot_place place;

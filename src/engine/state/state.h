@@ -33,7 +33,7 @@ typedef struct {
     char salt[AN_LONGEST_SALT + 1];
     size_t length; /* the tokens that it stands for */
     an_prefix_path path;
-    an_window window;
+    an_window_table window;
     an_page *recurrent;
     uint64_t owner;       /* what its snapshots know it by */
     size_t last_snapshot; /* the length at which it was forked, or last took one */
