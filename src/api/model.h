@@ -51,8 +51,7 @@ an_cancel_watch an_model_watch(anneal_model *model);
 an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
 void an_loaded_release(an_loaded *loaded);
 an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error);
-/* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. The caller has the loading role.
- */
+/* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. It needs the loading role. */
 void an_model_replace(anneal_model *model, an_loaded *loaded);
 
 /* Waits for the role. False if this thread has it already, which means that it is inside a callback. */

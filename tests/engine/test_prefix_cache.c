@@ -125,6 +125,20 @@ static void test_prompts_that_arrive_together_compute_their_common_part_once(voi
     rig_unload(model);
 }
 
+static void test_only_equal_salts_share_a_prefix(void **state) {
+    static const char *const salts[] = {"a", "b", NULL};
+    anneal_model *model = load(state, (rig_options){.cache_bytes = PLENTY});
+    anneal_request request = rig_request(letters(300, 0), 1);
+    for (size_t i = 0; i < 2 * AN_COUNT(salts); i++) {
+        anneal_result *result = NULL;
+        request.cache_salt = salts[i % AN_COUNT(salts)];
+        assert_int_equal(anneal_generate(model, &request, NULL, NULL, &result, NULL), ANNEAL_OK);
+        assert_int_equal(result->cached_tokens, i < AN_COUNT(salts) ? 0 : 299);
+        anneal_result_free(result);
+    }
+    rig_unload(model);
+}
+
 static void test_a_repeated_request_adds_nothing_to_the_cache(void **state) {
     anneal_model *model = load(state, (rig_options){.cache_bytes = PLENTY});
     assert_int_equal(rig_generate(model, letters(300, 0), 50, NULL), 0);
@@ -367,6 +381,7 @@ int main(void) {
         WITH(test_a_preempted_reply_goes_on_unchanged, WITH_PAGED),
         WITH_ANY(test_choices_share_one_prefill),
         WITH_ANY(test_prompts_that_arrive_together_compute_their_common_part_once),
+        WITH_ANY(test_only_equal_salts_share_a_prefix),
         WITH_ANY(test_a_repeated_request_adds_nothing_to_the_cache),
         WITH_ANY(test_each_turn_reuses_the_last),
         WITH_ANY(test_a_turn_that_rewrites_the_last_reply_reuses_all_before_it),
