@@ -48,6 +48,7 @@ static an_code look_ahead(void *user, an_lookahead *ahead, an_interrupt interrup
     ahead->count = 0;
     while (ahead->count < proposed && !ends_at(generator, ahead->draft[ahead->count])) ahead->count++;
     if (constraint) AN_TRY(an_constraint_prepare(constraint, ahead->draft, &ahead->count, interrupt, &ahead->error));
+    if (!ahead->count) return ANNEAL_OK;
     return an_sampler_note(&generator->sampler, ahead->draft, ahead->count, AN_SAMPLER_DRAFT, &ahead->error);
 }
 

@@ -2,6 +2,11 @@
 
 #include "engine/generate/sampler.h"
 
+/* NULL if memory ran out. Most pieces have no reasoning or no text, and that needs no copy. */
+static const char *copy_text(an_pieces *pieces, const char *text, size_t from, size_t length) {
+    return length ? an_arena_copy(&pieces->arena, text + from, length) : "";
+}
+
 /* Gives the piece what the reply's calls have gained. False if memory ran out. */
 static bool add_calls(an_pieces *pieces, const an_reply_view *reply, anneal_piece *piece) {
     size_t first = pieces->calls_ended;
@@ -16,7 +21,7 @@ static bool add_calls(an_pieces *pieces, const an_reply_view *reply, anneal_piec
         bool is_new = i == pieces->calls_named;
         if (!is_new && !length) continue;
         const char *name = is_new ? an_arena_copy(&pieces->arena, call->name, strlen(call->name)) : NULL;
-        const char *text = an_arena_copy(&pieces->arena, length ? call->arguments.data + given : "", length);
+        const char *text = copy_text(pieces, call->arguments.data, given, length);
         if ((is_new && !name) || !text) return false;
         parts[piece->tool_call_count++] = (anneal_tool_call){
             .index = i, .name = name, .arguments = text, .arguments_length = length, .complete = call->complete};
@@ -31,9 +36,8 @@ static bool add_calls(an_pieces *pieces, const an_reply_view *reply, anneal_piec
 static bool add_gains(an_pieces *pieces, const an_reply_view *reply, anneal_piece *piece) {
     piece->text_length = reply->text_length - pieces->text_bytes;
     piece->reasoning_length = reply->reasoning_length - pieces->reasoning_bytes;
-    piece->text = an_arena_copy(&pieces->arena, reply->text + pieces->text_bytes, piece->text_length);
-    piece->reasoning =
-        an_arena_copy(&pieces->arena, reply->reasoning + pieces->reasoning_bytes, piece->reasoning_length);
+    piece->text = copy_text(pieces, reply->text, pieces->text_bytes, piece->text_length);
+    piece->reasoning = copy_text(pieces, reply->reasoning, pieces->reasoning_bytes, piece->reasoning_length);
     pieces->text_bytes = reply->text_length;
     pieces->reasoning_bytes = reply->reasoning_length;
     return piece->text && piece->reasoning && add_calls(pieces, reply, piece);

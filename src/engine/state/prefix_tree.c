@@ -160,10 +160,12 @@ an_code an_prefix_tree_unshare(an_prefix_tree *tree, an_prefix_path *path, size_
 void an_prefix_tree_record(const an_prefix_tree *tree, const an_prefix_path *path, const int32_t *tokens,
                            size_t length) {
     AN_ASSERT(length <= path->count * tree->page_tokens);
-    for (an_prefix_node *node = path->tip; node && node->length < tree->page_tokens; node = node->parent) {
-        size_t end = an_min(length, node->start + tree->page_tokens);
-        for (size_t position = end_of(node); position < end; position++)
-            node->tokens[node->length++] = tokens[position];
+    for (an_prefix_node *node = path->tip; node; node = node->parent) {
+        size_t recorded = end_of(node), end = an_min(length, node->start + tree->page_tokens);
+        for (size_t at = recorded; at < end; at++) node->tokens[at - node->start] = tokens[at];
+        bool had_tokens = node->length > 0; /* then all the nodes before it are full already */
+        if (end > recorded) node->length = end - node->start;
+        if (had_tokens) return;
     }
 }
 

@@ -351,7 +351,9 @@ static an_code add_pages(an_state_cache *cache, an_sequence_state *state, size_t
 an_code an_state_span(an_state_cache *cache, an_sequence_state *state, size_t count, size_t tentative, an_span *out,
                       an_error *error) {
     AN_ASSERT(tentative < count);
-    AN_TRY(add_pages(cache, state, state->length + count, error));
+    /* Every kind has its pages wherever the path has its nodes, since a failure to add them ends the sequence. */
+    size_t length = state->length + count;
+    if (length > state->path.count * cache->tree.page_tokens) AN_TRY(add_pages(cache, state, length, error));
     *out = (an_span){.pages = has_kind(cache, AN_STATE_PAGED) ? state->path.pages : NULL,
                      .window_pages = state->window.pages,
                      .recurrent = state->recurrent,
