@@ -12,7 +12,7 @@
 struct an_parsed_source;
 
 typedef struct an_service_ops {
-    /* core/service.h. `close` is called even after `open` has failed. */
+    /* service.h. `close` is called even after `open` has failed. */
     an_code (*open)(an_service *service, an_error *error);
     void (*close)(an_service *service);
     void (*tidy)(an_service *service);
