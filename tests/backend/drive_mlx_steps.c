@@ -87,7 +87,7 @@ static an_value *row_operations(model *m) {
     return gather(m, x, AN_INTS(m->b, 5, 0, -1, 77, 5), 1);
 }
 
-/* Neither use is one for which MLX keeps the matrix packed. */
+/* MLX multiplies by the packed matrix in linear, and expands it for matmul. */
 static an_value *quantized(model *m) {
     static uint8_t codes[VOCABULARY * HIDDEN];
     static float scales[VOCABULARY * HIDDEN / GROUP];
@@ -96,8 +96,8 @@ static an_value *quantized(model *m) {
     an_value *data = an_const(m->b, NULL, AN_TENSOR(AN_UINT8, VOCABULARY, HIDDEN), (an_data){.bytes = codes});
     an_value *scale = an_literal(m->b, AN_TENSOR(AN_FP32, VOCABULARY, HIDDEN / GROUP), scales);
     an_value *matrix = AN_EMIT(m->b, AN_OP_SCALE_BIAS, {"data", data}, {"scale", scale}, {"bias", scale});
-    an_value *x = AN_EMIT(m->b, AN_OP_MATMUL, {"x", embedded(m)}, {"y", matrix}, {"transpose_y", an_bool(m->b, true)});
-    return AN_BINARY(m->b, MATMUL, x, gather(m, matrix, AN_INTS(m->b, 200, 3), 1));
+    an_value *x = AN_EMIT(m->b, AN_OP_LINEAR, {"x", embedded(m)}, {"weight", matrix});
+    return AN_BINARY(m->b, MATMUL, x, matrix);
 }
 
 static an_value *window(model *m) { return attend(m, embedded(m), kv_cache(m, 0, 16)); }
@@ -220,7 +220,10 @@ static an_code step(const json_t *command, json_t *answer, an_error *error) {
     }
     for (size_t i = 0; i < json_array_size(rows); i++)
         logits[i] = (an_logits){.row = element(rows, i), .limit = backend->describe(exec).vocabulary};
-    an_step work = {.tokens = tokens,
+    an_step_output output = {.name = json_string_value(json_object_get(command, "output"))};
+    an_step work = {.outputs = &output,
+                    .output_count = output.name ? 1 : 0,
+                    .tokens = tokens,
                     .spans = spans,
                     .span_count = json_array_size(asked),
                     .logits = logits,
@@ -230,6 +233,11 @@ static an_code step(const json_t *command, json_t *answer, an_error *error) {
     for (size_t i = 0; i < work.logits_count; i++)
         json_array_append_new(found, floats(logits[i].values, logits[i].count));
     json_object_set_new(answer, "logits", found);
+    if (!output.name) return ANNEAL_OK;
+    json_t *named = json_array();
+    for (size_t i = 0; i < work.logits_count; i++)
+        json_array_append_new(named, floats(output.values + i * output.stride, output.width));
+    json_object_set_new(answer, "output", named);
     return ANNEAL_OK;
 }
 

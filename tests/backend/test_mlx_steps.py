@@ -130,13 +130,20 @@ def test_operations_on_rows(driver):
     assert "index 50 is outside" in driver.refusal(Code.INVALID, "step", spans=[span([], 0, [50])], rows=[0])
 
 
+def test_an_output_is_found_by_its_name(driver):
+    driver("compile", model="layers")
+    step = {"spans": [span([0], 0, [3, 9, 27])], "rows": [2, 0]}
+    np.testing.assert_allclose(driver("step", **step, output="embedding")["output"], TABLE[[27, 3]], atol=1e-7)
+    assert "no output named pooled" in driver.refusal(Code.INVALID, "step", **step, output="pooled")
+
+
 def test_a_quantised_matrix_serves_any_operation(driver):
     driver("compile", model="quantized")
     found = driver("step", spans=[span([], 0, [4, 44])], rows=[0, 1])
     codes = np.arange(VOCABULARY * HIDDEN) * 7 % 251
     scales = np.repeat(np.arange(VOCABULARY * HIDDEN // GROUP) % 5 + 1, GROUP) / 1024
     matrix = (codes * scales + scales).reshape(VOCABULARY, HIDDEN)
-    np.testing.assert_allclose(found["logits"], TABLE[[4, 44]] @ matrix.T @ matrix[:, [200, 3]], atol=2e-4)
+    np.testing.assert_allclose(found["logits"], TABLE[[4, 44]] @ matrix.T @ matrix, atol=2e-4)
 
 
 def test_a_cache_belongs_to_its_state_and_not_to_an_operation(precision, driver):

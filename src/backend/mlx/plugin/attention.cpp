@@ -102,8 +102,8 @@ StepAttention::StepAttention(const KvCache &kv, const std::vector<const an_value
         for (an_page *page : pages_of(span)) kv.allocate(page);
 }
 
-/* Leaves all the pages of each span in one block. Sequences that share any page share their first, and so their block.
- */
+/* Leaves all the pages of each span in one block. Sequences that share any page share their first, so it stands for
+ * all of them. */
 void StepAttention::join_pages() const {
     std::map<const an_page *, std::vector<an_page *>> by_first_page;
     std::set<const an_page *> listed;

@@ -1,4 +1,6 @@
 /* language.cpp: whole language models on MLX, and the plug-in's entry. */
+#include <set>
+
 #include <mlx/memory.h>
 
 #include "backend/mlx/plugin/attention.hpp"
@@ -21,7 +23,7 @@ struct an_exec {
     KvCache kv;
     const an_op *last_attention;
     an_exec_info info;
-    std::vector<float> logits; /* of the last step */
+    std::vector<std::vector<float>> answers; /* the last step's rows of each of the function's outputs */
 };
 
 namespace {
@@ -60,7 +62,9 @@ an_exec_info summarise(const an_exec &exec, const an_compile_options &options) {
     info.free_tokens = 2;
     info.weight_bytes = exec.graph.constant_bytes();
     info.step_bytes = info.weight_bytes;
-    info.bytes = info.weight_bytes + (uint64_t)options.max_rows * info.vocabulary * sizeof(float) + CACHED_BYTES;
+    info.bytes = info.weight_bytes + CACHED_BYTES;
+    for (const an_value *output : std::span(func->outputs, func->output_count))
+        info.bytes += (uint64_t)options.max_rows * (uint64_t)output->type.dims[1] * sizeof(float);
     for (const an_op *op = func->ops; op; op = op->next) {
         if (op->kind == AN_OP_LINEAR && op->results != logits)
             info.token_ops += 2 * an_type_elements(&an_op_arg(op, "weight")->type, 0);
@@ -77,6 +81,7 @@ std::unique_ptr<an_exec> plan(const an_func *func, const an_compile_options &opt
         fail(ANNEAL_UNSUPPORTED, "MLX takes the folder's own weights: quantise the folder with mlx-lm instead");
     std::unique_ptr<an_exec> exec(new an_exec{.graph = Graph(func, lower_operation), .precision = choose_precision()});
     declare_states(*exec);
+    exec->answers.resize(func->output_count);
     for (const an_op *op = exec->graph.func->ops; op; op = op->next)
         if (op->kind == AN_OP_ATTENTION) exec->last_attention = op;
     exec->info = summarise(*exec, options);
@@ -94,10 +99,34 @@ void bind_inputs(Graph &g, const an_step &step) {
     g.bind(inputs.rows, array(rows.begin(), {(int)rows.size()}));
 }
 
-void give_logits(an_exec &exec, const an_step &step, const array &logits) {
-    exec.logits.assign(logits.data<float>(), logits.data<float>() + logits.size());
+size_t output_index(const an_func *func, const char *name) {
+    for (size_t i = 0; i < func->output_count; i++)
+        if (strcmp(func->outputs[i]->name, name) == 0) return i;
+    fail(ANNEAL_INVALID, std::string("the model has no output named ") + name);
+}
+
+/* The outputs that the step asks for. MLX computes no others. */
+std::vector<size_t> asked_outputs(const an_exec &exec, const an_step &step) {
+    std::set<size_t> asked;
+    if (exec.info.vocabulary) asked.insert(output_index(exec.graph.func, AN_LOGITS));
+    for (const an_step_output &output : std::span(step.outputs, step.output_count))
+        asked.insert(output_index(exec.graph.func, output.name));
+    if (!step.logits_count) return {};
+    return {asked.begin(), asked.end()};
+}
+
+void give_answers(an_exec &exec, const an_step &step) {
+    const an_func *func = exec.graph.func;
+    for (an_step_output &output : std::span(step.outputs, step.output_count)) {
+        size_t index = output_index(func, output.name);
+        output.values = exec.answers[index].data();
+        output.width = (size_t)func->outputs[index]->type.dims[1];
+        output.stride = output.width;
+    }
+    float *logits = exec.info.vocabulary ? exec.answers[output_index(func, AN_LOGITS)].data() : nullptr;
     for (size_t i = 0; i < step.logits_count; i++) {
-        step.logits[i].values = exec.logits.data() + i * (size_t)exec.info.vocabulary;
+        AN_ASSERT(step.logits[i].limit <= exec.info.vocabulary);
+        step.logits[i].values = logits + i * (size_t)exec.info.vocabulary;
         step.logits[i].count = (size_t)step.logits[i].limit;
         step.logits[i].ids = nullptr;
     }
@@ -105,22 +134,26 @@ void give_logits(an_exec &exec, const an_step &step, const array &logits) {
 
 void run_step(an_exec &exec, const an_step &step) {
     Graph &g = exec.graph;
+    std::vector<size_t> asked = asked_outputs(exec, step);
     g.clear();
     bind_inputs(g, step);
     StepAttention attention(exec.kv, exec.states, {step.spans, step.span_count}, exec.precision);
-    if (!step.logits_count) attention.unread = exec.last_attention;
+    if (asked.empty()) attention.unread = exec.last_attention;
     g.run([&](const an_op *op) {
         if (step.interrupted && step.interrupted(step.user)) fail(ANNEAL_CANCELLED, "cancelled");
         Call call{.graph = g, .op = op, .precision = exec.precision, .attention = &attention};
         compute(call);
     });
-    std::vector<array> wanted = attention.written();
-    if (step.logits_count) wanted.push_back(mx::contiguous(g[an_language_output_of(g.func, AN_LOGITS)]));
+    std::vector<array> wanted;
+    for (size_t index : asked) wanted.push_back(mx::contiguous(g[g.func->outputs[index]]));
+    for (const array &cache : attention.written()) wanted.push_back(cache);
     g.clear();
     mx::eval(wanted);
     /* Until its stream is idle MLX may still hold what it read of the cache, and the next step would copy it. */
     mx::synchronize();
-    if (step.logits_count) give_logits(exec, step, wanted.back());
+    for (size_t i = 0; i < asked.size(); i++)
+        exec.answers[asked[i]].assign(wanted[i].data<float>(), wanted[i].data<float>() + wanted[i].size());
+    give_answers(exec, step);
 }
 
 bool supports(const an_op *op, an_error *why_not) { return supports_operation(op, Mode::step, why_not); }

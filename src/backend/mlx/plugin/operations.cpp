@@ -7,12 +7,12 @@
 #include "backend/mlx/plugin/lstm.hpp"
 #include "backend/mlx/plugin/moves.hpp"
 #include "backend/mlx/plugin/products.hpp"
-#include "backend/mlx/plugin/rows.hpp"
 #include "backend/mlx/plugin/windows.hpp"
 
 extern "C" {
 #include "base/assert.h"
 #include "ir/lower.h"
+#include "ir/rows.h"
 }
 
 namespace {
@@ -140,11 +140,11 @@ array rope(Call &c) {
 
 array attention(Call &c) { return c.attention->run(c.op, c.stored("query"), c.stored("key"), c.stored("value")); }
 
+bool is_input(const an_value *value, const char *name) { return !value->op && strcmp(value->name, name) == 0; }
+
 /* The spans say where each token stands, so the operation must ask for those same positions. */
 const char *attention_problem(const an_op *op) {
-    const an_value *positions = an_op_arg(op, "positions");
-    return !positions->op && strcmp(positions->name, "positions") == 0 ? nullptr
-                                                                       : "its positions must be the step's own";
+    return is_input(an_op_arg(op, "positions"), "positions") ? nullptr : "its positions must be the step's own";
 }
 
 /* ---- The table ---- */
@@ -290,18 +290,33 @@ Operation find(an_op_kind kind) {
     return {};
 }
 
+bool gathers_output_rows(const an_op *op) {
+    if (op->kind != AN_OP_GATHER || !is_input(an_op_arg(op, "indices"), "rows")) return false;
+    const an_value *x = an_op_arg(op, "x");
+    return an_type_has_rows(&x->type) && !is_input(x, "rows") && an_arg_number(op, "axis", 0) == 0 &&
+           an_arg_number(op, "batch_dims", 0) == 0;
+}
+
+/* A step has tokens of several sequences, and perhaps only a part of each. Empty if the operation suits that. */
+std::string problem_in_a_step(const an_op *op) {
+    if (an_op_is(op->kind, AN_CONSTEXPR) || gathers_output_rows(op)) return "";
+    for (size_t i = 0; i < op->arg_count; i++) {
+        const an_value *operand = op->args[i].value;
+        if (operand->type.state && !is_kept_in_steps(operand->type)) return state_problem(operand->type);
+        if (is_input(operand, "rows")) return "the input rows serves only to gather rows of tokens";
+    }
+    if (op->kind == AN_OP_ATTENTION) return ""; /* it takes the spans one by one */
+    an_error why_not;
+    return an_op_acts_on_rows(op, &why_not) ? "" : why_not.message;
+}
+
 /* Empty if nothing is in the way. */
 std::string problem_with(const an_op *op, Mode mode) {
     Operation operation = find(op->kind);
     if (operation.constant) return "";
     if (!operation.run && !operation.run_many && !operation.lower) return "it has no kernel for it";
-    if (mode == Mode::step) {
-        for (size_t i = 0; i < op->arg_count; i++) {
-            const an_type &type = op->args[i].value->type;
-            if (type.state && !is_kept_in_steps(type)) return state_problem(type);
-        }
-        if (!acts_on_rows(op)) return "it mixes the rows of a step, which are tokens of several sequences";
-    }
+    std::string in_a_step = mode == Mode::step ? problem_in_a_step(op) : "";
+    if (!in_a_step.empty()) return in_a_step;
     if (operation.only_in && operation.only_in != mode)
         return mode == Mode::step ? "it runs that only in a program" : "it runs that only in a language model";
     const char *problem = operation.problem ? operation.problem(op) : nullptr;

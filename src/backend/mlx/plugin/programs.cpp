@@ -43,12 +43,12 @@ void bind_inputs(Graph &g, const an_evaluation &evaluation, States &states) {
     }
 }
 
-/* A state is no array of the graph, and a quantised matrix is never needed whole by a product. */
+/* A state is no array of the graph. Constants are passed over, since a product never needs a quantised one whole. */
 void evaluate_arguments(const Graph &g, const an_op *op) {
     std::vector<array> wanted;
     for (size_t i = 0; i < op->arg_count; i++) {
         const an_value *value = op->args[i].value;
-        if (value->type.state || an_value_is_constant(value) || an_value_from(value, AN_OP_SCALE_BIAS)) continue;
+        if (value->type.state || an_value_is_constant(value)) continue;
         wanted.push_back(g[value]);
     }
     mx::eval(wanted);
