@@ -89,6 +89,18 @@ def affine(s):
         check(s, value, weights, (FEW,), turned)
 
 
+def scale_bias(s):
+    for bits, group in itertools.product((1, 2, 3, 4, 5, 6, 8), (32, 128)):
+        data = s.array((33, 256), np.uint8, 0, 2**bits - 1)
+        scale = s.array((33, 256 // group), np.float16, 0.002, 0.02)
+        bias = (-scale * s.array(scale.shape, np.float16, 0.3, 0.7) * 2**bits).astype(np.float16)
+        weights = (scale.repeat(group, 1) * data.astype(float) + bias.repeat(group, 1)).astype(np.float16)
+        codes = Data(data, f"uint{bits}")
+        value = s.main.op("constexpr_scale_bias", ("fp16", data.shape), data=codes, scale=scale, bias=bias)
+        check(s, value, weights, (FEW,))
+        check(s, value, weights, (MANY,))
+
+
 def expanded(s):
     """Those whose codes are not kept: fp32 is held to its own tolerance, and panels have no groups of 16 or 48."""
     for blocks, dtype in [((64, 3), np.float32), ((64, 6), np.float16), ((64, 2), np.float16)]:
@@ -96,7 +108,7 @@ def expanded(s):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("forms", [floats, blockwise, affine, expanded])
+@pytest.mark.parametrize("forms", [floats, blockwise, affine, scale_bias, expanded])
 def test_a_constant_matrix_multiplies_as_declared_on_any_threads(anneal, tmp_path, forms):
     sheet = Sheet(3, flexible=forms is floats)
     forms(sheet)

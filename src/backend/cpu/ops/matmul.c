@@ -35,7 +35,8 @@ static an_code compile(an_cpu_context *ctx, an_cpu_node *node) {
     int rank = an_op_arg(node->op, "x")->type.rank;
     bool linear = node->op->kind == AN_OP_LINEAR;
     plan->right = linear ? "weight" : "y";
-    plan->axes = linear ? (an_factors){rank - 2, rank - 1, 1, 0} : an_factors_of(node->op);
+    plan->axes = linear ? (an_factors){.x_rows = rank - 2, .x_depth = rank - 1, .y_depth = 1, .y_columns = 0}
+                        : an_factors_of(node->op);
     if (an_op_arg(node->op, plan->right)->type.rank > 2) return ANNEAL_OK;
     AN_TRY(an_linear_pack(ctx, node, an_cell_of(ctx, node->op, plan->right), plan->axes.y_depth, &plan->matrix));
     if (plan->matrix) return ANNEAL_OK;

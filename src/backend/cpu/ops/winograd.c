@@ -171,7 +171,8 @@ an_code an_winograd_run(an_cpu_context *ctx, const an_window *window, an_view x,
     j.spare = an_context_scratch(ctx, threads * PLANES * (j.spread_plane + j.product_plane));
     float *zeros = an_context_scratch(ctx, w->k);
     if (!j.spare || !zeros) return ANNEAL_NO_MEMORY;
-    j.zeros = memset(zeros, 0, w->k * sizeof *zeros);
+    memset(zeros, 0, w->k * sizeof *zeros);
+    j.zeros = zeros;
     an_pool_run(ctx->pool, j.blocks * j.group_ranges, run_task, &j);
     return ANNEAL_OK;
 }

@@ -28,7 +28,7 @@ typedef struct {
     const float *bias; /* AN_PANEL numbers that the sums begin from, or NULL for zeros */
 } an_gemm_sums;
 
-/* As an_gemm_panel, on the float kernels. The matrix holds floats, or codes that
- * were not rotated. Those are dequantised a block at a time, for rows encoded as for an F32 matrix of its sizes. */
+/* As an_gemm_panel, but always on the float kernels. A matrix of codes is dequantised a block at a time. They must not
+ * have been rotated, and the rows must be encoded as for an F32 matrix of the same sizes. */
 void an_gemm_panel_floats(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked,
                           const an_gemm_sums *sums);

@@ -159,7 +159,8 @@ static an_code list_codes(an_cpu_context *ctx, const quantized *q, an_pack_sourc
     if (!rows) return ANNEAL_NO_MEMORY;
     for (size_t n = 0; n < q->outputs; n++) {
         if (an_stops_after(ctx->pace, q->inputs)) return ANNEAL_CANCELLED;
-        uint8_t *row = memset(rows + n * row_bytes, 0, row_bytes);
+        uint8_t *row = rows + n * row_bytes;
+        memset(row, 0, row_bytes);
         for (size_t k = 0; k < q->inputs; k++) {
             size_t at = q->k_axis == 1 ? n * q->inputs + k : k * q->outputs + n;
             an_element_set(dtype, row, k, an_element_get(dtype, source->elements.bytes, at));

@@ -1,6 +1,7 @@
-/* product.c: the rows are cut into blocks that stay in the cache. A pass encodes one block for each
- * thread, and its tasks then multiply a block by a range of panels. So the scratch memory does not grow with the rows.
- */
+/* product.c: the rows are cut into blocks that stay in the cache.
+ *
+ * A pass encodes one block for each thread, and its tasks then multiply a block by a range of panels. So the scratch
+ * memory does not grow with the rows. */
 #include "backend/cpu/ops/linear/product.h"
 
 #include "backend/cpu/ops/core/parallel.h"
@@ -8,6 +9,7 @@
 #include "backend/cpu/weights/dequantize.h"
 #include "backend/cpu/weights/matrix.h"
 #include "backend/cpu/weights/multiply.h"
+#include "base/assert.h"
 #include "base/cpu_features.h"
 
 enum {
@@ -99,7 +101,10 @@ static void multiply_panel(const job *j, an_pace pace, const an_gemm_input *bloc
     uint8_t *unpacked = unpacked_of(j, pace.thread);
     an_gemm_sums sums = {.at = sums_of(j, pace.thread), .stride = AN_PANEL};
     float bias[AN_PANEL] = {0};
-    if (sums_begin_from_bias(j)) sums.bias = memcpy(bias, j->linear->bias + panel * AN_PANEL, columns * sizeof *bias);
+    if (sums_begin_from_bias(j)) {
+        memcpy(bias, j->linear->bias + panel * AN_PANEL, columns * sizeof *bias);
+        sums.bias = bias;
+    }
     if (j->outliers) {
         an_gemm_panel(block, matrix, panel, unpacked, sums.at);
         add_outliers(j, pace, j->outliers + first_row, block->rows, panel, sums.at);
@@ -171,6 +176,13 @@ static bool dequantizing_is_faster(const an_kernels *kernels, const an_format *f
     return rows >= (format->affine ? 32 : 64);
 }
 
+/* As few as fit the cache, but more if the panels alone would be too few tasks to share evenly. */
+static size_t count_blocks(const job *j, size_t rows, size_t threads) {
+    size_t fitting = an_min(an_max(BLOCK_BYTES / j->row_bytes, LEAST_ROWS), MOST_ROWS);
+    size_t to_share = threads == 1 ? 1 : an_ceil_div(threads * TASKS_A_THREAD, j->linear->matrix->panels);
+    return an_max(an_ceil_div(rows, fitting), an_min(to_share, an_ceil_div(rows, LEAST_ROWS)));
+}
+
 static an_code allocate(an_cpu_context *ctx, job *j, size_t pass_rows) {
     const an_matrix *matrix = &j->encoded_for;
     if (an_is_integer(matrix->format.encoding)) {
@@ -188,6 +200,7 @@ static an_code allocate(an_cpu_context *ctx, job *j, size_t pass_rows) {
 
 an_code an_linear_run(an_cpu_context *ctx, const an_linear *linear) {
     size_t rows = an_nest_count(&linear->rows);
+    AN_ASSERT(rows > 0);
     job j = {.linear = linear, .kernels = *ctx->kernels, .watch = ctx->pace.watch};
     j.kernels.pairs = j.kernels.floats; /* a program's activations are never rounded to bf16 for the weights' sake */
     const an_matrix *matrix = linear->matrix;
@@ -195,9 +208,9 @@ an_code an_linear_run(an_cpu_context *ctx, const an_linear *linear) {
     if (dequantizing_is_faster(ctx->kernels, &matrix->format, rows))
         an_matrix_describe_as(&j.encoded_for, matrix->outputs, matrix->inputs, (an_format){.encoding = AN_W_F32});
     j.row_bytes = an_gemm_row_bytes(&j.kernels, &j.encoded_for);
-    size_t fitting = an_min(an_max(BLOCK_BYTES / j.row_bytes, LEAST_ROWS), MOST_ROWS);
-    j.block_rows = an_ceil_div(rows, an_ceil_div(rows, fitting));
-    size_t pass_rows = an_min(j.block_rows * (size_t)an_pool_size(ctx->pool), rows);
+    size_t threads = (size_t)an_pool_size(ctx->pool);
+    j.block_rows = an_ceil_div(rows, count_blocks(&j, rows, threads));
+    size_t pass_rows = an_min(j.block_rows * threads, rows);
     AN_TRY(allocate(ctx, &j, pass_rows));
     for (; j.first_row < rows && !an_has_stopped(j.watch); j.first_row += pass_rows) {
         j.rows = an_min(pass_rows, rows - j.first_row);

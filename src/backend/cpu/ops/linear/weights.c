@@ -76,6 +76,8 @@ an_code an_linear_pack(an_cpu_context *ctx, an_cpu_node *node, an_cell *weight, 
     const an_type *type = &weight->declared;
     if (!an_value_is_constant(weight->value) || !an_cell_is_float(weight) || type->rank != 2) return ANNEAL_OK;
     if (an_type_is_empty(type) || type->dims[k_axis] > MOST_INPUTS) return ANNEAL_OK;
+    /* An earlier node's copy serves, and saves a second one. */
+    if (an_cell_is_packed(weight, (an_cell_packing){AN_PACKED_FACTOR, k_axis})) return ANNEAL_OK;
     an_cell_packing packing = {may_keep_codes(node, weight) ? AN_PACKED_CODES : AN_PACKED_MATRIX, k_axis};
     if (!an_cell_is_packed(weight, packing)) {
         an_matrix matrix;
