@@ -210,8 +210,9 @@ static json_t *measure(const json_t *call) {
     an_load_estimate estimate;
     anneal_code code = an_load_measure(text(call, "folder"), &options, &estimate, &error);
     if (code != ANNEAL_OK) return outcome(code, &error);
-    return json_pack("{si ss si sI sI}", "code", code, "architecture", estimate.architecture, "context",
-                     estimate.context, "model_bytes", (json_int_t)estimate.model_bytes, "page_bytes",
+    return json_pack("{si ss si sI sI sI}", "code", code, "architecture", estimate.architecture, "context",
+                     estimate.context, "text_bytes", (json_int_t)estimate.text_bytes, "model_bytes",
+                     (json_int_t)estimate.model_bytes, "page_bytes",
                      (json_int_t)estimate.state.page_bytes[AN_STATE_PAGED]);
 }
 

@@ -1,7 +1,7 @@
 """The context, the memory limit and what the prefix cache keeps."""
 
 import pytest
-from client import PAGE, Code, essence, letters, user
+from client import PAGE, Client, Code, essence, letters, user
 
 from support.folders import tiny_folder
 
@@ -58,6 +58,26 @@ def test_an_estimate_says_what_a_load_will_hold(api, tiny, options):
     assert (estimate["architecture"], estimate["context"]) == (info["architecture"], info["context"])
     assert api("measure", folder=tiny, memory_limit=1, **options) == estimate
     assert api("measure", folder=tiny, text_only=True, **options)["model_bytes"] == 0
+
+
+def test_an_estimate_for_a_list_is_the_most_that_fits(double, tiny):
+    with Client(double.driver, double.environment("")) as api:
+
+        def estimate(backend, **options):
+            return api("measure", folder=tiny, backend=backend, **options)["model_bytes"]
+
+        small, large = estimate("cpu"), estimate("ane-prefill")
+        assert small < large
+        for backend in ("cpu,ane-prefill", "ane-prefill,cpu"):
+            assert [estimate(backend, memory_limit=limit) for limit in (large, large - 1, 1)] == [large, small, small]
+
+
+@pytest.mark.heavy
+def test_an_estimate_covers_a_real_tokenizer(api, smollm):
+    before = api("resident")["bytes"]
+    api("load", folder=smollm, text_only=True)
+    held = api("resident")["bytes"] - before
+    assert held < api("measure", folder=smollm, text_only=True)["text_bytes"] < 4 * held
 
 
 def test_an_estimate_is_refused_as_the_load_is(api, tiny, tmp_path):
