@@ -175,7 +175,8 @@ bool fuzz_frames(const char *bytes, size_t size) {
     int ends[2];
     pthread_t worker;
     an_link link = {.timeout_s = 10, .longest = AN_LONGEST_FRAME};
-    must(service() && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && an_thread_start(&worker, serve, &ends[1]));
+    must(service() && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    must(an_thread_start(&worker, serve, &ends[1]));
     an_link_adopt(&link, ends[0]);
     bool is_raw = size && bytes[0] == 'A', accepted = false;
     if (is_raw) send_all(link.socket, bytes, size);
