@@ -1,15 +1,18 @@
-/* compile.c: from a program's files or text to an anneal_program, on the first backend that takes it. */
+#include "api/compile.h"
+
 #include <stdlib.h>
 
 #include "api/arguments.h"
+#include "api/ports.h"
 #include "api/program.h"
 #include "backend/gate.h"
 #include "base/watch.h"
+#include "ir/clone.h"
 #include "mil/mil.h"
 
 static const char *keep(anneal_program *program, const char *text, bool *fine) {
     const char *copy = an_arena_copy(&program->arena, text, strlen(text));
-    *fine &= copy != NULL;
+    if (!copy) *fine = false;
     return copy;
 }
 
@@ -17,13 +20,14 @@ static bool describe_warnings(anneal_program *program, const an_compilation *c, 
     size_t count = c->reading.count + c->linting.count;
     const anneal_warning **list = an_arena_alloc(&program->arena, (count + 1) * sizeof(anneal_warning *));
     anneal_warning *warnings = an_arena_alloc(&program->arena, (count + 1) * sizeof *warnings);
-    bool fine = list && warnings;
-    for (size_t i = 0; fine && i < count; i++) {
+    if (!list || !warnings) return false;
+    bool fine = true;
+    for (size_t i = 0; i < count; i++) {
         const an_diagnostic *d = i < c->reading.count ? &c->reading.items[i] : &c->linting.items[i - c->reading.count];
         warnings[i] = (anneal_warning){d->rule, keep(program, d->message, &fine), d->place.line, d->place.column};
         list[i] = &warnings[i];
     }
-    if (fine && note) {
+    if (note) {
         warnings[count] = (anneal_warning){"remote-fallback", note, 0, 0};
         list[count] = &warnings[count];
         count++;
@@ -37,8 +41,9 @@ static bool describe(anneal_program *program, const an_compilation *c) {
     anneal_program_info *info = &program->info;
     const an_choice *choices = c->choices.items;
     anneal_fallback *fallbacks = an_arena_alloc(&program->arena, c->choices.chosen * sizeof *fallbacks);
-    bool fine = fallbacks != NULL;
-    for (size_t i = 0; fallbacks && i < c->choices.chosen; i++)
+    if (!fallbacks) return false;
+    bool fine = true;
+    for (size_t i = 0; i < c->choices.chosen; i++)
         fallbacks[i] =
             (anneal_fallback){keep(program, choices[i].name, &fine), keep(program, choices[i].failure.message, &fine)};
     an_runnable_info running = program->runner->describe(program->runnable);
@@ -74,7 +79,7 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
     return code;
 }
 
-/* A fault of the program itself would be the same on the next backend. */
+/* Tries each backend in turn. A fault of the program itself ends that, since it would be the same on the next one. */
 static an_code compile(an_compilation *c, anneal_program *program, an_error *error) {
     AN_TRY(an_diagnostics_result(&c->reading, c->source, false, error));
     if (!c->func) AN_TRY(an_choose_func(c->source, c->options.function, &c->func, error));
@@ -105,7 +110,8 @@ an_code an_compilation_parse(an_compilation *c, const char *text, size_t length,
 }
 
 an_code an_compilation_run(an_compilation *c, anneal_program **out, an_error *error) {
-    anneal_program *program = *out = calloc(1, sizeof *program);
+    anneal_program *program = calloc(1, sizeof *program);
+    *out = program;
     if (!program) return an_no_memory(error);
     program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     an_code code = compile(c, program, error);

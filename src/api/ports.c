@@ -1,8 +1,10 @@
-/* ports.c: a function's inputs and outputs as callers see them, and callers' tensors checked against them. */
+#include "api/ports.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "api/program.h"
+#include "base/assert.h"
 
 static const an_dtype DTYPES[] = {
     [ANNEAL_FP32] = AN_FP32,   [ANNEAL_FP16] = AN_FP16,   [ANNEAL_BOOL] = AN_BOOL,   [ANNEAL_INT8] = AN_INT8,
@@ -10,7 +12,10 @@ static const an_dtype DTYPES[] = {
 };
 
 static bool is_listed(anneal_dtype dtype) { return (size_t)dtype < AN_COUNT(DTYPES); }
-an_dtype an_dtype_from_public(anneal_dtype dtype) { return DTYPES[dtype]; }
+an_dtype an_dtype_from_public(anneal_dtype dtype) {
+    AN_ASSERT(is_listed(dtype));
+    return DTYPES[dtype];
+}
 const char *anneal_dtype_name(anneal_dtype dtype) { return is_listed(dtype) ? an_dtype_name(DTYPES[dtype]) : NULL; }
 size_t anneal_dtype_size(anneal_dtype dtype) { return is_listed(dtype) ? an_dtype_bits(DTYPES[dtype]) / 8 : 0; }
 
@@ -70,8 +75,11 @@ bool an_describe_ports(anneal_program *program, const an_func *func) {
             inputs[info->input_count++] = port;
         }
     }
-    for (; info->output_count < func->output_count; info->output_count++)
-        if (!(outputs[info->output_count] = describe(arena, func->outputs[info->output_count], NULL))) return false;
+    for (size_t i = 0; i < func->output_count; i++) {
+        outputs[i] = describe(arena, func->outputs[i], NULL);
+        if (!outputs[i]) return false;
+    }
+    info->output_count = func->output_count;
     info->inputs = inputs;
     info->states = states;
     info->outputs = outputs;
@@ -97,6 +105,7 @@ void an_invent_elements(const an_type *type, void *data) {
         an_element_set(type->dtype, data, i, an_dtype_is_float(type->dtype) ? sin((double)i) : 1);
 }
 
+/* A `planned` tensor does not exist yet: it has no data, and some of its sizes may not be known. */
 static an_code read_type(const anneal_tensor *tensor, bool planned, an_type *out, an_error *error) {
     if (!is_listed(tensor->dtype)) return an_fail(error, ANNEAL_INVALID, "%d is not a dtype", (int)tensor->dtype);
     if (tensor->rank < 0 || tensor->rank > AN_MAX_RANK || (tensor->rank && !tensor->shape))
@@ -122,32 +131,46 @@ static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor
     if (!an_type_compatible(&out->type, &wanted))
         return an_fail(error, ANNEAL_INVALID, "it is %s, expected %s", an_type_format(&out->type).text,
                        an_type_format(&wanted).text);
-    for (int i = 0; port->least && !port->choices && i < port->rank; i++) {
+    out->data = tensor->data ? tensor->data : "";
+    if (!port->least || port->choices) return ANNEAL_OK;
+    for (int i = 0; i < port->rank; i++) {
         int64_t size = tensor->shape[i];
         bool small = size >= 0 && size < port->least[i];
         if (small || (port->greatest[i] >= 0 && size > port->greatest[i]))
             return an_fail(error, ANNEAL_INVALID, "its size on axis %d is %" PRId64 ", expected at %s %" PRId64, i,
                            size, small ? "least" : "most", small ? port->least[i] : port->greatest[i]);
     }
-    out->data = tensor->data ? tensor->data : "";
     return ANNEAL_OK;
+}
+
+/* Whether input i has enumerated shapes, and a shape that is known. */
+static bool must_be_a_choice(const anneal_program *program, const an_tensor *bound, size_t i) {
+    return program->info.inputs[i]->choices && an_type_is_fixed(&bound[program->slots[i]].type);
+}
+
+/* The first input that lacks its shape of that number, or else the number of inputs. */
+static size_t first_misfit(const anneal_program *program, const an_tensor *bound, size_t choice) {
+    for (size_t i = 0; i < program->info.input_count; i++) {
+        if (!must_be_a_choice(program, bound, i)) continue;
+        const anneal_port *port = program->info.inputs[i];
+        AN_ASSERT(choice < port->choice_count); /* inputs vary together */
+        const int64_t *dims = bound[program->slots[i]].type.dims;
+        if (memcmp(port->choices[choice], dims, (size_t)port->rank * sizeof *dims) != 0) return i;
+    }
+    return program->info.input_count;
 }
 
 static an_code check_choices(const anneal_program *program, const an_tensor *bound, an_error *error) {
     const anneal_program_info *info = &program->info;
+    size_t choice_count = 0;
+    for (size_t i = 0; i < info->input_count; i++)
+        if (must_be_a_choice(program, bound, i)) choice_count = info->inputs[i]->choice_count;
+    if (!choice_count) return ANNEAL_OK;
     size_t furthest = 0; /* the input that no choice got past */
-    for (size_t choice = 0, more = 1; more; choice++) {
-        size_t i = 0;
-        for (more = 0; i < info->input_count; i++) {
-            const anneal_port *port = info->inputs[i];
-            if (!port->choices || !an_type_is_fixed(&bound[program->slots[i]].type)) continue;
-            more = choice + 1 < port->choice_count;
-            if (memcmp(port->choices[choice], bound[program->slots[i]].type.dims,
-                       (size_t)port->rank * sizeof(int64_t)) != 0)
-                break;
-        }
-        if (i == info->input_count) return ANNEAL_OK;
-        furthest = an_max(furthest, i);
+    for (size_t choice = 0; choice < choice_count; choice++) {
+        size_t misfit = first_misfit(program, bound, choice);
+        if (misfit == info->input_count) return ANNEAL_OK;
+        furthest = an_max(furthest, misfit);
     }
     return an_fail(error, ANNEAL_INVALID, "input %s: %s is not one of its enumerated shapes%s",
                    info->inputs[furthest]->name, an_type_format(&bound[program->slots[furthest]].type).text,
@@ -157,7 +180,8 @@ static an_code check_choices(const anneal_program *program, const an_tensor *bou
 static an_code find_port(const anneal_program_info *info, const anneal_tensor *given, size_t index, size_t *out,
                          an_error *error) {
     const char *name = given[index].name;
-    if (!name != !given->name) return an_fail(error, ANNEAL_INVALID, "some inputs have names and some do not");
+    if ((name == NULL) != (given[0].name == NULL))
+        return an_fail(error, ANNEAL_INVALID, "some inputs have names and some do not");
     for (size_t i = 0; i < info->input_count; i++) {
         *out = (index + i) % info->input_count; /* they usually come in order */
         if (name ? strcmp(name, info->inputs[*out]->name) == 0 : *out == index) return ANNEAL_OK;
@@ -170,7 +194,8 @@ static an_code bind(const anneal_program *program, const anneal_tensor *given, s
                     an_tensor *bound, an_error *error) {
     const anneal_program_info *info = &program->info;
     for (size_t i = 0; i < info->input_count; i++) bound[program->slots[i]].data = NULL;
-    for (size_t i = 0, port; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
+        size_t port;
         AN_TRY(find_port(info, given, i, &port, error));
         an_tensor *slot = &bound[program->slots[port]];
         an_code code = slot->data ? an_fail(error, ANNEAL_INVALID, "it is given twice")

@@ -1,9 +1,9 @@
-/* program.c: evaluating a compiled program. */
 #include "api/program.h"
 
 #include <stdlib.h>
 
 #include "api/arguments.h"
+#include "api/ports.h"
 #include "base/watch.h"
 
 enum { ALIGNMENT = _Alignof(max_align_t) };
@@ -95,7 +95,7 @@ anneal_code anneal_program_evaluate(anneal_program *program, const anneal_tensor
     *out = NULL;
     AN_REQUIRE(program, error);
     if (input_count) AN_REQUIRE(inputs, error);
-    call c = {program, atomic_load(&program->cancellations), out};
+    call c = {.program = program, .cancellations = atomic_load(&program->cancellations), .out = out};
     an_evaluation evaluation = {.interrupted = is_cancelled, .deliver = deliver, .user = &c, .state = &program->state};
     return an_program_run(program, inputs, input_count, evaluation, error);
 }

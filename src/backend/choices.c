@@ -1,6 +1,7 @@
 #include "backend/choices.h"
 
 #include "backend/record.h"
+#include "backend/registry.h"
 #include "backend/remote/remote.h"
 
 /* Takes the next name from a list, without the spaces around it. `*list` becomes NULL after the last. */

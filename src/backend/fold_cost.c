@@ -2,14 +2,14 @@
 
 #include "ir/geometry.h"
 
-enum { PRODUCTS_A_STEP = 8 }; /* multiply-adds of floats, which run in vectors */
-enum { STEPS_A_TAP = 4 };     /* of a window over few channels, which does not */
+enum { PRODUCTS_A_STEP = 8 }; /* multiply-adds of floats run in vectors */
+enum { STEPS_A_TAP = 4 };     /* a window over few channels does not */
 
 static double elements(const an_value *value) { return value ? (double)an_type_elements(&value->type, 0) : 0; }
 
 static double elements_of(const an_op *op, const char *name) { return elements(an_op_arg(op, name)); }
 
-/* The operands of an m x k x n product have mk, kn and mn elements. */
+/* An m x k x n product's operands and result have mk, kn and mn elements, so the root of their product is mkn. */
 static double product_cost(const an_op *op, double left, double right) {
     double products = sqrt(left * right * elements(op->results));
     return an_dtype_is_float(op->results->type.dtype) ? products / PRODUCTS_A_STEP : products;
@@ -54,6 +54,7 @@ static double lstm_cost(const an_op *op) {
     return (double)x->dims[0] * (double)x->dims[1] * (weights / PRODUCTS_A_STEP + CALLS);
 }
 
+/* The work beyond reading the operands and writing the results. Most operations have none. */
 static double inner_cost(const an_op *op) {
     switch (op->kind) {
     case AN_OP_MATMUL: return product_cost(op, elements_of(op, "x"), elements_of(op, "y"));

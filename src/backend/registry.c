@@ -1,12 +1,16 @@
-/* registry.c: the backends, by name. Finding one loads its libraries, and calls nothing private. */
+#include "backend/registry.h"
+
 #include "backend/ane/ane.h"
 #include "backend/cpu/cpu.h"
 #include "backend/mlx/mlx.h"
 #include "backend/remote/remote.h"
 
 an_code an_backend_find(const char *name, const an_backend **out, an_error *error) {
-    *out = strcmp(name, an_cpu_backend.name) == 0 ? &an_cpu_backend : NULL;
-    if (*out) return ANNEAL_OK;
+    *out = NULL;
+    if (strcmp(name, an_cpu_backend.name) == 0) {
+        *out = &an_cpu_backend;
+        return ANNEAL_OK;
+    }
     if (strcmp(name, "mlx") == 0) return an_mlx_find(out, error);
     if (an_is_ane(name))
 #ifdef ANNEAL_NO_ANE

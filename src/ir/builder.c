@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
+#include "ir/check.h"
+
 /* Zeroed memory if `bytes` is NULL, otherwise a copy. */
 static void *keep(an_builder *builder, an_arena *arena, const void *bytes, size_t size) {
     void *memory = bytes ? an_arena_copy(arena, bytes, size) : an_arena_alloc(arena, size);
@@ -76,7 +79,8 @@ static an_value *append(an_builder *builder, an_op *op, const an_type *types, co
     if (an_builder_failed(builder)) return NULL;
     op->place = builder->place;
     op->next = *builder->tail;
-    *builder->tail = builder->last = op;
+    *builder->tail = op;
+    builder->last = op;
     builder->tail = &op->next;
     return op->result_count ? op->results : NULL;
 }
@@ -114,7 +118,8 @@ an_value *an_bool(an_builder *builder, bool flag) { return an_scalar(builder, AN
 
 an_value *an_ints(an_builder *builder, const int64_t *numbers, size_t count) {
     int32_t *elements = own(builder, NULL, count * sizeof *elements);
-    for (size_t i = 0; elements && i < count; i++) elements[i] = (int32_t)numbers[i];
+    if (!elements) return NULL;
+    for (size_t i = 0; i < count; i++) elements[i] = (int32_t)numbers[i];
     return an_const(builder, NULL, AN_TENSOR(AN_INT32, (int64_t)count), (an_data){.bytes = elements});
 }
 
@@ -123,12 +128,15 @@ an_value *an_string(an_builder *builder, const char *text) {
 }
 
 an_value *an_emit(an_builder *builder, an_op_kind kind, const an_arg *args, size_t count) {
-    an_op *op = own(builder, &(an_op){.kind = kind, .args = own(builder, NULL, count * sizeof *args)}, sizeof *op);
-    for (size_t i = 0; op && i < count; i++)
+    AN_ASSERT(kind != AN_OP_CONST && kind < AN_OP_OTHER);
+    an_arg *kept = own(builder, NULL, count * sizeof *kept);
+    an_op *op = own(builder, &(an_op){.kind = kind, .args = kept}, sizeof *op);
+    if (!op) return NULL;
+    for (size_t i = 0; i < count; i++)
         if (args[i].value)
             op->args[op->arg_count++] = (an_arg){own(builder, args[i].name, strlen(args[i].name)), args[i].value};
-    if (!op || an_builder_failed(builder) || an_op_check(op, &op->result_count, &builder->error) != ANNEAL_OK)
-        return NULL;
+    if (an_builder_failed(builder)) return NULL;
+    if (an_op_check(op, &op->result_count, &builder->error) != ANNEAL_OK) return NULL;
     op->results = own(builder, NULL, op->result_count * sizeof *op->results);
     return op->results ? infer_and_append(builder, op, NULL) : NULL;
 }
@@ -157,16 +165,25 @@ void an_define(an_builder *builder, an_value *old, an_value *value) {
 
 an_code an_rewrite(an_func *func, an_rewrite_fn rewrite, void *user, an_error *error) {
     an_builder builder = {.func = func, .tail = &func->ops};
-    for (an_op *op; (op = *builder.tail);) {
+    while (*builder.tail) {
+        an_op *op = *builder.tail;
         AN_TRY(an_bounds_check(func->program->bounds, AN_OP_WORK, 0, error));
         builder.place = op->place;
         builder.last = NULL;
-        bool goes = rewrite(&builder, op, user);
+        bool replaced = rewrite(&builder, op, user);
         if (an_builder_failed(&builder)) return an_fail(error, builder.error.code, "%s", builder.error.message);
-        if (goes)
+        if (replaced)
             *builder.tail = op->next;
         else
             builder.tail = &op->next;
     }
     return ANNEAL_OK;
+}
+
+an_value *an_axis_size(an_builder *b, an_value *value, int axis) {
+    if (value->type.dims[axis] >= 0) return an_int(b, (int32_t)value->type.dims[axis]);
+    an_value *shape = AN_EMIT(b, AN_OP_SHAPE, {"x", value});
+    an_value *zero = an_int(b, 0);
+    an_value *index = an_int(b, axis);
+    return AN_EMIT(b, AN_OP_GATHER, {"axis", zero}, {"indices", index}, {"x", shape});
 }

@@ -1,6 +1,6 @@
 /* builder.h: writes a function, inferring each type.
  *
- * The first failure sticks: later calls do nothing and give NULL, so a model is written as plain data flow and checked
+ * After the first failure every call does nothing and gives NULL, so a model is written as plain data flow and checked
  * once, by an_builder_finish. Names, literals and arguments are copied. */
 #pragma once
 
@@ -19,8 +19,8 @@ void an_builder_start(an_builder *builder, an_program *program, const char *name
 an_code an_builder_finish(an_builder *builder, an_value *const *outputs, size_t count, an_error *error);
 
 /* Offers each operation of a function in turn to `rewrite`. What that emits goes in front of the operation, and is not
- * offered. If it returns true the operation goes, and each of its results that is still used must have been given to
- * an_define. New values are named "v" and their id, which a program may have taken. */
+ * offered. If it returns true the operation is removed, and each of its results that is still used must have been given
+ * to an_define. New values are named "v" and their id, which a program may have taken. */
 typedef bool (*an_rewrite_fn)(an_builder *builder, an_op *op, void *user);
 an_code an_rewrite(an_func *func, an_rewrite_fn rewrite, void *user, an_error *error);
 /* Makes `old` stand for `value` from here on. It keeps its name and its sizes, and takes the new element type. */
@@ -42,6 +42,9 @@ an_value *an_bool(an_builder *builder, bool flag);
 an_value *an_ints(an_builder *builder, const int64_t *numbers, size_t count);
 /* `value` itself if it has that element type already. */
 an_value *an_cast(an_builder *builder, an_value *value, an_dtype dtype);
+
+/* The size of an axis, as an int32 scalar. */
+an_value *an_axis_size(an_builder *builder, an_value *value, int axis);
 
 /* Adds an operation and gives its results, as an array, or NULL if it has none. An argument whose value is NULL is left
  * out, and a variadic one is repeated. */

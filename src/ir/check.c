@@ -1,15 +1,17 @@
-/* check.c: one operation against the table. */
-#include "ir/rules/rules.h"
+#include "ir/check.h"
+
+#include "base/assert.h"
+#include "ir/expand.h"
 
 static an_code wrong_dtype(const an_arg *arg, uint32_t dtypes, an_error *error) {
     an_error names = {0};
-    for (an_dtype dtype = 0; dtype < AN_DTYPE_COUNT; dtype++)
-        if (dtypes >> dtype & 1 && dtype != AN_BF16) /* it is anneal's own, so a MIL program is not told to use it */
-            an_error_set(&names, ANNEAL_OK, "%s%s%s", names.message,
-                         !names.message[0]      ? ""
-                         : dtypes >> dtype == 1 ? " or "
-                                                : ", ",
-                         an_dtype_name(dtype));
+    for (an_dtype dtype = 0; dtype < AN_DTYPE_COUNT; dtype++) {
+        if (!(dtypes >> dtype & 1)) continue;
+        if (dtype == AN_BF16) continue; /* it is anneal's own, so a MIL program is not told to use it */
+        const char *separator = dtypes >> dtype == 1 ? " or " : ", ";
+        an_error_set(&names, ANNEAL_OK, "%s%s%s", names.message, names.message[0] ? separator : "",
+                     an_dtype_name(dtype));
+    }
     return an_fail(error, ANNEAL_INVALID, "%s is %s, expected %s", arg->name, an_type_format(&arg->value->type).text,
                    names.message);
 }
@@ -57,7 +59,8 @@ static an_code check_arguments(const an_op *op, an_error *error) {
 
 static an_code count_parts(const an_op *op, size_t *count, an_error *error) {
     const an_value *sizes = an_op_arg(op, "split_sizes");
-    double listed = !sizes ? 0 : sizes->type.dims[0] < 0 ? (double)op->result_count : (double)sizes->type.dims[0];
+    double listed = 0;
+    if (sizes) listed = sizes->type.dims[0] < 0 ? (double)op->result_count : (double)sizes->type.dims[0];
     double parts = an_arg_number(op, "num_splits", listed);
     if (parts < 1) return an_fail(error, ANNEAL_INVALID, "it needs split_sizes, or a positive num_splits");
     *count = (size_t)parts;
@@ -65,15 +68,13 @@ static an_code count_parts(const an_op *op, size_t *count, an_error *error) {
 }
 
 static an_code count_results(const an_op *op, size_t *count, an_error *error) {
-    switch (op->kind) {
-    case AN_OP_SPLIT: return count_parts(op, count, error);
-    case AN_OP_WRITE_STATE: *count = 0; break;
-    case AN_OP_TOPK: *count = an_arg_number(op, "return_indices", 1) ? 2 : 1; break;
-    case AN_OP_LSTM: *count = 3; break;
-    case AN_OP_CONSTEXPR_LUT_TO_SPARSE:
-    case AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE: *count = 2; break;
-    default: *count = 1;
-    }
+    if (op->kind == AN_OP_SPLIT) return count_parts(op, count, error);
+    *count = 1;
+    if (op->kind == AN_OP_WRITE_STATE) *count = 0;
+    if (op->kind == AN_OP_TOPK && an_arg_number(op, "return_indices", 1)) *count = 2;
+    if (op->kind == AN_OP_CONSTEXPR_LUT_TO_SPARSE || op->kind == AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE)
+        *count = 2;
+    if (op->kind == AN_OP_LSTM) *count = 3;
     return ANNEAL_OK;
 }
 
@@ -85,6 +86,7 @@ an_code an_op_check(const an_op *op, size_t *result_count, an_error *error) {
 }
 
 an_code an_op_infer(const an_op *op, int opset, an_type *results, an_error *error) {
+    AN_ASSERT(op->kind != AN_OP_OTHER);
     an_code code = an_op_lookup(op->kind)->infer(op, opset, results, error);
     for (size_t i = 0; code == ANNEAL_OK && i < op->result_count; i++)
         if (!an_type_fits(&results[i]))

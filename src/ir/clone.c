@@ -1,9 +1,9 @@
-/* clone.c: a copy of a function that passes may rewrite. The first failure sticks, and later steps do nothing. */
+#include "ir/clone.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/ir.h"
-
+/* After the first failure, every later step does nothing. */
 typedef struct {
     an_program *into;
     an_value **twins; /* by id */
@@ -36,8 +36,10 @@ static an_value *twin_of(cloner *c, const an_value *value) {
 }
 
 static an_value **copy_inputs(cloner *c, an_value *const *inputs, size_t count) {
-    an_value **list = copy(c, NULL, count * sizeof(an_value *)), *values = copy(c, NULL, count * sizeof *values);
-    for (size_t i = 0; list && values && i < count; i++) {
+    an_value **list = copy(c, NULL, count * sizeof(an_value *));
+    an_value *values = copy(c, NULL, count * sizeof *values);
+    if (!list || !values) return NULL;
+    for (size_t i = 0; i < count; i++) {
         list[i] = &values[i];
         define(c, list[i], inputs[i], NULL);
     }
@@ -46,7 +48,8 @@ static an_value **copy_inputs(cloner *c, an_value *const *inputs, size_t count) 
 
 static an_value **copy_outputs(cloner *c, an_value *const *outputs, size_t count) {
     an_value **list = copy(c, NULL, count * sizeof(an_value *));
-    for (size_t i = 0; list && i < count; i++) list[i] = twin_of(c, outputs[i]);
+    if (!list) return NULL;
+    for (size_t i = 0; i < count; i++) list[i] = twin_of(c, outputs[i]);
     return list;
 }
 
@@ -67,7 +70,8 @@ static an_block *copy_blocks(cloner *c, const an_block *blocks, int depth) {
         c->code = an_fail(c->error, ANNEAL_LIMIT, "blocks are nested more than %d deep", AN_MAX_BLOCK_DEPTH);
     an_block *first = NULL, **link = &first;
     for (const an_block *block = blocks; block; block = block->next) {
-        an_block *twin = *link = copy(c, block, sizeof *block);
+        an_block *twin = copy(c, block, sizeof *block);
+        *link = twin;
         if (!twin) break;
         twin->inputs = copy_inputs(c, block->inputs, block->input_count);
         twin->ops = copy_ops(c, block->ops, depth);
@@ -80,7 +84,8 @@ static an_block *copy_blocks(cloner *c, const an_block *blocks, int depth) {
 static an_op *copy_ops(cloner *c, const an_op *ops, int depth) {
     an_op *first = NULL, **link = &first;
     for (const an_op *op = ops; op; op = op->next) {
-        an_op *twin = *link = copy(c, op, sizeof *op);
+        an_op *twin = copy(c, op, sizeof *op);
+        *link = twin;
         if (!twin) break;
         twin->other = copy_text(c, op->other);
         twin->args = copy(c, NULL, op->arg_count * sizeof(an_arg));
@@ -98,7 +103,8 @@ static an_op *copy_ops(cloner *c, const an_op *ops, int depth) {
 
 static an_flexible **copy_flexible(cloner *c, const an_func *func) {
     an_flexible **list = func->flexible ? copy(c, NULL, func->input_count * sizeof(an_flexible *)) : NULL;
-    for (size_t i = 0; list && i < func->input_count; i++) {
+    if (!list) return NULL;
+    for (size_t i = 0; i < func->input_count; i++) {
         const an_flexible *sizes = func->flexible[i];
         list[i] = sizes ? copy(c, sizes, sizeof *sizes) : NULL;
         if (list[i] && sizes->choices)
@@ -109,7 +115,8 @@ static an_flexible **copy_flexible(cloner *c, const an_func *func) {
 
 an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_error *error) {
     *out = NULL;
-    cloner c = {into, calloc(func->value_count + 1, sizeof(an_value *)), func->value_count, ANNEAL_OK, error};
+    cloner c = {.into = into, .value_count = func->value_count, .error = error};
+    c.twins = calloc(func->value_count + 1, sizeof(an_value *));
     if (!c.twins) return an_no_memory(error);
     an_func twin = *func;
     twin.name = copy_text(&c, func->name);
@@ -123,6 +130,7 @@ an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_e
 
     an_func **link = &into->funcs;
     while (*link) link = &(*link)->next;
-    *out = *link = copy(&c, &twin, sizeof twin);
+    *out = copy(&c, &twin, sizeof twin);
+    *link = *out;
     return c.code;
 }

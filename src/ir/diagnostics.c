@@ -6,17 +6,21 @@
 #include <string.h>
 #include <utf8proc.h>
 
-/* Errors that find room in a full list, and the bytes of a line that are shown before and after the caret. */
-enum { ALWAYS_KEPT = 16, SHOWN_BEFORE = 60, SHOWN_AFTER = 60 };
+enum { ALWAYS_KEPT = 16 };                    /* errors that push something else out of a full list */
+enum { SHOWN_BEFORE = 60, SHOWN_AFTER = 60 }; /* bytes of a line, around the caret */
 
-static int severity(const an_diagnostic *diagnostic) {
-    return diagnostic->code == ANNEAL_OK ? 0 : diagnostic->ane_only ? 1 : 2;
+typedef enum { WARNING, ANE_ERROR, ERROR } level;
+
+static level severity(const an_diagnostic *diagnostic) {
+    if (diagnostic->code == ANNEAL_OK) return WARNING;
+    return diagnostic->ane_only ? ANE_ERROR : ERROR;
 }
 
 /* Drops the last item that matters less than `what`. */
 static bool make_way(an_diagnostics *list, const an_diagnostic *what) {
-    if (severity(what) == 0 || (what->ane_only ? list->ane_errors : list->errors) > ALWAYS_KEPT) return false;
-    for (size_t i = list->count; i-- > 0;) {
+    if (severity(what) == WARNING || (what->ane_only ? list->ane_errors : list->errors) > ALWAYS_KEPT) return false;
+    for (size_t end = list->count; end > 0; end--) {
+        size_t i = end - 1;
         if (severity(&list->items[i]) >= severity(what)) continue;
         list->count--;
         memmove(&list->items[i], &list->items[i + 1], (list->count - i) * sizeof *list->items);
@@ -32,8 +36,8 @@ void an_diagnose_no_memory(an_diagnostics *list) {
 
 void an_diagnose(an_diagnostics *list, an_diagnostic what, const char *format, ...) {
     if (what.code == ANNEAL_NO_MEMORY) an_diagnose_no_memory(list);
-    list->ane_errors += severity(&what) == 1;
-    list->errors += severity(&what) == 2;
+    if (severity(&what) == ANE_ERROR) list->ane_errors++;
+    if (severity(&what) == ERROR) list->errors++;
     if (list->count == AN_MAX_DIAGNOSTICS) {
         list->omitted++;
         if (!make_way(list, &what)) return;
@@ -88,7 +92,7 @@ static const char *find_line(const an_program *program, uint32_t line, size_t *l
     }
     const char *stop = memchr(at, '\n', (size_t)(end - at));
     *length = (size_t)((stop ? stop : end) - at);
-    if (*length && at[*length - 1] == '\r') --*length;
+    if (*length && at[*length - 1] == '\r') *length -= 1;
     return at;
 }
 
@@ -135,7 +139,7 @@ an_code an_diagnostics_result(const an_diagnostics *list, const an_program *prog
     if (list->out_of_memory) return an_no_memory(error);
     const an_diagnostic *first = NULL;
     for (size_t i = 0; !first && i < list->count; i++)
-        if (severity(&list->items[i]) > !for_ane) first = &list->items[i];
+        if (severity(&list->items[i]) >= (for_ane ? ANE_ERROR : ERROR)) first = &list->items[i];
     if (!first) return ANNEAL_OK;
     size_t others = list->errors + (for_ane ? list->ane_errors : 0) - 1;
     an_buffer text = {0};

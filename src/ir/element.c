@@ -1,8 +1,8 @@
-/* element.c: single elements of packed tensors. */
+#include "ir/element.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "ir/ir.h"
 #include "kernels/layout.h"
 
 static uint64_t get_bits(const uint8_t *bytes, size_t i, size_t width) {
@@ -45,7 +45,8 @@ double an_element_get(an_dtype dtype, const void *bytes, size_t i) {
     return (double)(((int64_t)bits ^ sign) - sign);
 }
 
-/* A float that is cut short and made odd if it is inexact: rounding it further is the same as rounding `number`. */
+/* Rounds toward zero to a float, and sets the last bit if that was inexact. Rounding the result to a narrower type then
+ * gives what rounding `number` directly would. */
 static uint32_t round_to_odd(double number) {
     float near = (float)number;
     uint32_t bits;

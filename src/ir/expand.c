@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/watch.h"
 #include "ir/geometry.h"
 
@@ -34,21 +35,24 @@ typedef struct {
 static blocks blocks_of(const an_type *whole, const int64_t *groups) {
     blocks walk = {.rank = whole->rank};
     int64_t stride = 1;
-    for (int i = whole->rank; i-- > 0; stride *= groups[i]) {
+    for (int i = whole->rank - 1; i >= 0; i--) {
         walk.dims[i] = whole->dims[i];
         walk.block[i] = groups[i] ? whole->dims[i] / groups[i] : 0;
         walk.stride[i] = stride;
+        stride *= groups[i];
     }
     return walk;
 }
 
 static void advance(blocks *walk) {
-    for (int i = walk->rank; i-- > 0;) {
-        if (++walk->within[i] == walk->block[i]) {
+    for (int i = walk->rank - 1; i >= 0; i--) {
+        walk->within[i]++;
+        if (walk->within[i] == walk->block[i]) {
             walk->within[i] = 0;
             walk->entry += (size_t)walk->stride[i];
         }
-        if (++walk->at[i] < walk->dims[i]) return;
+        walk->at[i]++;
+        if (walk->at[i] < walk->dims[i]) return;
         walk->at[i] = 0;
         walk->entry -= (size_t)(walk->stride[i] * (walk->dims[i] / walk->block[i]));
     }
@@ -72,10 +76,12 @@ static void shift_scale(an_pace pace, const an_value *value, const operand *mask
     const an_type *whole = mask ? &mask->type : &data->type;
     blocks walk = blocks_of(whole, groups);
     bool one_scale = elements(&scale->type) == 1, one_offset = elements(&offset->type) == 1;
-    for (size_t i = 0, count = elements(whole), next = 0; i < count && !an_stops_at(pace, i); i++, advance(&walk)) {
+    size_t count = elements(whole), next = 0;
+    for (size_t i = 0; i < count && !an_stops_at(pace, i); i++, advance(&walk)) {
         if (mask && !get(mask, i)) continue;
         double shifted = get(data, next) - get(offset, one_offset ? 0 : walk.entry);
-        an_element_set(value->type.dtype, to, next++, get(scale, one_scale ? 0 : walk.entry) * shifted);
+        an_element_set(value->type.dtype, to, next, get(scale, one_scale ? 0 : walk.entry) * shifted);
+        next++;
     }
 }
 
@@ -107,8 +113,8 @@ static void look_up(an_pace pace, const an_value *value, const operand *mask, co
                     const operand *lut, bool bits_only, void *to) {
     const an_type *whole = mask ? &mask->type : &indices->type;
     size_t entries = (size_t)lut->type.dims[whole->rank], width = (size_t)lut->type.dims[whole->rank + 1];
-    size_t count = elements(whole), inner = width == 1 ? count : vector_stride(value->op, whole), written = 0, next = 0;
-    size_t visited = 0;
+    size_t count = elements(whole), inner = width == 1 ? count : vector_stride(value->op, whole);
+    size_t written = 0, next = 0, visited = 0;
     blocks walk = blocks_of(whole, lut->type.dims);
     for (size_t start = 0; start < count; start += inner) {
         blocks first = walk;
@@ -117,10 +123,17 @@ static void look_up(an_pace pace, const an_value *value, const operand *mask, co
             walk = first;
             next = first_index;
             for (size_t i = start; i < start + inner; i++, advance(&walk)) {
-                if (an_stops_at(pace, visited++)) return;
+                if (an_stops_at(pace, visited)) return;
+                visited++;
                 bool set = !mask || get(mask, i);
-                double number = set ? get(lut, (walk.entry * entries + (size_t)get(indices, next++)) * width + v) : 0;
-                if (set || bits_only) an_element_set(value->type.dtype, to, written++, bits_only ? set : number);
+                double number = 0;
+                if (set) {
+                    number = get(lut, (walk.entry * entries + (size_t)get(indices, next)) * width + v);
+                    next++;
+                }
+                if (!set && !bits_only) continue;
+                an_element_set(value->type.dtype, to, written, bits_only ? set : number);
+                written++;
             }
         }
     }
@@ -140,12 +153,16 @@ static an_code sparse_to_dense(const expander *e, const an_value *value, operand
     size_t count = elements(&value->type);
     AN_TRY(check_mask(e, &in[1], count, &in[0]));
     in[1].type.dtype = AN_UINT1;
-    for (size_t i = 0, next = 0; i < count && !an_stops_at(e->pace, i); i++)
-        an_element_set(value->type.dtype, to, i, get(&in[1], i) ? get(&in[0], next++) : 0);
+    size_t next = 0;
+    for (size_t i = 0; i < count && !an_stops_at(e->pace, i); i++) {
+        bool set = get(&in[1], i);
+        an_element_set(value->type.dtype, to, i, set ? get(&in[0], next) : 0);
+        if (set) next++;
+    }
     return ANNEAL_OK;
 }
 
-/* `in` has the operands in the order of the table. */
+/* `in` has the operands in the order in which ops.c lists them. */
 static an_code decompress(const expander *e, const an_value *value, operand *in, void *to) {
     bool is_mask = value == value->op->results;
     if (!in->bytes) return an_fail(e->error, ANNEAL_INVALID, "it has no data");
@@ -159,8 +176,10 @@ static an_code decompress(const expander *e, const an_value *value, operand *in,
     case AN_OP_CONSTEXPR_LUT_TO_SPARSE: look_up(e->pace, value, &in[0], &in[1], &in[2], is_mask, to); break;
     case AN_OP_CONSTEXPR_SPARSE_TO_DENSE: return sparse_to_dense(e, value, in, to);
     case AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE:
-        if (is_mask) an_copy_bytes(e->pace, to, in[0].bytes, an_type_bytes(&value->type));
-        if (!is_mask) shift_scale(e->pace, value, &in[0], &in[1], &in[2], &in[3], in[2].type.dims, to);
+        if (is_mask)
+            an_copy_bytes(e->pace, to, in[0].bytes, an_type_bytes(&value->type));
+        else
+            shift_scale(e->pace, value, &in[0], &in[1], &in[2], &in[3], in[2].type.dims, to);
         break;
     case AN_OP_CONSTEXPR_CAST:
         for (size_t i = 0, count = elements(&value->type); i < count && !an_stops_at(e->pace, i); i++)
@@ -187,6 +206,7 @@ static an_code load(expander *e, const an_value *value, int depth, void **out);
 
 static an_code expand(expander *e, const an_value *value, int depth, void *to) {
     const an_op *op = value->op;
+    AN_ASSERT(an_value_is_constant(value));
     if (op->kind == AN_OP_CONST) return read_whole(e, value, to);
     if (depth == DEEPEST)
         return an_fail(e->error, ANNEAL_LIMIT, "more than %d constexpr operations feed each other", DEEPEST);
@@ -195,6 +215,7 @@ static an_code expand(expander *e, const an_value *value, int depth, void *to) {
     uint64_t held = e->held;
     an_code code = ANNEAL_OK;
     for (size_t i = 0; code == ANNEAL_OK && params[i].flags & AN_CONSTANT; i++) {
+        AN_ASSERT(i < MOST_OPERANDS);
         const an_value *given = an_op_arg(op, params[i].name);
         if (!given) continue;
         in[i].type = given->type;
@@ -220,9 +241,9 @@ static an_code load(expander *e, const an_value *value, int depth, void **out) {
 }
 
 an_code an_value_expand(const an_value *value, an_bounds bounds, void *to, an_error *error) {
-    return expand(&(expander){bounds, {bounds.watch, 0}, 0, error}, value, 0, to);
+    return expand(&(expander){.bounds = bounds, .pace.watch = bounds.watch, .error = error}, value, 0, to);
 }
 
 an_code an_value_load(const an_value *value, an_bounds bounds, void **out, an_error *error) {
-    return load(&(expander){bounds, {bounds.watch, 0}, 0, error}, value, 0, out);
+    return load(&(expander){.bounds = bounds, .pace.watch = bounds.watch, .error = error}, value, 0, out);
 }

@@ -1,6 +1,8 @@
 #include "ir/geometry.h"
 
-#include "ir/rules/rules.h"
+#include <inttypes.h>
+
+#include "ir/expect.h"
 
 const char *const an_lstm_weights[2][4] = {{"weight_ih", "weight_hh", "bias", "peephole"},
                                            {"weight_ih_back", "weight_hh_back", "bias_back", "peephole_back"}};
@@ -11,8 +13,12 @@ an_code an_numbers_of(const an_op *op, const char *name, int count, int64_t othe
     AN_TRY(an_expect_sizes(op, name, AN_TENSOR(AN_INT32, count), error));
     bool known = an_value_known(value);
     for (int i = 0; i < count; i++) {
-        out[i] = known ? (int64_t)an_value_number(value, (size_t)i) : value ? AN_UNKNOWN : otherwise;
-        if (known && out[i] < least)
+        if (!known) {
+            out[i] = value ? AN_UNKNOWN : otherwise;
+            continue;
+        }
+        out[i] = (int64_t)an_value_number(value, (size_t)i);
+        if (out[i] < least)
             return an_fail(error, ANNEAL_INVALID, "%s holds %" PRId64 ", expected at least %" PRId64, name, out[i],
                            least);
     }
@@ -30,7 +36,16 @@ an_code an_axis_of(const an_op *op, const char *name, int otherwise, int rank, i
     return resolve_axis(name, (int64_t)an_arg_number(op, name, otherwise), rank, out, error);
 }
 
-/* Distinct axes: so there are at most `rank`. */
+an_code an_expect_per_axis(const an_op *op, const char *name, const an_type *x, an_error *error) {
+    const an_value *value = an_op_arg(op, name);
+    if (!value || value->type.rank == 0) return ANNEAL_OK;
+    AN_TRY(an_expect(an_op_arg(op, "axis"), op, name, "a scalar, since there is no axis", error));
+    int axis;
+    AN_TRY(an_axis_of(op, "axis", 0, x->rank, &axis, error));
+    return an_expect_sizes(op, name, AN_TENSOR(x->dtype, value->type.dims[0] == 1 ? 1 : x->dims[axis]), error);
+}
+
+/* The axes must be distinct, so at most `rank` are written. */
 static an_code list_axes(const an_value *list, const char *name, int rank, int *axes, bool *chosen, an_error *error) {
     for (int64_t i = 0; i < list->type.dims[0]; i++) {
         int axis;
@@ -79,14 +94,21 @@ an_code an_padding_of(const an_op *op, int64_t before[AN_MAX_RANK], int64_t afte
 
 an_factors an_factors_of(const an_op *op) {
     int x = an_type_of(op, "x")->rank, y = an_type_of(op, "y")->rank;
-    bool turn_x = x > 1 && an_arg_number(op, "transpose_x", 0), turn_y = y == 1 || an_arg_number(op, "transpose_y", 0);
-    return (an_factors){x - 2 + turn_x, x - 1 - turn_x, y - 2 + turn_y, y - 1 - turn_y};
+    bool turn_x = x > 1 && an_arg_number(op, "transpose_x", 0);
+    bool turn_y = y == 1 || an_arg_number(op, "transpose_y", 0);
+    return (an_factors){.x_rows = turn_x ? x - 1 : x - 2,
+                        .x_depth = turn_x ? x - 2 : x - 1,
+                        .y_depth = turn_y ? y - 1 : y - 2,
+                        .y_columns = turn_y ? y - 2 : y - 1};
 }
 
 bool an_pair_of(const an_op *op, an_value *pair[2]) {
     size_t count = 0;
-    for (size_t i = 0; i < op->arg_count; i++)
-        if (strcmp(op->args[i].name, "values") == 0 && count++ < 2) pair[count - 1] = op->args[i].value;
+    for (size_t i = 0; i < op->arg_count; i++) {
+        if (strcmp(op->args[i].name, "values") != 0) continue;
+        if (count < 2) pair[count] = op->args[i].value;
+        count++;
+    }
     return count == 2;
 }
 
@@ -98,7 +120,8 @@ an_dtype an_arg_dtype(const an_op *op, const char *name, an_dtype otherwise) {
 /* ---- Slices ---- */
 
 static int64_t clamp(int64_t number, int64_t least, int64_t most) {
-    return number < least ? least : number > most ? most : number;
+    if (number < least) return least;
+    return number > most ? most : number;
 }
 
 static an_code slice_by_size(const an_op *op, const an_type *x, an_slice *out, an_error *error) {
@@ -122,8 +145,9 @@ static an_code slice_by_size(const an_op *op, const an_type *x, an_slice *out, a
 static void slice_axis(int64_t size, const int64_t *begin, const int64_t *end, int64_t step, int64_t *start,
                        int64_t *count) {
     int64_t least = step < 0 ? -1 : 0, most = step < 0 ? size - 1 : size;
-    int64_t first = !begin ? (step < 0 ? most : least) : clamp(*begin < 0 ? *begin + size : *begin, least, most);
-    int64_t stop = !end ? (step < 0 ? least : most) : clamp(*end < 0 ? *end + size : *end, least, most);
+    int64_t first = step < 0 ? most : least, stop = step < 0 ? least : most;
+    if (begin) first = clamp(*begin < 0 ? *begin + size : *begin, least, most);
+    if (end) stop = clamp(*end < 0 ? *end + size : *end, least, most);
     int64_t span = step < 0 ? first - stop : stop - first, stride = step < 0 ? -step : step;
     *count = span > 0 ? (span + stride - 1) / stride : 0;
     *start = *count ? first : 0;
@@ -167,6 +191,78 @@ an_code an_slice_of(const an_op *op, an_slice *out, an_error *error) {
             slice_axis(x->dims[i], no_begin[i] ? NULL : &begin, no_end[i] ? NULL : &end[i], out->step[i],
                        &out->start[i], &out->count[i]);
         }
+    }
+    return ANNEAL_OK;
+}
+
+/* ---- The windows of convolutions and pools ---- */
+
+/* How many input positions one window spans on axis i. */
+static int64_t reach(const an_window *w, int i) { return (w->kernel[i] - 1) * w->dilation[i] + 1; }
+
+static bool is_same(const char *pad_type) { return strncmp(pad_type, "same", strlen("same")) == 0; }
+
+static void share_padding(an_window *w, int i, int64_t total, const char *type) {
+    if (total < 0) total = 0;
+    w->before[i] = strcmp(type, "same_lower") == 0 ? total - total / 2 : total / 2;
+    w->after[i] = total - w->before[i];
+}
+
+/* The output size of a conv or a pool. */
+static void slide(an_window *w, int i, const char *type, bool round_up) {
+    int64_t in = w->in[i], stride = w->stride[i];
+    if (is_same(type)) share_padding(w, i, ((in + stride - 1) / stride - 1) * stride + reach(w, i) - in, type);
+    int64_t padding = w->before[i] + w->after[i], room = in + padding - reach(w, i) + (round_up ? stride - 1 : 0);
+    w->out[i] = room < 0 ? 0 : room / stride + 1;
+    /* A last window that would begin in the padding is dropped. */
+    if (round_up && padding && 2 * (w->out[i] - 1) * stride >= 2 * in + padding) w->out[i]--;
+}
+
+/* The output size of a conv_transpose. `asked` is from output_shape, or 0. */
+static void spread(an_window *w, int i, const char *type, int64_t asked) {
+    int64_t whole = (w->in[i] - 1) * w->stride[i] + reach(w, i);
+    w->out[i] = is_same(type) ? w->in[i] * w->stride[i] : whole - w->before[i] - w->after[i];
+    if (asked) w->out[i] = asked;
+    if (is_same(type)) share_padding(w, i, whole - w->out[i], type);
+}
+
+static an_code read_kernel(const an_op *op, an_window *w, an_error *error) {
+    const an_value *weight = an_op_arg(op, "weight");
+    if (!weight) return an_numbers_of(op, "kernel_sizes", w->axes, 1, 1, w->kernel, error);
+    bool fits = weight->type.rank == w->axes + 2;
+    for (int i = 0; fits && i < weight->type.rank; i++) fits = weight->type.dims[i] != 0;
+    if (!fits) return an_expect(false, op, "weight", "x's rank, and no size of 0", error);
+    memcpy(w->kernel, weight->type.dims + 2, (size_t)w->axes * sizeof *w->kernel);
+    return ANNEAL_OK;
+}
+
+an_code an_window_of(const an_op *op, an_window *w, an_error *error) {
+    const an_type *x = an_type_of(op, "x");
+    *w = (an_window){.axes = x->rank - 2, .groups = (int64_t)an_arg_number(op, "groups", 1)};
+    if (w->axes < 1 || w->axes > AN_MAX_SPATIAL)
+        return an_expect(false, op, "x", "a batch, channels and 1 to 3 more axes", error);
+    if (w->groups < 1) return an_fail(error, ANNEAL_INVALID, "groups is %" PRId64 ", expected at least 1", w->groups);
+    AN_TRY(read_kernel(op, w, error));
+    AN_TRY(an_numbers_of(op, "strides", w->axes, 1, 1, w->stride, error));
+    AN_TRY(an_numbers_of(op, "dilations", w->axes, 1, 1, w->dilation, error));
+    const char *type = an_arg_string(op, "pad_type", "valid");
+    int64_t pad[2 * AN_MAX_SPATIAL] = {0}, asked[2 + AN_MAX_SPATIAL];
+    if (strcmp(type, "custom") == 0) AN_TRY(an_numbers_of(op, "pad", 2 * w->axes, 0, 0, pad, error));
+    AN_TRY(an_numbers_of(op, "output_shape", x->rank, 0, 1, asked, error));
+    for (int i = 0; i < w->axes; i++) {
+        w->in[i] = x->dims[2 + i];
+        w->before[i] = pad[2 * i];
+        w->after[i] = pad[2 * i + 1];
+        w->out[i] = AN_UNKNOWN;
+        if (w->in[i] < 0 || w->kernel[i] < 0) continue;
+        if (reach(w, i) > INT32_MAX) return an_fail(error, ANNEAL_LIMIT, "the window is too large on axis %d", 2 + i);
+        if (op->kind == AN_OP_CONV_TRANSPOSE)
+            spread(w, i, type, asked[2 + i]);
+        else
+            slide(w, i, type, an_arg_number(op, "ceil_mode", 0));
+        if (w->out[i] < 1 || w->in[i] == 0)
+            return an_fail(error, ANNEAL_INVALID, "axis %d of %s is too short for a window of %" PRId64, 2 + i,
+                           an_type_format(x).text, reach(w, i));
     }
     return ANNEAL_OK;
 }

@@ -31,6 +31,8 @@ an_code an_slice_of(const an_op *op, an_slice *out, an_error *error);
 
 /* The scalar argument `name` as an axis below `rank`. */
 an_code an_axis_of(const an_op *op, const char *name, int otherwise, int rank, int *out, an_error *error);
+/* That the argument, if it is present, is a scalar or has an element for each position on the argument "axis" of x. */
+an_code an_expect_per_axis(const an_op *op, const char *name, const an_type *x, an_error *error);
 /* The argument "axes" as a flag for each axis below `rank`; all of them if it is absent. */
 an_code an_axes_of(const an_op *op, int rank, bool chosen[AN_MAX_RANK], an_error *error);
 /* transpose: axis i of the result is axis perm[i] of x. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/watch.h"
 
 bool an_pass_stops(const an_func *func) {
@@ -57,7 +58,8 @@ an_func *an_program_func(const an_program *program, const char *name) {
 
 an_code an_choose_func(const an_program *program, const char *name, an_func **out, an_error *error) {
     const char *usual = program->funcs->next ? "main" : program->funcs->name;
-    *out = an_program_func(program, name ? name : program->default_func ? program->default_func : usual);
+    if (program->default_func) usual = program->default_func;
+    *out = an_program_func(program, name ? name : usual);
     if (*out) return ANNEAL_OK;
     an_error names = {0};
     for (const an_func *func = program->funcs; func; func = func->next)
@@ -91,9 +93,11 @@ bool an_value_known(const an_value *value) {
 }
 
 double an_value_number(const an_value *value, size_t i) {
+    AN_ASSERT(an_value_known(value));
     an_dtype dtype = value->type.dtype;
     if (!value->live) return an_element_get(dtype, value->op->data.bytes, i);
-    return an_element_get(an_dtype_is_float(dtype) ? AN_FP32 : dtype == AN_UINT32 ? dtype : AN_INT32, value->live, i);
+    if (an_dtype_is_float(dtype)) return an_element_get(AN_FP32, value->live, i);
+    return an_element_get(dtype == AN_UINT32 ? AN_UINT32 : AN_INT32, value->live, i);
 }
 
 double an_arg_number(const an_op *op, const char *name, double otherwise) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "ir/element.h"
 #include "ir/ops.h"
 
 /* What the work on a program may take: reading, checking, rewriting and printing it. Zeros are no bounds. */
@@ -131,7 +132,8 @@ typedef struct an_program {
 an_program *an_program_new(void);
 void an_program_free(an_program *program);
 
-/* For a pass with no way to fail: counts one operation, and says whether to stop. Its caller must ask the watch. */
+/* For a pass that returns no code: counts one operation, and says whether to stop. The pass's caller must then end with
+ * an_watch_result. */
 bool an_pass_stops(const an_func *func);
 
 /* These give NULL when there is no such thing. */
@@ -150,10 +152,6 @@ an_code an_choose_func(const an_program *program, const char *name, an_func **ou
 /* The operation's name in MIL text. */
 const char *an_op_name(const an_op *op);
 
-/* Element i of packed elements of any number type, exactly (but for a uint64 above 2^53). */
-double an_element_get(an_dtype dtype, const void *bytes, size_t i);
-/* Stores a number as element i: floats round once to nearest, integers wrap. */
-void an_element_set(an_dtype dtype, void *bytes, size_t i, double number);
 /* Whether the elements are at hand: it is a number constant held in memory, or is live. False for NULL. */
 bool an_value_known(const an_value *value);
 /* Element i of a known value. */
@@ -162,9 +160,9 @@ double an_value_number(const an_value *value, size_t i);
 double an_arg_number(const an_op *op, const char *name, double otherwise);
 const char *an_arg_string(const an_op *op, const char *name, const char *otherwise);
 
-/* Adds a copy of the function to `into`, with the same value ids. Names and constants of up to AN_LITERAL_BYTES are
- * copied; longer constants still point into the original. */
+/* A constant of up to this size is held in memory, compared and copied. A longer one is a weight. */
 enum { AN_LITERAL_BYTES = 4096 };
+
 an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_error *error);
 
 /* Calls `visit` on each operation in order, and on those in its blocks before it. */

@@ -2,12 +2,6 @@
 
 #include "ir/geometry.h"
 
-an_value *an_size_of(an_builder *b, an_value *value, int axis) {
-    if (value->type.dims[axis] >= 0) return an_int(b, (int32_t)value->type.dims[axis]);
-    an_value *shape = AN_EMIT(b, AN_OP_SHAPE, {"x", value}), *zero = an_int(b, 0), *index = an_int(b, axis);
-    return AN_EMIT(b, AN_OP_GATHER, {"axis", zero}, {"indices", index}, {"x", shape});
-}
-
 static an_value *matmul(an_builder *b, an_value *x, an_value *y, bool turn_y) {
     an_value *no = an_bool(b, false), *turn = turn_y ? an_bool(b, true) : no;
     return AN_EMIT(b, AN_OP_MATMUL, {"transpose_x", no}, {"transpose_y", turn}, {"x", x}, {"y", y});
@@ -16,7 +10,7 @@ static an_value *matmul(an_builder *b, an_value *x, an_value *y, bool turn_y) {
 static an_value *inverse_root_of_width(an_builder *b, an_value *query, an_dtype dtype) {
     int last = query->type.rank - 1;
     if (query->type.dims[last] > 0) return an_scalar(b, dtype, 1 / sqrt((double)query->type.dims[last]));
-    an_value *width = an_cast(b, an_size_of(b, query, last), dtype);
+    an_value *width = an_cast(b, an_axis_size(b, query, last), dtype);
     return AN_EMIT(b, AN_OP_RSQRT, {"epsilon", an_scalar(b, dtype, 0)}, {"x", width});
 }
 

@@ -51,26 +51,26 @@ static const an_param OF_ANY[] = {X(ANY), {0}}, WITH_EPSILON[] = {X(FLOATS), REA
 static const an_param TWO_NUMBERS[] = {X(NUMBERS), R("y", NUMBERS, 0), {0}}, TWO_ANY[] = {X(ANY), R("y", ANY, 0), {0}};
 static const an_param TWO_BOOLS[] = {X(BIT(BOOL)), R("y", BIT(BOOL), 0), {0}};
 static const an_param REDUCING[] = {X(NUMBERS), INTS("axes", 0), FLAG("keep_dims"), {0}};
-static const an_param PICKING[] = {
+static const an_param ARG_REDUCING[] = {
     X(NUMBERS), INT("axis", 0), FLAG("keep_dims"), WORD("output_dtype", 0, "int32 uint16"), {0}};
-static const an_param RECURRING[] = {X(FLOATS),
-                                     R("initial_h", FLOATS, 0),
-                                     R("initial_c", FLOATS, 0),
-                                     R("weight_ih", FLOATS, 0),
-                                     R("weight_hh", FLOATS, 0),
-                                     O("bias", FLOATS, 0),
-                                     O("peephole", FLOATS, 0),
-                                     O("weight_ih_back", FLOATS, 0),
-                                     O("weight_hh_back", FLOATS, 0),
-                                     O("bias_back", FLOATS, 0),
-                                     O("peephole_back", FLOATS, 0),
-                                     WORD("direction", 0, "forward reverse bidirectional"),
-                                     FLAG("output_sequence"),
-                                     REAL("clip"),
-                                     ACTIVATION("recurrent_activation"),
-                                     ACTIVATION("cell_activation"),
-                                     ACTIVATION("activation"),
-                                     {0}};
+static const an_param LSTM[] = {X(FLOATS),
+                                R("initial_h", FLOATS, 0),
+                                R("initial_c", FLOATS, 0),
+                                R("weight_ih", FLOATS, 0),
+                                R("weight_hh", FLOATS, 0),
+                                O("bias", FLOATS, 0),
+                                O("peephole", FLOATS, 0),
+                                O("weight_ih_back", FLOATS, 0),
+                                O("weight_hh_back", FLOATS, 0),
+                                O("bias_back", FLOATS, 0),
+                                O("peephole_back", FLOATS, 0),
+                                WORD("direction", 0, "forward reverse bidirectional"),
+                                FLAG("output_sequence"),
+                                REAL("clip"),
+                                ACTIVATION("recurrent_activation"),
+                                ACTIVATION("cell_activation"),
+                                ACTIVATION("activation"),
+                                {0}};
 
 static const an_op_info OPS[AN_OP_COUNT] = {
     [AN_OP_CONST] = {"const", NONE, an_rule_const, 0},
@@ -163,8 +163,8 @@ static const an_op_info OPS[AN_OP_COUNT] = {
     [AN_OP_REDUCE_MAX] = {"reduce_max", REDUCING, an_rule_reduce, AN_ROWWISE},
     [AN_OP_REDUCE_MIN] = {"reduce_min", REDUCING, an_rule_reduce, AN_ROWWISE},
     [AN_OP_REDUCE_L2_NORM] = {"reduce_l2_norm", REDUCING, an_rule_reduce, AN_ROWWISE},
-    [AN_OP_REDUCE_ARGMAX] = {"reduce_argmax", PICKING, an_rule_reduce_arg, AN_ROWWISE},
-    [AN_OP_REDUCE_ARGMIN] = {"reduce_argmin", PICKING, an_rule_reduce_arg, AN_ROWWISE},
+    [AN_OP_REDUCE_ARGMAX] = {"reduce_argmax", ARG_REDUCING, an_rule_reduce_arg, AN_ROWWISE},
+    [AN_OP_REDUCE_ARGMIN] = {"reduce_argmin", ARG_REDUCING, an_rule_reduce_arg, AN_ROWWISE},
     [AN_OP_CUMSUM] = {"cumsum", PARAMS(X(NUMBERS), INT("axis", 0), FLAG("exclusive"), FLAG("reverse")),
                       an_rule_along_axis, AN_ROWWISE},
     [AN_OP_TOPK] = {"topk",
@@ -190,7 +190,7 @@ static const an_op_info OPS[AN_OP_COUNT] = {
                       an_rule_einsum, AN_ROWWISE},
     [AN_OP_CONV] = {"conv", PARAMS(CONVOLUTION), an_rule_conv, AN_ROWWISE},
     [AN_OP_CONV_TRANSPOSE] = {"conv_transpose", PARAMS(CONVOLUTION, INTS("output_shape", 0)), an_rule_conv, AN_ROWWISE},
-    [AN_OP_LSTM] = {"lstm", RECURRING, an_rule_lstm, 0},
+    [AN_OP_LSTM] = {"lstm", LSTM, an_rule_lstm, 0},
     [AN_OP_SCALED_DOT_PRODUCT_ATTENTION] = {"scaled_dot_product_attention",
                                             PARAMS(R("query", FLOATS, 0), R("key", FLOATS, 0), R("value", FLOATS, 0),
                                                    O("attn_mask", FLOATS | BIT(BOOL), 0)),

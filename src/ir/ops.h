@@ -117,8 +117,7 @@ typedef enum {
     AN_OP_CONSTEXPR_SPARSE_BLOCKWISE_SHIFT_SCALE,
     AN_OP_CONSTEXPR_SPARSE_TO_DENSE,
     /* Composites */
-    AN_OP_ATTENTION,  /* query [T, Hq, D], key and value [T, Hk, D], cache (fp16 state [S, 2, Hk, D]), positions, scale
-                       */
+    AN_OP_ATTENTION,  /* query [T, Hq, D], key, value [T, Hk, D], cache (fp16 state [S, 2, Hk, D]), positions, scale */
     AN_OP_RMS_NORM,   /* x, gamma, epsilon: over the last axis */
     AN_OP_ROPE,       /* x [T, H, D], positions [T], frequencies (fp32 [D / 2]), scale: pairs i with i + D / 2 */
     AN_OP_SCALE_BIAS, /* data (unsigned [N, K]), scale and bias [N, K / group]: the constant scale * data + bias */

@@ -1,6 +1,7 @@
+#include "ir/pass_fuse.h"
+
 #include "ir/builder.h"
 #include "ir/geometry.h"
-#include "ir/passes.h"
 
 static an_value *fuse_swiglu(an_builder *b, const an_op *op, const char *gate_name, const char *up_name) {
     const an_op *silu = an_value_from(an_op_arg(op, gate_name), AN_OP_SILU);
@@ -30,11 +31,11 @@ static an_value *before_turning(const an_value *value) {
 }
 
 static an_value *fuse_matmul(an_builder *b, const an_op *op) {
-    an_value *x = an_op_arg(op, "x"), *y = an_op_arg(op, "y"), *plain_x = before_turning(x),
-             *plain_y = before_turning(y);
+    an_value *x = an_op_arg(op, "x"), *y = an_op_arg(op, "y");
+    an_value *plain_x = before_turning(x), *plain_y = before_turning(y);
     if ((!plain_x && !plain_y) || x->type.dtype != y->type.dtype) return NULL;
-    an_value *turn_x = an_bool(b, !plain_x != !an_arg_number(op, "transpose_x", 0));
-    an_value *turn_y = an_bool(b, !plain_y != !an_arg_number(op, "transpose_y", 0));
+    an_value *turn_x = an_bool(b, (plain_x != NULL) != (an_arg_number(op, "transpose_x", 0) != 0));
+    an_value *turn_y = an_bool(b, (plain_y != NULL) != (an_arg_number(op, "transpose_y", 0) != 0));
     return AN_EMIT(b, AN_OP_MATMUL, {"transpose_x", turn_x}, {"transpose_y", turn_y}, {"x", plain_x ? plain_x : x},
                    {"y", plain_y ? plain_y : y});
 }

@@ -1,8 +1,9 @@
+#include "ir/pass_merge.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/watch.h"
-#include "ir/passes.h"
 
 static size_t literal_size(const an_op *op) {
     const an_type *type = &op->results[0].type;
@@ -20,7 +21,8 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 29;
 }
 
-/* Arguments are named, so their order means nothing, except among the values of a variadic one. Those get a number. */
+/* Arguments are named, so their order means nothing, except among the values of a variadic one. This gives argument
+ * i's position among those, from that of the argument before it. */
 static size_t rank_among(const an_op *op, size_t i, size_t previous) {
     return i && strcmp(op->args[i].name, op->args[i - 1].name) == 0 ? previous + 1 : 0;
 }
@@ -38,10 +40,18 @@ static uint64_t hash_op(const an_op *op) {
     return hash;
 }
 
+/* The number of arguments if there is none of that name. */
+static size_t first_named(const an_op *op, const char *name) {
+    size_t i = 0;
+    while (i < op->arg_count && strcmp(op->args[i].name, name) != 0) i++;
+    return i;
+}
+
 static bool same_arguments(const an_op *a, const an_op *b) {
-    for (size_t i = 0, j = 0; i < a->arg_count; i++, j++) {
-        if (!rank_among(a, i, 0))
-            for (j = 0; j < b->arg_count && strcmp(b->args[j].name, a->args[i].name) != 0;) j++;
+    size_t j = 0;
+    for (size_t i = 0; i < a->arg_count; i++) {
+        bool continues = rank_among(a, i, 0) > 0;
+        j = continues ? j + 1 : first_named(b, a->args[i].name);
         if (j >= b->arg_count || b->args[j].value != a->args[i].value || strcmp(b->args[j].name, a->args[i].name) != 0)
             return false;
     }
@@ -66,14 +76,17 @@ static an_op *first_like(an_op **table, size_t slots, an_op *op) {
 static bool changes_nothing(const an_op *op) {
     if (op->kind != AN_OP_CAST && op->kind != AN_OP_RESHAPE && op->kind != AN_OP_IDENTITY) return false;
     const an_value *x = an_op_arg(op, "x");
-    for (int i = 0; op->kind == AN_OP_RESHAPE && i < x->type.rank; i++)
-        if (x->type.dims[i] == AN_UNKNOWN) return false;
+    if (op->kind == AN_OP_RESHAPE) {
+        for (int i = 0; i < x->type.rank; i++)
+            if (x->type.dims[i] == AN_UNKNOWN) return false;
+    }
     return an_type_equal(&op->results[0].type, &x->type);
 }
 
 /* Outputs are left alone: their names are part of the function's interface. */
 static void merge(an_func *func, an_value **replacement, an_op **table, size_t slots) {
-    for (an_op *op = func->ops; op && !an_pass_stops(func); op = op->next) {
+    for (an_op *op = func->ops; op; op = op->next) {
+        if (an_pass_stops(func)) return;
         for (an_arg *arg = op->args; arg < op->args + op->arg_count; arg++)
             if (replacement[arg->value->id]) arg->value = replacement[arg->value->id];
         if (changes_nothing(op)) {

@@ -1,6 +1,6 @@
-#include <stdlib.h>
+#include "ir/pass_prune.h"
 
-#include "ir/passes.h"
+#include <stdlib.h>
 
 static bool needed(const an_op *op, const size_t *uses) {
     for (size_t i = 0; i < op->result_count; i++)

@@ -1,6 +1,7 @@
+#include "ir/pass_simplify.h"
+
 #include "ir/builder.h"
 #include "ir/geometry.h"
-#include "ir/passes.h"
 
 /* Whether every value of one type is a value of the other. */
 static bool holds_all(an_dtype wide, an_dtype narrow) {

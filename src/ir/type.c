@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/assert.h"
+
 static const struct {
     const char *name;
     size_t bits;
@@ -16,7 +18,10 @@ static const struct {
     [AN_UINT6] = {"uint6", 6},
 };
 
-const char *an_dtype_name(an_dtype dtype) { return DTYPES[dtype].name; }
+const char *an_dtype_name(an_dtype dtype) {
+    AN_ASSERT(dtype < AN_DTYPE_COUNT);
+    return DTYPES[dtype].name;
+}
 size_t an_dtype_bits(an_dtype dtype) { return DTYPES[dtype].bits; }
 
 an_dtype an_dtype_find(const char *name, size_t length) {
@@ -26,7 +31,12 @@ an_dtype an_dtype_find(const char *name, size_t length) {
 }
 
 an_dtype an_dtype_of_codes(int64_t count) {
-    return count == 2 ? AN_UINT1 : count == 4 ? AN_UINT2 : count == 16 ? AN_UINT4 : count == 64 ? AN_UINT6 : AN_UINT8;
+    if (count == 2) return AN_UINT1;
+    if (count == 4) return AN_UINT2;
+    if (count == 16) return AN_UINT4;
+    if (count == 64) return AN_UINT6;
+    AN_ASSERT(count == 256);
+    return AN_UINT8;
 }
 
 double an_dtype_least(an_dtype dtype) { return an_dtype_is_signed(dtype) ? -ldexp(1, (int)DTYPES[dtype].bits - 1) : 0; }
@@ -54,6 +64,21 @@ bool an_type_compatible(const an_type *a, const an_type *b) {
     if (a->dtype != b->dtype || a->rank != b->rank || !persist_alike(a, b)) return false;
     for (int i = 0; i < a->rank; i++)
         if (a->dims[i] != b->dims[i] && a->dims[i] != AN_UNKNOWN && b->dims[i] != AN_UNKNOWN) return false;
+    return true;
+}
+
+bool an_type_broadcast(an_type *into, const an_type *other) {
+    an_type shorter = into->rank < other->rank ? *into : *other;
+    if (into->rank < other->rank) {
+        into->rank = other->rank;
+        memcpy(into->dims, other->dims, sizeof into->dims);
+    }
+    for (int i = 0; i < shorter.rank; i++) {
+        int64_t *dim = &into->dims[into->rank - shorter.rank + i], size = shorter.dims[i];
+        if (size == 1) continue;
+        if (*dim == 1 || *dim == AN_UNKNOWN) *dim = size;
+        if (!an_dims_agree(*dim, size)) return false;
+    }
     return true;
 }
 

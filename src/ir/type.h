@@ -80,6 +80,10 @@ typedef struct {
 bool an_type_equal(const an_type *a, const an_type *b);
 /* Whether one tensor could have both types: they are equal wherever neither dimension is AN_UNKNOWN. */
 bool an_type_compatible(const an_type *a, const an_type *b);
+/* Widens `into` to the shape that it and `other` broadcast to; false if there is none. */
+bool an_type_broadcast(an_type *into, const an_type *other);
+static inline int64_t an_last_dim(const an_type *type) { return type->dims[type->rank - 1]; }
+static inline bool an_dims_agree(int64_t a, int64_t b) { return a == b || a == AN_UNKNOWN || b == AN_UNKNOWN; }
 /* The product of the dimensions from `first` on; -1 if one is a symbol, or if its bits would overflow. */
 int64_t an_type_elements(const an_type *type, int first);
 /* Whether each fixed size is an int32, as MIL needs, and any product of them is safe, even beside an extent of 0. */

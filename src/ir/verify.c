@@ -1,7 +1,9 @@
+#include "ir/verify.h"
+
 #include <stdlib.h>
 
 #include "base/watch.h"
-#include "ir/diagnostics.h"
+#include "ir/check.h"
 
 typedef struct {
     const an_func *func;
@@ -65,8 +67,12 @@ static void verify_block(verifier *v, const an_block *block, an_place place) {
 }
 
 void an_verify_all(const an_func *func, an_diagnostics *list) {
-    verifier v = {func, calloc(func->value_count + 1, sizeof(an_value *)), NULL, 0, list};
-    an_block body = {func->inputs, func->outputs, func->input_count, func->output_count, func->ops, NULL};
+    verifier v = {.func = func, .defined = calloc(func->value_count + 1, sizeof(an_value *)), .list = list};
+    an_block body = {.inputs = func->inputs,
+                     .outputs = func->outputs,
+                     .input_count = func->input_count,
+                     .output_count = func->output_count,
+                     .ops = func->ops};
     if (v.defined)
         verify_block(&v, &body, func->place);
     else

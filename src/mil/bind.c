@@ -1,16 +1,16 @@
-/* bind.c: from a BLOBFILE to its payload. Files are never walked, since some writers miscount and misalign records. */
+#include "mil/bind.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "mil/blobs.h"
-#include "mil/mil.h"
 #include "mil/rules.h"
 
 enum { MOST_FILES = 1024 };
 
 typedef struct {
     an_program *program;
-    const char *folder; /* or else */
+    const char *folder; /* NULL if the files are in memory */
     const anneal_weight_file *files;
     size_t file_count;
     an_diagnostics *list;
@@ -32,7 +32,8 @@ static an_code open_in_folder(binder *b, const char *name, an_error *error) {
     an_code code = room ? an_file_open(path, &file, error) : an_no_memory(error);
     free(path);
     if (!file) return code;
-    b->source = (an_data){.file = program->files[program->file_count++] = file};
+    program->files[program->file_count++] = file;
+    b->source = (an_data){.file = file};
     b->size = file->size;
     return ANNEAL_OK;
 }
@@ -62,15 +63,15 @@ static an_code check_header(const binder *b, const char *name, an_error *error) 
 static bool open_file(binder *b, const an_op *op) {
     const char *path = op->data.blob.path;
     if (!is_model_path(path) || !an_path_stays_inside(path + strlen(AN_MODEL_PATH))) {
-        an_report(b->list, AN_RULE_WEIGHT_PATH, NULL, op->place,
-                  "the weight path \"%.200s\" is not inside the model's folder", path);
+        an_lint_report(b->list, AN_RULE_WEIGHT_PATH, NULL, op->place,
+                       "the weight path \"%.200s\" is not inside the model's folder", path);
         return false;
     }
     const char *name = path + strlen(AN_MODEL_PATH);
     an_error fault;
     an_code code = b->folder ? open_in_folder(b, name, &fault) : open_in_memory(b, name, &fault);
     if (code == ANNEAL_OK) code = check_header(b, name, &fault);
-    if (code != ANNEAL_OK) an_report_failure(b->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
+    if (code != ANNEAL_OK) an_lint_report_failure(b->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
     return code == ANNEAL_OK;
 }
 
@@ -79,24 +80,24 @@ static uint64_t find_payload(binder *b, const an_op *op, const an_blob_record *r
     const an_type *type = &op->results->type;
     uint64_t at = op->data.blob.record, next = at + sizeof *record;
     if (record->sentinel != AN_BLOB_SENTINEL) {
-        an_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place, "no record begins at offset %" PRIu64, at);
+        an_lint_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place, "no record begins at offset %" PRIu64, at);
     } else if (record->payload == 0) {
-        an_report(b->list, AN_RULE_BLOB_UNSET, NULL, op->place,
-                  "the record at %" PRIu64 " gives no payload offset, so the bytes after it are read as %s", at,
-                  an_type_format(type).text);
+        an_lint_report(b->list, AN_RULE_BLOB_UNSET, NULL, op->place,
+                       "the record at %" PRIu64 " gives no payload offset, so the bytes after it are read as %s", at,
+                       an_type_format(type).text);
         return next;
     } else if (record->payload < next) {
-        an_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place,
-                  "the record at %" PRIu64 " puts its payload at %" PRIu64 ", expected %" PRIu64, at, record->payload,
-                  next);
+        an_lint_report(b->list, AN_RULE_BLOB_OFFSET, NULL, op->place,
+                       "the record at %" PRIu64 " puts its payload at %" PRIu64 ", expected %" PRIu64, at,
+                       record->payload, next);
     } else if (record->code != an_blob_code(type->dtype) || !record->code) {
-        an_report(b->list, AN_RULE_BLOB_TYPE, NULL, op->place,
-                  "the record at %" PRIu64 " has the type code %" PRIu32 ", which is not that of %s", at, record->code,
-                  an_dtype_name(type->dtype));
+        an_lint_report(b->list, AN_RULE_BLOB_TYPE, NULL, op->place,
+                       "the record at %" PRIu64 " has the type code %" PRIu32 ", which is not that of %s", at,
+                       record->code, an_dtype_name(type->dtype));
     } else if (record->size != an_type_bytes(type)) {
-        an_report(b->list, AN_RULE_BLOB_SIZE_FIELD, NULL, op->place,
-                  "the record at %" PRIu64 " holds %" PRIu64 " bytes, but %s takes %zu", at, record->size,
-                  an_type_format(type).text, an_type_bytes(type));
+        an_lint_report(b->list, AN_RULE_BLOB_SIZE_FIELD, NULL, op->place,
+                       "the record at %" PRIu64 " holds %" PRIu64 " bytes, but %s takes %zu", at, record->size,
+                       an_type_format(type).text, an_type_bytes(type));
     } else {
         return record->payload;
     }
@@ -105,9 +106,9 @@ static uint64_t find_payload(binder *b, const an_op *op, const an_blob_record *r
 
 static bool within(binder *b, const an_op *op, const char *what, uint64_t offset, uint64_t size) {
     if (offset <= b->size && size <= b->size - offset) return true;
-    an_report(b->list, AN_RULE_BLOB_BOUNDS, NULL, op->place,
-              "the %s, %" PRIu64 " bytes at %" PRIu64 ", lies outside %.200s, which has %" PRIu64 " bytes", what, size,
-              offset, op->data.blob.path + strlen(AN_MODEL_PATH), b->size);
+    an_lint_report(b->list, AN_RULE_BLOB_BOUNDS, NULL, op->place,
+                   "the %s, %" PRIu64 " bytes at %" PRIu64 ", lies outside %.200s, which has %" PRIu64 " bytes", what,
+                   size, offset, op->data.blob.path + strlen(AN_MODEL_PATH), b->size);
     return false;
 }
 
@@ -146,7 +147,7 @@ static void bind(binder *b) {
         if (an_constant_repeats(&constants, i))
             op->data = constants.ops[i - 1]->data;
         else if (open && bind_blob(b, op, &fault) != ANNEAL_OK)
-            an_report_failure(b->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
+            an_lint_report_failure(b->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
     }
     free(constants.ops);
 }
@@ -158,17 +159,18 @@ void an_mil_bind_folder(an_program *program, const char *folder, an_diagnostics 
 void an_mil_bind_memory(an_program *program, const anneal_weight_file *files, size_t count, an_diagnostics *list) {
     an_place nowhere = {0};
     if (count > MOST_FILES) {
-        an_report(list, AN_RULE_LIMIT, NULL, nowhere, "a program may have at most %d weight files", MOST_FILES);
+        an_lint_report(list, AN_RULE_LIMIT, NULL, nowhere, "a program may have at most %d weight files", MOST_FILES);
         return;
     }
     for (size_t i = 0; i < count; i++) {
         if (!an_path_stays_inside(files[i].name))
-            an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere,
-                      "the weight name \"%.200s\" is not a path inside the model's folder", files[i].name);
+            an_lint_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere,
+                           "the weight name \"%.200s\" is not a path inside the model's folder", files[i].name);
         size_t first = 0;
         while (strcmp(files[first].name, files[i].name) != 0) first++;
         if (first < i)
-            an_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere, "two weight files are named \"%.200s\"", files[i].name);
+            an_lint_report(list, AN_RULE_WEIGHT_PATH, NULL, nowhere, "two weight files are named \"%.200s\"",
+                           files[i].name);
     }
     bind(&(binder){.program = program, .files = files, .file_count = count, .list = list});
 }

@@ -6,6 +6,7 @@
 
 #include "base/watch.h"
 #include "ir/expand.h"
+#include "ir/verify.h"
 #include "mil/blobs.h"
 #include "mil/opset.h"
 #include "mil/rules.h"
@@ -27,8 +28,9 @@ static void check_size(linter *l, const an_value *value, an_place place) {
     if (!an_type_is_fixed(&value->type)) return;
     size_t bytes = an_type_bytes(&value->type);
     if (bytes > LARGEST_TENSOR)
-        an_report(l->list, AN_RULE_LIMIT, l->func, place,
-                  "%.80s takes %zu bytes, and the most for a tensor is %" PRIu64, value->name, bytes, LARGEST_TENSOR);
+        an_lint_report(l->list, AN_RULE_LIMIT, l->func, place,
+                       "%.80s takes %zu bytes, and the most for a tensor is %" PRIu64, value->name, bytes,
+                       LARGEST_TENSOR);
     else if (an_value_is_constant(value))
         l->constant_bytes += bytes;
 }
@@ -41,53 +43,58 @@ static void check_sizes(an_op *op, void *user) {
 static void check_ports(const linter *l, an_value *const *ports, size_t count, const char *role) {
     for (size_t i = 0; i < count; i++)
         if (an_type_is_empty(&ports[i]->type))
-            an_report(l->list, AN_RULE_ZERO_SIZE, l->func, ports[i]->op ? ports[i]->op->place : l->func->place,
-                      "the %s %.80s is %s, but a declared input or output must have a positive size", role,
-                      ports[i]->name, an_type_format(&ports[i]->type).text);
+            an_lint_report(l->list, AN_RULE_ZERO_SIZE, l->func, ports[i]->op ? ports[i]->op->place : l->func->place,
+                           "the %s %.80s is %s, but a declared input or output must have a positive size", role,
+                           ports[i]->name, an_type_format(&ports[i]->type).text);
 }
 
 static void check_limits(linter *l) {
     const an_func *func = l->func;
     if (func->value_count > MOST_TENSORS)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place, "the function has %zu tensors, and the most is %d",
-                  func->value_count, MOST_TENSORS);
+        an_lint_report(l->list, AN_RULE_LIMIT, func, func->place, "the function has %zu tensors, and the most is %d",
+                       func->value_count, MOST_TENSORS);
     if (func->input_count > MOST_PORTS || func->output_count > MOST_PORTS)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place,
-                  "the function has %zu inputs and %zu outputs, and the most of each is %d", func->input_count,
-                  func->output_count, MOST_PORTS);
+        an_lint_report(l->list, AN_RULE_LIMIT, func, func->place,
+                       "the function has %zu inputs and %zu outputs, and the most of each is %d", func->input_count,
+                       func->output_count, MOST_PORTS);
     for (size_t i = 0; i < func->input_count; i++) check_size(l, func->inputs[i], func->place);
     an_each_op(func->ops, check_sizes, l);
     if (l->constant_bytes > MOST_CONSTANT_BYTES)
-        an_report(l->list, AN_RULE_LIMIT, func, func->place,
-                  "its constants take %" PRIu64 " bytes, and the most is %" PRIu64, l->constant_bytes,
-                  MOST_CONSTANT_BYTES);
+        an_lint_report(l->list, AN_RULE_LIMIT, func, func->place,
+                       "its constants take %" PRIu64 " bytes, and the most is %" PRIu64, l->constant_bytes,
+                       MOST_CONSTANT_BYTES);
 }
 
 /* ---- Constants ---- */
 
 typedef struct {
     size_t nans, infinities;
-} oddities;
+} non_finite;
 
-static void count_oddities(const uint32_t *words, size_t count, bool half, oddities *found) {
+/* It has no branches, so that the compiler vectorises it. A word holds two halves. */
+static void count_non_finite(const uint32_t *words, size_t count, bool half, non_finite *found) {
     uint32_t nans = 0, infinities = 0;
-    for (size_t i = 0; i < count && half; i++) {
-        uint32_t low = words[i] & 0x7FFF, high = words[i] >> 16 & 0x7FFF;
-        nans += (low > 0x7C00) + (high > 0x7C00);
-        infinities += (low == 0x7C00) + (high == 0x7C00);
-    }
-    for (size_t i = 0; i < count && !half; i++) {
-        nans += (words[i] & 0x7FFFFFFF) > 0x7F800000;
-        infinities += (words[i] & 0x7FFFFFFF) == 0x7F800000;
+    if (half) {
+        for (size_t i = 0; i < count; i++) {
+            uint32_t low = words[i] & 0x7FFF, high = words[i] >> 16 & 0x7FFF;
+            nans += (low > 0x7C00) + (high > 0x7C00);
+            infinities += (low == 0x7C00) + (high == 0x7C00);
+        }
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            nans += (words[i] & 0x7FFFFFFF) > 0x7F800000;
+            infinities += (words[i] & 0x7FFFFFFF) == 0x7F800000;
+        }
     }
     found->nans += nans;
     found->infinities += infinities;
 }
 
-/* A language model's weights are not blobs. Reading them twice would slow its start, and its logits are checked. */
-static oddities scan(linter *l, const an_op *op, uint32_t *words) {
+/* A language model's weights, which are in files but are not blobs, are left out. Reading them twice would slow its
+ * start, and its logits are checked instead. */
+static non_finite scan(linter *l, const an_op *op, uint32_t *words) {
     const an_type *type = &op->results->type;
-    oddities found = {0};
+    non_finite found = {0};
     bool at_hand = op->data.bytes || (op->data.file && op->data.blob.path);
     size_t size = at_hand && (type->dtype == AN_FP16 || type->dtype == AN_FP32) ? an_type_bytes(type) : 0;
     for (size_t at = 0; at < size; at += SCAN_BYTES) {
@@ -96,10 +103,10 @@ static oddities scan(linter *l, const an_op *op, uint32_t *words) {
         an_error fault;
         words[(part - 1) / 4] = 0;
         if (an_data_read(&op->data, at, words, part, &fault) != ANNEAL_OK) {
-            an_report_failure(l->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
+            an_lint_report_failure(l->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
             break;
         }
-        count_oddities(words, an_ceil_div(part, 4), type->dtype == AN_FP16, &found);
+        count_non_finite(words, an_ceil_div(part, 4), type->dtype == AN_FP16, &found);
     }
     return found;
 }
@@ -108,18 +115,18 @@ static void check_constants(linter *l) {
     an_constants constants = an_list_constants(l->func->program, l->func);
     uint32_t *words = malloc(SCAN_BYTES);
     if (constants.failed || !words) an_diagnose_no_memory(l->list);
-    oddities found = {0};
+    non_finite found = {0};
     for (size_t i = 0; words && i < constants.count && !an_pass_stops(l->func); i++) {
         const an_op *op = constants.ops[i];
         const an_value *value = op->results;
         if (!an_constant_repeats(&constants, i)) found = scan(l, op, words);
         if (found.nans)
-            an_report(l->list, AN_RULE_NAN, l->func, op->place, "%.80s has NaN in %zu of its %" PRId64 " elements",
-                      value->name, found.nans, an_type_elements(&value->type, 0));
+            an_lint_report(l->list, AN_RULE_NAN, l->func, op->place, "%.80s has NaN in %zu of its %" PRId64 " elements",
+                           value->name, found.nans, an_type_elements(&value->type, 0));
         else if (found.infinities && l->in_arithmetic[value->id])
-            an_report(l->list, AN_RULE_INFINITY, l->func, op->place,
-                      "%.80s is infinite in %zu of its %" PRId64 " elements", value->name, found.infinities,
-                      an_type_elements(&value->type, 0));
+            an_lint_report(l->list, AN_RULE_INFINITY, l->func, op->place,
+                           "%.80s is infinite in %zu of its %" PRId64 " elements", value->name, found.infinities,
+                           an_type_elements(&value->type, 0));
     }
     free(words);
     free(constants.ops);
@@ -130,7 +137,7 @@ static void check_op(an_op *op, void *user) {
     linter *l = user;
     if (an_pass_stops(l->func)) return;
     if (op->kind == AN_OP_OTHER && !an_op_is_mil(op))
-        an_report(l->list, AN_RULE_UNKNOWN_OP, l->func, op->place, "MIL has no operation named %.80s", op->other);
+        an_lint_report(l->list, AN_RULE_UNKNOWN_OP, l->func, op->place, "MIL has no operation named %.80s", op->other);
     if (!op->arg_count || an_is_among(an_op_name(op), "clip select pad fill fill_like maximum minimum equal not_equal"))
         return;
     for (size_t i = 0; i < op->arg_count; i++) l->in_arithmetic[op->args[i].value->id] = true;

@@ -1,8 +1,8 @@
-/* lint_ops.c: the Neural Engine's constraints on single operations. */
+#include "mil/lint_ops.h"
+
 #include <inttypes.h>
 
 #include "ir/geometry.h"
-#include "mil/lint.h"
 #include "mil/opset.h"
 #include "mil/rules.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     an_diagnostics *list;
 } subject;
 
-#define REPORT(s, rule, ...) an_report((s)->list, AN_RULE_##rule, (s)->func, (s)->op->place, __VA_ARGS__)
+#define REPORT(s, rule, ...) an_lint_report((s)->list, AN_RULE_##rule, (s)->func, (s)->op->place, __VA_ARGS__)
 
 static const char *name_of(const subject *s) { return s->op->result_count ? s->op->results->name : s->func->name; }
 static bool is_fp16(const an_op *op) { return op->result_count && op->results->type.dtype == AN_FP16; }
@@ -23,13 +23,13 @@ static void check_rejected(const subject *s) {
     if (strncmp(name, "gather", 6) == 0 || strncmp(name, "scatter", 7) == 0 ||
         an_is_among(name, "topk argsort reduce_argmax cumsum one_hot band_part logical_or"))
         REPORT(s, OP_REJECTED, "the Neural Engine has no %s (%.80s)", name, name_of(s));
-    if (an_is_among(name, "sin cos") && an_chip_up_to(s->target, 2))
+    if (an_is_among(name, "sin cos") && an_lint_chip_up_to(s->target, 2))
         REPORT(s, OP_REJECTED, "the Neural Engine has no %s before M3 (%.80s)", name, name_of(s));
     if (an_op_is(s->op->kind, AN_COMPOSITE))
         REPORT(s, OP_REJECTED, "%s (%.80s) is anneal's own, and must be ported to MIL's operations", name, name_of(s));
     if (s->op->result_count && s->op->results->type.dtype == AN_BF16)
         REPORT(s, OP_REJECTED, "the Neural Engine has no bf16 (%.80s)", name_of(s));
-    an_need need = an_op_needs(s->op);
+    an_opset_need need = an_op_needs(s->op);
     if (need.opset > s->func->opset)
         REPORT(s, OPSET, "%s (%.80s): %s needs ios%d, and the function is ios%d", name, name_of(s), need.feature,
                need.opset, s->func->opset);
@@ -39,7 +39,7 @@ static void check_dimensions(const subject *s, const an_value *value) {
     const an_type *type = &value->type;
     for (int i = 0; i < type->rank; i++) {
         bool in_plane = i >= type->rank - 2;
-        int most = in_plane && an_chip_up_to(s->target, 3) ? 16384 : 65536;
+        int most = in_plane && an_lint_chip_up_to(s->target, 3) ? 16384 : 65536;
         if (type->dims[i] <= most) continue;
         REPORT(s, DIMENSION_LIMIT, "axis %d of %.80s has %" PRId64 " elements, and the most is %d%s", i, value->name,
                type->dims[i], most, type->dims[i] <= 65536 ? " before M4" : "");
@@ -73,9 +73,9 @@ static void check_softmax(const subject *s) {
 
 static void check_arguments(const subject *s) {
     const an_op *op = s->op;
-    const char *needed = op->kind == AN_OP_GELU                             ? "mode"
-                         : op->kind == AN_OP_RSQRT || op->kind == AN_OP_LOG ? "epsilon"
-                                                                            : NULL;
+    const char *needed = NULL;
+    if (op->kind == AN_OP_GELU) needed = "mode";
+    if (op->kind == AN_OP_RSQRT || op->kind == AN_OP_LOG) needed = "epsilon";
     if (needed && !an_op_arg(op, needed))
         REPORT(s, ARGUMENT_MISSING, "%s (%.80s) has no %s", an_op_name(op), name_of(s), needed);
     if (op->kind == AN_OP_REDUCE_MEAN) REPORT(s, ARGUMENT_FORM, "%.80s is a reduce_mean", name_of(s));
@@ -109,7 +109,8 @@ static void check_range(const subject *s) {
         REPORT(s, SILU, "%s (%.80s) is computed from straight pieces", an_op_name(op), name_of(s));
     an_slice slice;
     bool slices = op->kind == AN_OP_SLICE_BY_INDEX || op->kind == AN_OP_SLICE_BY_SIZE;
-    if (!slices || !x->type.rank || !an_chip_up_to(s->target, 2) || an_slice_of(op, &slice, NULL) != ANNEAL_OK) return;
+    if (!slices || !x->type.rank || !an_lint_chip_up_to(s->target, 2) || an_slice_of(op, &slice, NULL) != ANNEAL_OK)
+        return;
     int64_t start = slice.start[x->type.rank - 1];
     if (start > 0 && start % 32 >= 1 && start % 32 <= 14)
         REPORT(s, SLICE_SATURATION, "%.80s slices the last axis from position %" PRId64, name_of(s), start);
@@ -124,18 +125,18 @@ static bool is_int8(const an_value *weight) {
 static void check_kind(const subject *s) {
     const an_op *op = s->op;
     bool attends = op->kind == AN_OP_SCALED_DOT_PRODUCT_ATTENTION;
-    if ((op->kind == AN_OP_MATMUL || attends) && an_chip_up_to(s->target, 2))
+    if ((op->kind == AN_OP_MATMUL || attends) && an_lint_chip_up_to(s->target, 2))
         REPORT(s, MATMUL, "%.80s is a %s", name_of(s), an_op_name(op));
     if (attends && an_op_arg(op, "attn_mask")) REPORT(s, MASK_IGNORED, "%.80s is an attention with a mask", name_of(s));
     if (op->kind == AN_OP_CONCAT) REPORT(s, CONCAT, "%.80s is a concat", name_of(s));
     if (is_int8(an_op_arg(op, op->kind == AN_OP_MATMUL ? "y" : "weight")))
         REPORT(s, INT8_OVERFLOW, "%s (%.80s) has 8-bit weights", an_op_name(op), name_of(s));
-    if (op->kind == AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE && an_macos_from(s->target, 27))
+    if (op->kind == AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE && an_lint_macos_from(s->target, 27))
         REPORT(s, INT8_REJECTED, "%.80s is a constexpr_affine_dequantize", name_of(s));
 }
 
 void an_lint_ane_op(const an_func *func, const an_op *op, an_target target, an_diagnostics *list) {
-    subject s = {func, op, target, list};
+    subject s = {.func = func, .op = op, .target = target, .list = list};
     check_rejected(&s);
     if (op->kind == AN_OP_CONST || op->kind == AN_OP_OTHER) return;
     check_kind(&s);
@@ -147,7 +148,7 @@ void an_lint_ane_op(const an_func *func, const an_op *op, an_target target, an_d
         REPORT(&s, FP32, "%s (%.80s) computes in fp32", an_op_name(op), name_of(&s));
 }
 
-/* Why it would not, short of a rule; or NULL. */
+/* Why the device would not take an operation that breaks no rule, or NULL. */
 static const char *unsuited(const an_op *op) {
     if (op->kind == AN_OP_CONST || an_op_is(op->kind, AN_CONSTEXPR)) return NULL;
     if (op->kind == AN_OP_OTHER) return "anneal does not know whether it does";

@@ -1,16 +1,17 @@
-/* print.c: the one printer of MIL text. It follows the layout of Apple's compiler. */
+#include "mil/print.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "ir/expand.h"
-#include "mil/mil.h"
+#include "mil/parse/program.h"
 
 enum { ELEMENT_WORK = 64 };
 
 typedef struct {
     an_buffer *out;
-    bool verbose;
-    const char *string; /* the spelling of that type */
+    bool verbose;       /* program(1.0), which spells a scalar as a tensor of rank 0 */
+    const char *string; /* how the string type is spelled */
     an_bounds bounds;
     an_code code;
     an_error *error;
@@ -52,8 +53,12 @@ static void put_type(printer *p, an_type type) {
 /* In hexadecimal, which is exact, and by hand, since printf's point follows the locale. */
 static void put_float(printer *p, double number) {
     if (signbit(number) && !isnan(number)) put(p, "-");
-    if (!isfinite(number) || number == 0) {
-        put(p, isnan(number) ? "nan" : number == 0 ? "0x0p+0" : "inf");
+    if (!isfinite(number)) {
+        put(p, isnan(number) ? "nan" : "inf");
+        return;
+    }
+    if (number == 0) {
+        put(p, "0x0p+0");
         return;
     }
     int exponent, digits = 6;
@@ -79,11 +84,14 @@ static void put_element(printer *p, an_dtype dtype, const uint8_t *bytes, size_t
 
 static void put_elements(printer *p, const an_type *type, int axis, const uint8_t *bytes, size_t *next) {
     if (axis == type->rank) {
-        put_element(p, type->dtype, bytes, (*next)++);
+        put_element(p, type->dtype, bytes, *next);
+        *next += 1;
         return;
     }
     put(p, "[");
-    for (int64_t i = 0; i < type->dims[axis] && (axis || an_type_elements(type, 0)) && goes_on(p, ELEMENT_WORK); i++) {
+    /* A tensor with no elements is just "[]". */
+    int64_t items = axis == 0 && an_type_elements(type, 0) == 0 ? 0 : type->dims[axis];
+    for (int64_t i = 0; i < items && goes_on(p, ELEMENT_WORK); i++) {
         if (i) put(p, ", ");
         put_elements(p, type, axis + 1, bytes, next);
     }
@@ -114,14 +122,17 @@ static void put_constant(printer *p, const an_value *value) {
 static bool has_attribute_operands(const an_op *op) {
     bool old = op->kind == AN_OP_CONSTEXPR_AFFINE_DEQUANTIZE || op->kind == AN_OP_CONSTEXPR_CAST ||
                (an_op_is(op->kind, AN_CONSTEXPR) && an_op_arg(op, "shape"));
-    for (size_t i = 0; old && i < op->arg_count; i++) old = an_value_data(op->args[i].value);
-    return old;
+    if (!old) return false;
+    for (size_t i = 0; i < op->arg_count; i++)
+        if (!an_value_data(op->args[i].value)) return false;
+    return true;
 }
 
 static void put_arguments(printer *p, const an_op *op, bool spelled_out) {
     for (size_t i = 0, end; i < op->arg_count; i = end) {
         const char *name = op->args[i].name;
-        for (end = i + 1; end < op->arg_count && strcmp(op->args[end].name, name) == 0;) end++;
+        end = i + 1;
+        while (end < op->arg_count && strcmp(op->args[end].name, name) == 0) end++;
         const an_param *param = an_op_param(op->kind, name);
         bool tuple = end > i + 1 || (param ? param->flags & AN_VARIADIC : strcmp(name, "loop_vars") == 0);
         an_buffer_printf(p->out, "%s%s = %s", i ? ", " : "", name, tuple ? "(" : "");
@@ -187,6 +198,7 @@ static void put_body(printer *p, const an_op *ops, an_value *const *outputs, siz
 
 /* ---- Flexible shapes ---- */
 
+/* A part is one of these, or the number of an enumerated shape. */
 enum { USUAL = -2, RANGES = -1 };
 
 static bool has_part(const an_flexible *sizes, ptrdiff_t part) {
@@ -194,7 +206,8 @@ static bool has_part(const an_flexible *sizes, ptrdiff_t part) {
 }
 
 static bool any_has_part(const an_func *func, ptrdiff_t part) {
-    for (size_t i = 0; func->flexible && i < func->input_count; i++)
+    if (!func->flexible) return false;
+    for (size_t i = 0; i < func->input_count; i++)
         if (has_part(func->flexible[i], part)) return true;
     return false;
 }
@@ -205,7 +218,8 @@ static void put_shapes(printer *p, const an_func *func, ptrdiff_t part) {
     for (size_t i = 0, shown = 0; i < func->input_count; i++) {
         const an_flexible *sizes = func->flexible[i];
         if (!has_part(sizes, part)) continue;
-        an_buffer_printf(p->out, "%s{\"%s\", [", shown++ ? ", " : "", func->inputs[i]->name);
+        an_buffer_printf(p->out, "%s{\"%s\", [", shown ? ", " : "", func->inputs[i]->name);
+        shown++;
         for (int axis = 0; axis < func->inputs[i]->type.rank; axis++) {
             if (axis) put(p, ", ");
             if (part == RANGES)
@@ -256,7 +270,9 @@ static void put_build_info(printer *p, const an_program *program) {
     size_t shown = 0;
     for (size_t i = 0; i < program->build_info_count; i++) {
         const an_build_entry *entry = &program->build_info[i];
-        if (strcmp(entry->key, AN_DEFAULT_FUNCTION) != 0) put_entry(p, shown++, entry->key, entry->value);
+        if (strcmp(entry->key, AN_DEFAULT_FUNCTION) == 0) continue;
+        put_entry(p, shown, entry->key, entry->value);
+        shown++;
     }
     if (program->default_func && program->funcs->next) put_entry(p, shown, AN_DEFAULT_FUNCTION, program->default_func);
     put(p, "})]\n");
@@ -264,7 +280,11 @@ static void put_build_info(printer *p, const an_program *program) {
 
 an_code an_mil_print(const an_program *program, an_buffer *out, an_error *error) {
     bool verbose = program->minor_version == 0;
-    printer p = {out, verbose, verbose ? "tensor<string, []>" : "string", program->bounds, ANNEAL_OK, error};
+    printer p = {.out = out,
+                 .verbose = verbose,
+                 .string = verbose ? "tensor<string, []>" : "string",
+                 .bounds = program->bounds,
+                 .error = error};
     an_buffer_printf(out, "program(1.%d)\n", program->minor_version);
     put_build_info(&p, program);
     put(&p, "{\n");

@@ -5,8 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
-#include "mil/mil.h"
+#include "mil/bind.h"
 #include "mil/package.h"
+#include "mil/parse/program.h"
 
 enum { LARGEST_METADATA = 16 << 20 };
 

@@ -108,7 +108,8 @@ static const an_diagnostic RULES[] = {
                                           CURE("keep fp16 weights to fall back on")),
 };
 
-void an_report(an_diagnostics *list, an_lint_rule rule, const an_func *func, an_place place, const char *format, ...) {
+void an_lint_report(an_diagnostics *list, an_lint_rule rule, const an_func *func, an_place place, const char *format,
+                    ...) {
     an_error text;
     va_list arguments;
     va_start(arguments, format);
@@ -120,7 +121,7 @@ void an_report(an_diagnostics *list, an_lint_rule rule, const an_func *func, an_
     an_diagnose(list, what, "%s", text.message);
 }
 
-void an_report_failure(an_diagnostics *list, an_lint_rule rule, an_place place, const an_error *failure) {
+void an_lint_report_failure(an_diagnostics *list, an_lint_rule rule, an_place place, const an_error *failure) {
     an_diagnostic what = RULES[rule];
     what.code = failure->code;
     what.place = place;

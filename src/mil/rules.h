@@ -47,7 +47,7 @@ typedef enum {
 } an_lint_rule;
 
 /* `func` may be NULL. */
-void an_report(an_diagnostics *list, an_lint_rule rule, const an_func *func, an_place place, const char *format, ...)
-    AN_PRINTF(5);
+void an_lint_report(an_diagnostics *list, an_lint_rule rule, const an_func *func, an_place place, const char *format,
+                    ...) AN_PRINTF(5);
 /* The same with a failure's own code and message. */
-void an_report_failure(an_diagnostics *list, an_lint_rule rule, an_place place, const an_error *failure);
+void an_lint_report_failure(an_diagnostics *list, an_lint_rule rule, an_place place, const an_error *failure);

@@ -5,7 +5,8 @@
 
 #include "base/json.h"
 #include "mil/blobs.h"
-#include "mil/mil.h"
+#include "mil/parse/program.h"
+#include "mil/print.h"
 
 /* Longer constants go into the weight file, even if the text spelled them out. */
 enum { LONGEST_LITERAL = 256 };

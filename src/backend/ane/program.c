@@ -6,7 +6,7 @@
 #include "backend/ane/lock.h"
 #include "backend/ane/staging.h"
 #include "base/assert.h"
-#include "mil/mil.h"
+#include "mil/print.h"
 #include "mil/write.h"
 
 enum { EVALUATION_SECONDS = 30, LOAD_FACTOR = 20 };

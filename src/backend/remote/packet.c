@@ -1,6 +1,7 @@
 #include "backend/remote/packet.h"
 
-#include "mil/mil.h"
+#include "ir/clone.h"
+#include "mil/print.h"
 #include "mil/write.h"
 
 #define WEIGHTS "weights/weight.bin"

@@ -4,11 +4,12 @@
 /* The type that all of `values` share, but for the sizes on `axis`, which are summed. */
 static an_code join_values(const an_op *op, int axis, an_type *result, int64_t *count, an_error *error) {
     *result = *an_type_of(op, "values");
-    int64_t total = *count = 0;
+    *count = 0;
+    int64_t total = 0;
     for (const an_arg *arg = op->args; arg < op->args + op->arg_count; arg++) {
         if (strcmp(arg->name, "values") != 0) continue;
         an_type type = arg->value->type;
-        ++*count;
+        *count += 1;
         if (axis >= 0 && axis < type.rank) {
             total = total < 0 || type.dims[axis] < 0 ? AN_UNKNOWN : total + type.dims[axis];
             type.dims[axis] = result->dims[axis];
@@ -24,7 +25,7 @@ static an_code join_values(const an_op *op, int axis, an_type *result, int64_t *
 }
 
 /* Scalars count as vectors of one element: that is how shapes are put together. */
-AN_RULE(concat) {
+AN_TYPE_RULE(concat) {
     int rank = an_type_of(op, "values")->rank, axis;
     AN_TRY(an_axis_of(op, "axis", 0, rank ? rank : 1, &axis, error));
     bool alike = rank == 0 || an_arg_number(op, "interleave", 0);
@@ -35,18 +36,19 @@ AN_RULE(concat) {
     return ANNEAL_OK;
 }
 
-AN_RULE(stack) {
+AN_TYPE_RULE(stack) {
     int64_t count;
     int axis;
     AN_TRY(join_values(op, -1, result, &count, error));
     if (result->rank == AN_MAX_RANK) return an_expect(false, op, "values", "a rank below 8", error);
     AN_TRY(an_axis_of(op, "axis", 0, result->rank + 1, &axis, error));
-    for (int i = result->rank++; i > axis; i--) result->dims[i] = result->dims[i - 1];
+    for (int i = result->rank; i > axis; i--) result->dims[i] = result->dims[i - 1];
+    result->rank++;
     result->dims[axis] = count;
     return ANNEAL_OK;
 }
 
-AN_RULE(split) {
+AN_TYPE_RULE(split) {
     const an_type *x = an_type_of(op, "x");
     const an_value *sizes = an_op_arg(op, "split_sizes");
     int axis;
@@ -55,18 +57,19 @@ AN_RULE(split) {
     if (sizes) AN_TRY(an_expect_sizes(op, "split_sizes", AN_TENSOR(AN_INT32, count), error));
     bool known = sizes ? an_value_known(sizes) : whole >= 0;
     for (int64_t i = 0; i < count; i++) {
-        int64_t size = !known ? AN_UNKNOWN : sizes ? (int64_t)an_value_number(sizes, (size_t)i) : whole / count;
+        int64_t size = AN_UNKNOWN;
+        if (known) size = sizes ? (int64_t)an_value_number(sizes, (size_t)i) : whole / count;
         if (known && size < 0) return an_fail(error, ANNEAL_INVALID, "split_sizes holds %" PRId64, size);
         result[i] = *x;
         result[i].dims[axis] = size;
-        total += known ? size : 0;
+        if (known) total += size;
     }
     if (!known || whole < 0 || total == whole) return ANNEAL_OK;
     return an_fail(error, ANNEAL_INVALID, "the parts add up to %" PRId64 ", but axis %d of x has %" PRId64, total, axis,
                    whole);
 }
 
-AN_RULE(gather) {
+AN_TYPE_RULE(gather) {
     const an_type *x = an_type_of(op, "x"), *indices = an_type_of(op, "indices");
     int axis, batch = (int)an_arg_number(op, "batch_dims", 0);
     AN_TRY(an_axis_of(op, "axis", 0, x->rank, &axis, error));
@@ -79,13 +82,16 @@ AN_RULE(gather) {
     for (int i = 0; i < x->rank; i++) {
         if (i < batch)
             AN_TRY(an_expect(an_dims_agree(x->dims[i], indices->dims[i]), op, "indices", "x's batch sizes", error));
-        if (i != axis) result->dims[result->rank++] = x->dims[i];
-        for (int j = batch; i == axis && j < indices->rank; j++) result->dims[result->rank++] = indices->dims[j];
+        if (i != axis) {
+            result->dims[result->rank++] = x->dims[i];
+        } else {
+            for (int j = batch; j < indices->rank; j++) result->dims[result->rank++] = indices->dims[j];
+        }
     }
     return ANNEAL_OK;
 }
 
-AN_RULE(gather_along_axis) {
+AN_TYPE_RULE(gather_along_axis) {
     an_type wanted = *an_type_of(op, "x");
     int axis;
     AN_TRY(an_axis_of(op, "axis", 0, wanted.rank, &axis, error));
@@ -103,7 +109,7 @@ static void reduce(const an_op *op, const bool *chosen, an_type *result) {
         if (keep || !chosen[i]) result->dims[result->rank++] = chosen[i] ? 1 : x->dims[i];
 }
 
-AN_RULE(reduce) {
+AN_TYPE_RULE(reduce) {
     bool chosen[AN_MAX_RANK];
     AN_TRY(an_axes_of(op, an_type_of(op, "x")->rank, chosen, error));
     reduce(op, chosen, result);
@@ -115,7 +121,7 @@ static an_code check_index_range(const an_op *op, an_dtype indices, int axis, an
                      "an axis whose positions fit the type of the indices", error);
 }
 
-AN_RULE(reduce_arg) {
+AN_TYPE_RULE(reduce_arg) {
     bool chosen[AN_MAX_RANK] = {0};
     int axis;
     AN_TRY(an_axis_of(op, "axis", -1, an_type_of(op, "x")->rank, &axis, error));
@@ -126,13 +132,13 @@ AN_RULE(reduce_arg) {
     return check_index_range(op, result->dtype, axis, error);
 }
 
-AN_RULE(along_axis) {
+AN_TYPE_RULE(along_axis) {
     int axis;
     *result = *an_type_of(op, "x");
     return an_axis_of(op, "axis", 0, result->rank, &axis, error);
 }
 
-AN_RULE(topk) {
+AN_TYPE_RULE(topk) {
     int axis;
     *result = *an_type_of(op, "x");
     AN_TRY(an_axis_of(op, "axis", -1, result->rank, &axis, error));
@@ -148,7 +154,7 @@ AN_RULE(topk) {
     return check_index_range(op, result[1].dtype, axis, error);
 }
 
-AN_RULE(layer_norm) {
+AN_TYPE_RULE(layer_norm) {
     *result = *an_type_of(op, "x");
     bool chosen[AN_MAX_RANK];
     AN_TRY(an_axes_of(op, result->rank, chosen, error));
@@ -159,7 +165,7 @@ AN_RULE(layer_norm) {
     return an_expect_sizes(op, "beta", normalised, error);
 }
 
-AN_RULE(channel_norm) {
+AN_TYPE_RULE(channel_norm) {
     static const char *const vectors[] = {"mean", "variance", "gamma", "beta"};
     *result = *an_type_of(op, "x");
     AN_TRY(an_expect(result->rank >= 3, op, "x", "a batch, channels and at least one more axis", error));
@@ -168,7 +174,7 @@ AN_RULE(channel_norm) {
     return ANNEAL_OK;
 }
 
-AN_RULE(l2_norm) {
+AN_TYPE_RULE(l2_norm) {
     *result = *an_type_of(op, "x");
     return an_expect(result->rank >= 3, op, "x", "a rank of 3 or more", error);
 }

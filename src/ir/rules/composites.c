@@ -1,7 +1,7 @@
 /* composites.c: type rules for the operations that anneal adds for language models. */
 #include "ir/rules/rules.h"
 
-AN_RULE(attention) {
+AN_TYPE_RULE(attention) {
     const an_type *query = an_type_of(op, "query"), *key = an_type_of(op, "key"), *cache = an_type_of(op, "cache");
     AN_TRY(an_expect(query->rank == 3, op, "query", "floats [T, heads, size]", error));
     bool grouped = key->rank == 3 && key->dims[1] > 0 && query->dims[1] > 0 && query->dims[1] % key->dims[1] == 0;
@@ -20,13 +20,13 @@ AN_RULE(attention) {
     return an_expect(an_type_equal(cache, &wanted), op, "cache", an_type_format(&wanted).text, error);
 }
 
-AN_RULE(rms_norm) {
+AN_TYPE_RULE(rms_norm) {
     *result = *an_type_of(op, "x");
     if (result->rank == 0) return an_expect(false, op, "x", "a tensor", error);
     return an_expect_sizes(op, "gamma", AN_TENSOR(AN_FP32, an_last_dim(result)), error);
 }
 
-AN_RULE(rope) {
+AN_TYPE_RULE(rope) {
     *result = *an_type_of(op, "x");
     AN_TRY(an_expect(result->rank == 3 && result->dims[2] > 0 && result->dims[2] % 2 == 0, op, "x",
                      "floats [T, heads, an even size]", error));
@@ -34,7 +34,7 @@ AN_RULE(rope) {
     return an_expect_sizes(op, "frequencies", AN_TENSOR(AN_FP32, result->dims[2] / 2), error);
 }
 
-AN_RULE(scale_bias) {
+AN_TYPE_RULE(scale_bias) {
     const an_type *data = an_type_of(op, "data"), *scale = an_type_of(op, "scale");
     AN_TRY(an_expect(data->rank == 2 && data->dims[1] > 0, op, "data", "a matrix", error));
     bool grouped = scale->rank == 2 && scale->dims[0] == data->dims[0] && scale->dims[1] > 0 &&
@@ -45,7 +45,7 @@ AN_RULE(scale_bias) {
     return an_expect(an_type_equal(scale, an_type_of(op, "bias")), op, "bias", "scale's type", error);
 }
 
-AN_RULE(swiglu) {
+AN_TYPE_RULE(swiglu) {
     *result = *an_type_of(op, "gate");
     return an_expect(an_type_compatible(result, an_type_of(op, "up")), op, "up", "gate's type", error);
 }

@@ -1,7 +1,7 @@
 /* constants.c: type rules for constants and their compressed forms. Every operand here has fixed sizes. */
 #include "ir/rules/rules.h"
 
-AN_RULE(const) {
+AN_TYPE_RULE(const) {
     *result = op->results[0].type;
     if (!an_type_is_fixed(result) || result->state)
         return an_fail(error, ANNEAL_INVALID, "%s has no fixed size", an_type_format(result).text);
@@ -9,7 +9,7 @@ AN_RULE(const) {
     return an_fail(error, ANNEAL_INVALID, "it has no data");
 }
 
-AN_RULE(affine) {
+AN_TYPE_RULE(affine) {
     *result = *an_type_of(op, "quantized_data");
     result->dtype = an_type_of(op, "scale")->dtype;
     AN_TRY(an_expect_per_axis(op, "scale", result, error));
@@ -31,13 +31,13 @@ static an_code check_shift_scale(const an_op *op, const an_type *whole, an_error
     return an_expect_sizes(op, "offset", *an_type_of(op, "scale"), error);
 }
 
-AN_RULE(blockwise) {
+AN_TYPE_RULE(blockwise) {
     *result = *an_type_of(op, "data");
     result->dtype = an_type_of(op, "scale")->dtype;
     return check_shift_scale(op, result, error);
 }
 
-AN_RULE(widen) {
+AN_TYPE_RULE(widen) {
     *result = *an_type_of(op, "source_val");
     result->dtype = AN_FP32;
     return ANNEAL_OK;
@@ -68,7 +68,7 @@ static an_code check_table(const an_op *op, an_dtype indices, an_type *whole, an
     return ANNEAL_OK;
 }
 
-AN_RULE(lut_to_dense) {
+AN_TYPE_RULE(lut_to_dense) {
     const an_type *lut = an_type_of(op, "lut"), *indices = an_type_of(op, "indices");
     *result = *indices;
     result->dtype = lut->dtype;
@@ -79,7 +79,7 @@ AN_RULE(lut_to_dense) {
     return packed_result(op, "indices", (size_t)__builtin_ctzll((uint64_t)entries), result, error);
 }
 
-AN_RULE(lut_to_sparse) {
+AN_TYPE_RULE(lut_to_sparse) {
     const an_type *lut = an_type_of(op, "lut"), *indices = an_type_of(op, "indices_nonzero_data");
     result[0] = *an_type_of(op, "indices_mask");
     AN_TRY(check_table(op, indices->dtype, &result[0], error));
@@ -87,13 +87,13 @@ AN_RULE(lut_to_sparse) {
     return ANNEAL_OK;
 }
 
-AN_RULE(sparse_blockwise) {
+AN_TYPE_RULE(sparse_blockwise) {
     result[0] = *an_type_of(op, "data_mask");
     result[1] = AN_TENSOR(an_type_of(op, "scale")->dtype, an_type_of(op, "nonzero_data")->dims[0]);
     return check_shift_scale(op, &result[0], error);
 }
 
-AN_RULE(sparse_to_dense) {
+AN_TYPE_RULE(sparse_to_dense) {
     *result = *an_type_of(op, "mask");
     result->dtype = an_type_of(op, "nonzero_data")->dtype;
     if (an_op_arg(op, "shape")) return packed_result(op, "mask", 1, result, error);

@@ -1,71 +1,39 @@
 /* elementwise.c: type rules for operations that keep or broadcast their operands' shapes. */
 #include "ir/rules/rules.h"
 
-an_code an_expect_sizes(const an_op *op, const char *name, an_type wanted, an_error *error) {
-    const an_value *value = an_op_arg(op, name);
-    if (!value) return ANNEAL_OK;
-    wanted.dtype = value->type.dtype;
-    if (an_type_compatible(&value->type, &wanted)) return ANNEAL_OK;
-    return an_expect(false, op, name, an_type_format(&wanted).text, error);
-}
-
-an_code an_expect_per_axis(const an_op *op, const char *name, const an_type *x, an_error *error) {
-    const an_value *value = an_op_arg(op, name);
-    if (!value || value->type.rank == 0) return ANNEAL_OK;
-    AN_TRY(an_expect(an_op_arg(op, "axis"), op, name, "a scalar, since there is no axis", error));
-    int axis;
-    AN_TRY(an_axis_of(op, "axis", 0, x->rank, &axis, error));
-    return an_expect_sizes(op, name, AN_TENSOR(x->dtype, value->type.dims[0] == 1 ? 1 : x->dims[axis]), error);
-}
-
-bool an_broadcast(an_type *into, const an_type *other) {
-    an_type shorter = into->rank < other->rank ? *into : *other;
-    if (into->rank < other->rank) {
-        into->rank = other->rank;
-        memcpy(into->dims, other->dims, sizeof into->dims);
-    }
-    for (int i = 0; i < shorter.rank; i++) {
-        int64_t *dim = &into->dims[into->rank - shorter.rank + i], size = shorter.dims[i];
-        if (size == 1) continue;
-        if (*dim == 1 || *dim == AN_UNKNOWN) *dim = size;
-        if (!an_dims_agree(*dim, size)) return false;
-    }
-    return true;
-}
-
 static an_code broadcast_pair(const an_op *op, const char *first, const char *second, an_type *result,
                               an_error *error) {
     *result = *an_type_of(op, first);
     const an_type *other = an_type_of(op, second);
     bool same_kind = other->dtype == result->dtype;
-    if (same_kind && an_broadcast(result, other)) return ANNEAL_OK;
+    if (same_kind && an_type_broadcast(result, other)) return ANNEAL_OK;
     return an_fail(error, ANNEAL_INVALID, "%s is %s, expected %s %s, which is %s", second, an_type_format(other).text,
                    same_kind ? "a shape that broadcasts with" : "the element type of", first,
                    an_type_format(an_type_of(op, first)).text);
 }
 
-AN_RULE(like_x) {
+AN_TYPE_RULE(like_x) {
     *result = *an_type_of(op, "x");
     if (op->kind != AN_OP_CLIP) return ANNEAL_OK;
     AN_TRY(an_expect(an_type_of(op, "alpha")->dtype == result->dtype, op, "alpha", "x's element type", error));
     return an_expect(an_type_of(op, "beta")->dtype == result->dtype, op, "beta", "x's element type", error);
 }
 
-AN_RULE(broadcast) { return broadcast_pair(op, "x", "y", result, error); }
+AN_TYPE_RULE(broadcast) { return broadcast_pair(op, "x", "y", result, error); }
 
-AN_RULE(compare) {
+AN_TYPE_RULE(compare) {
     AN_TRY(broadcast_pair(op, "x", "y", result, error));
     result->dtype = AN_BOOL;
     return ANNEAL_OK;
 }
 
-AN_RULE(select) {
+AN_TYPE_RULE(select) {
     AN_TRY(broadcast_pair(op, "a", "b", result, error));
-    return an_expect(an_broadcast(result, an_type_of(op, "cond")), op, "cond", "a shape that broadcasts with a and b",
-                     error);
+    return an_expect(an_type_broadcast(result, an_type_of(op, "cond")), op, "cond",
+                     "a shape that broadcasts with a and b", error);
 }
 
-AN_RULE(cast) {
+AN_TYPE_RULE(cast) {
     *result = *an_type_of(op, "x");
     result->dtype = an_arg_dtype(op, "dtype", AN_FP32);
     return ANNEAL_OK;
@@ -78,26 +46,26 @@ static an_code check_quantization(const an_op *op, an_dtype integers, an_error *
     return an_expect_per_axis(op, "scale", an_type_of(op, "input"), error);
 }
 
-AN_RULE(quantize) {
+AN_TYPE_RULE(quantize) {
     *result = *an_type_of(op, "input");
     AN_TRY(an_expect(an_type_of(op, "scale")->dtype == result->dtype, op, "scale", "input's element type", error));
     result->dtype = an_arg_dtype(op, "output_dtype", AN_INT8);
     return check_quantization(op, result->dtype, error);
 }
 
-AN_RULE(dequantize) {
+AN_TYPE_RULE(dequantize) {
     *result = *an_type_of(op, "input");
     result->dtype = an_type_of(op, "scale")->dtype;
     return check_quantization(op, an_type_of(op, "input")->dtype, error);
 }
 
-AN_RULE(read_state) {
+AN_TYPE_RULE(read_state) {
     *result = *an_type_of(op, "input");
     result->state = false;
     return ANNEAL_OK;
 }
 
-AN_RULE(write_state) {
+AN_TYPE_RULE(write_state) {
     (void)result;
     an_type held = *an_type_of(op, "input");
     held.state = false;

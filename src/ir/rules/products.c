@@ -7,7 +7,7 @@ static an_code expect_rank(const an_op *op, const char *name, int least, int mos
     return an_expect(rank >= least && rank <= most, op, name, wanted, error);
 }
 
-AN_RULE(linear) {
+AN_TYPE_RULE(linear) {
     const an_type *weight = an_type_of(op, "weight");
     *result = *an_type_of(op, "x");
     AN_TRY(expect_rank(op, "x", 1, AN_MAX_RANK, "a tensor", error));
@@ -28,7 +28,7 @@ static an_type batch_of(an_type type) {
     return type;
 }
 
-AN_RULE(matmul) {
+AN_TYPE_RULE(matmul) {
     AN_TRY(expect_rank(op, "x", 1, AN_MAX_RANK, "a tensor", error));
     AN_TRY(expect_rank(op, "y", 1, AN_MAX_RANK, "a tensor", error));
     const an_type *x = an_type_of(op, "x"), *y = an_type_of(op, "y");
@@ -38,11 +38,11 @@ AN_RULE(matmul) {
                      "as many rows as x has columns", error));
     an_type others = batch_of(*y);
     *result = batch_of(*x);
-    AN_TRY(an_expect(an_broadcast(result, &others), op, "y", "leading sizes that broadcast with x's", error));
+    AN_TRY(an_expect(an_type_broadcast(result, &others), op, "y", "leading sizes that broadcast with x's", error));
     if (axes.x_rows >= 0) result->dims[result->rank++] = x->dims[axes.x_rows];
     if (axes.y_columns >= 0) result->dims[result->rank++] = y->dims[axes.y_columns];
-    /* Of two float types MIL takes that of the operand that is no constant. Passes change which is, so either will do.
-     */
+    /* Given two float types, MIL takes that of the operand that is not a constant. Passes can change which operand that
+     * is, so either type is accepted. */
     if (op->results->type.dtype == y->dtype) result->dtype = y->dtype;
     return ANNEAL_OK;
 }
@@ -61,7 +61,7 @@ static bool is_the_equation(const char *text, int rank) {
     return x[2] == y[0] && x[1] == y[1] && out[0] == x[0] && out[1] == x[1] && out[2] == y[2];
 }
 
-AN_RULE(einsum) {
+AN_TYPE_RULE(einsum) {
     an_value *pair[2];
     if (!an_pair_of(op, pair)) return an_fail(error, ANNEAL_INVALID, "values must be two tensors");
     an_type x = pair[0]->type, y = pair[1]->type;
@@ -75,7 +75,7 @@ AN_RULE(einsum) {
     bool agree = x.dtype == y.dtype && an_dims_agree(an_last_dim(&x), y.dims[rank - 3]);
     x.dims[rank - 1] = y.dims[rank - 3] = 1;
     *result = x;
-    if (agree && an_broadcast(result, &y)) return ANNEAL_OK;
+    if (agree && an_type_broadcast(result, &y)) return ANNEAL_OK;
     return an_fail(error, ANNEAL_INVALID, "%s and %s do not fit the equation", an_type_format(&pair[0]->type).text,
                    an_type_format(&pair[1]->type).text);
 }
@@ -87,7 +87,7 @@ static an_code window_result(const an_op *op, an_window *window, an_type *result
     return ANNEAL_OK;
 }
 
-AN_RULE(conv) {
+AN_TYPE_RULE(conv) {
     an_window window;
     AN_TRY(window_result(op, &window, result, error));
     const an_type *weight = an_type_of(op, "weight");
@@ -101,12 +101,12 @@ AN_RULE(conv) {
     return an_expect_sizes(op, "bias", AN_TENSOR(AN_FP32, result->dims[1]), error);
 }
 
-AN_RULE(pool) {
+AN_TYPE_RULE(pool) {
     an_window window;
     return window_result(op, &window, result, error);
 }
 
-AN_RULE(upsample) {
+AN_TYPE_RULE(upsample) {
     static const char *const factors[] = {"scale_factor_height", "scale_factor_width"};
     AN_TRY(expect_rank(op, "x", 3, AN_MAX_RANK, "a rank of 3 or more", error));
     *result = *an_type_of(op, "x");
@@ -131,7 +131,7 @@ static an_code check_lstm_weights(const an_op *op, const char *const names[4], i
     return an_expect_sizes(op, names[3], AN_TENSOR(AN_FP32, 3 * hidden), error);
 }
 
-AN_RULE(lstm) {
+AN_TYPE_RULE(lstm) {
     const an_type *x = an_type_of(op, "x"), *recurrent = an_type_of(op, "weight_hh");
     AN_TRY(expect_rank(op, "x", 3, 3, "[steps, batch, inputs]", error));
     AN_TRY(an_expect(x->dims[0] != 0, op, "x", "at least one step", error));
@@ -147,7 +147,7 @@ AN_RULE(lstm) {
     return an_expect_sizes(op, "initial_c", result[1], error);
 }
 
-AN_RULE(dot_attention) {
+AN_TYPE_RULE(dot_attention) {
     AN_TRY(expect_rank(op, "query", 3, AN_MAX_RANK, "a rank of 3 or more", error));
     const an_type *query = an_type_of(op, "query"), *key = an_type_of(op, "key"), *value = an_type_of(op, "value");
     int rows = query->rank - 2;
@@ -163,6 +163,6 @@ AN_RULE(dot_attention) {
     an_type scores = *query;
     scores.dims[rows + 1] = key->dims[rows];
     wanted = scores;
-    bool fits = an_broadcast(&wanted, an_type_of(op, "attn_mask")) && an_type_compatible(&wanted, &scores);
+    bool fits = an_type_broadcast(&wanted, an_type_of(op, "attn_mask")) && an_type_compatible(&wanted, &scores);
     return an_expect(fits, op, "attn_mask", "a shape that broadcasts to that of the scores", error);
 }

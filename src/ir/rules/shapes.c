@@ -16,10 +16,14 @@ static an_code shape_argument(const an_op *op, an_type *result, an_error *error)
 static an_code close_shape(const an_op *op, an_type *result, int open, an_error *error) {
     const an_type *x = an_type_of(op, "x");
     bool symbolic = x->rank > 0 && x->dims[0] < 0 && x->dims[0] != AN_UNKNOWN;
-    int64_t have = an_type_elements(x, symbolic), want = an_type_elements(result, 0), size = AN_UNKNOWN;
+    int64_t have = an_type_elements(x, symbolic ? 1 : 0), want = an_type_elements(result, 0), size = AN_UNKNOWN;
     if (!an_type_fits(result)) return an_fail(error, ANNEAL_LIMIT, "the new shape is too large");
     if (have >= 0 && want >= 0) {
-        bool fits = symbolic ? open == 0 && have == want : open < 0 ? have == want : want > 0 && have % want == 0;
+        bool fits = have == want;
+        if (symbolic)
+            fits = fits && open == 0;
+        else if (open >= 0)
+            fits = want > 0 && have % want == 0;
         if (!fits) return an_expect(false, op, "x", "as many elements as the new shape", error);
         if (open >= 0) size = symbolic ? x->dims[0] : have / want;
     }
@@ -27,12 +31,12 @@ static an_code close_shape(const an_op *op, an_type *result, int open, an_error 
     return ANNEAL_OK;
 }
 
-AN_RULE(reshape) {
+AN_TYPE_RULE(reshape) {
     const an_type *x = an_type_of(op, "x");
     *result = (an_type){.dtype = x->dtype};
     AN_TRY(shape_argument(op, result, error));
     if (!an_value_known(an_op_arg(op, "shape"))) return ANNEAL_OK;
-    /* Beside a tensor with no elements, a 0 is an extent and copies nothing. */
+    /* A 0 in the shape copies one of x's sizes, unless x has no elements: then it is a size of 0. */
     bool empty = an_type_elements(x, 0) == 0;
     int open = -1;
     for (int i = 0; i < result->rank; i++) {
@@ -49,7 +53,7 @@ AN_RULE(reshape) {
     return close_shape(op, result, open, error);
 }
 
-AN_RULE(squeeze) {
+AN_TYPE_RULE(squeeze) {
     const an_type *x = an_type_of(op, "x");
     bool chosen[AN_MAX_RANK], listed = an_op_arg(op, "axes");
     AN_TRY(an_axes_of(op, x->rank, chosen, error));
@@ -59,18 +63,22 @@ AN_RULE(squeeze) {
     return ANNEAL_OK;
 }
 
-AN_RULE(expand_dims) {
+AN_TYPE_RULE(expand_dims) {
     const an_type *x = an_type_of(op, "x");
     int64_t rank = x->rank + an_type_of(op, "axes")->dims[0];
     if (rank > AN_MAX_RANK) return an_expect(false, op, "axes", "a result of rank 8 at most", error);
     bool added[AN_MAX_RANK];
     AN_TRY(an_axes_of(op, (int)rank, added, error));
     *result = (an_type){.dtype = x->dtype, .rank = (int)rank};
-    for (int i = 0, from = 0; i < rank; i++) result->dims[i] = added[i] ? 1 : x->dims[from++];
+    int from = 0;
+    for (int i = 0; i < rank; i++) {
+        result->dims[i] = added[i] ? 1 : x->dims[from];
+        if (!added[i]) from++;
+    }
     return ANNEAL_OK;
 }
 
-AN_RULE(transpose) {
+AN_TYPE_RULE(transpose) {
     const an_type *x = an_type_of(op, "x");
     int perm[AN_MAX_RANK];
     AN_TRY(an_perm_of(op, perm, error));
@@ -79,7 +87,7 @@ AN_RULE(transpose) {
     return ANNEAL_OK;
 }
 
-AN_RULE(slice) {
+AN_TYPE_RULE(slice) {
     const an_type *x = an_type_of(op, "x");
     an_slice slice;
     AN_TRY(an_slice_of(op, &slice, error));
@@ -89,7 +97,7 @@ AN_RULE(slice) {
     return ANNEAL_OK;
 }
 
-AN_RULE(slice_update) {
+AN_TYPE_RULE(slice_update) {
     an_type part;
     AN_TRY(an_rule_slice(op, opset, &part, error));
     *result = *an_type_of(op, "x");
@@ -97,7 +105,7 @@ AN_RULE(slice_update) {
                      error);
 }
 
-AN_RULE(pad) {
+AN_TYPE_RULE(pad) {
     int64_t before[AN_MAX_RANK], after[AN_MAX_RANK];
     AN_TRY(an_padding_of(op, before, after, error));
     *result = *an_type_of(op, "x");
@@ -109,7 +117,7 @@ AN_RULE(pad) {
     return an_expect(!filler || filler->type.dtype == result->dtype, op, "constant_val", "x's element type", error);
 }
 
-AN_RULE(tile) {
+AN_TYPE_RULE(tile) {
     *result = *an_type_of(op, "x");
     int64_t times[AN_MAX_RANK];
     AN_TRY(an_numbers_of(op, "reps", result->rank, 1, 1, times, error));
@@ -119,7 +127,7 @@ AN_RULE(tile) {
     return ANNEAL_OK;
 }
 
-AN_RULE(shape) {
+AN_TYPE_RULE(shape) {
     *result = AN_TENSOR(AN_INT32, an_type_of(op, "x")->rank);
     return ANNEAL_OK;
 }
@@ -128,19 +136,19 @@ static an_dtype filler_type(const an_op *op) {
     return an_op_arg(op, "value") ? an_type_of(op, "value")->dtype : AN_FP32;
 }
 
-AN_RULE(fill) {
+AN_TYPE_RULE(fill) {
     *result = (an_type){.dtype = filler_type(op)};
     AN_TRY(shape_argument(op, result, error));
     return an_numbers_of(op, "shape", result->rank, 0, 0, result->dims, error);
 }
 
-AN_RULE(fill_like) {
+AN_TYPE_RULE(fill_like) {
     *result = *an_type_of(op, "ref_tensor");
     result->dtype = filler_type(op);
     return ANNEAL_OK;
 }
 
-AN_RULE(range) {
+AN_TYPE_RULE(range) {
     an_dtype dtype = an_type_of(op, "start")->dtype;
     AN_TRY(an_expect(an_type_of(op, "end")->dtype == dtype, op, "end", "start's element type", error));
     AN_TRY(an_expect(an_type_of(op, "step")->dtype == dtype, op, "step", "start's element type", error));

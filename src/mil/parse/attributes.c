@@ -1,18 +1,21 @@
-/* attributes.c: buildInfo and flexible shapes. The other attributes of programs and functions do not change results. */
+#include "mil/parse/attributes.h"
+
 #include <stdlib.h>
 
-#include "mil/parse/parser.h"
+#include "base/assert.h"
+#include "mil/parse/numbers.h"
+#include "mil/parse/tokens.h"
 
 enum { MOST_CHOICES = 1024 };
 
-/* The type of such an attribute says nothing that its value does not. */
-static void open_value(an_parser *p) {
+/* Passes over an attribute's type, which says nothing that its value does not. */
+static void open_value(an_mil_parser *p) {
     while (*p->at && *p->at != '(' && *p->at != ';') an_parse_move(p, p->at + 1);
     an_parse_expect(p, '(');
 }
 
 /* For a dictionary, {{"key", value}, ...}: the next key, or NULL at the end. */
-static const char *next_key(an_parser *p, size_t index) {
+static const char *next_key(an_mil_parser *p, size_t index) {
     an_parse_expect(p, index ? '}' : '{');
     if (!an_parse_more(p, '}', index)) return NULL;
     an_parse_expect(p, '{');
@@ -21,10 +24,10 @@ static const char *next_key(an_parser *p, size_t index) {
     return an_parse_ok(p) ? key : NULL;
 }
 
-static void parse_build_info(an_parser *p) {
+static void parse_build_info(an_mil_parser *p) {
     an_build_entry *entries = NULL;
     size_t count = 0, capacity = 0;
-    for (const char *key; (key = next_key(p, count));) {
+    for (const char *key = next_key(p, 0); key; key = next_key(p, count)) {
         if (an_reserve(&entries, &capacity, count + 1, sizeof *entries))
             entries[count++] = (an_build_entry){key, an_parse_string(p)};
         else
@@ -35,12 +38,12 @@ static void parse_build_info(an_parser *p) {
     free(entries);
 }
 
-static void parse_attributes(an_parser *p, const char *known, void (*parse)(an_parser *p)) {
+static void parse_attributes(an_mil_parser *p, const char *known, void (*parse)(an_mil_parser *p)) {
     if (!an_parse_take(p, '[')) return;
     for (size_t i = 0; an_parse_more(p, ']', i); i++) {
-        an_word name = an_parse_word(p, "an attribute's name");
+        an_mil_word name = an_parse_word(p, "an attribute's name");
         an_parse_expect(p, '=');
-        if (an_word_is(name, known)) {
+        if (an_mil_word_is(name, known)) {
             open_value(p);
             parse(p);
             an_parse_expect(p, ')');
@@ -50,7 +53,7 @@ static void parse_attributes(an_parser *p, const char *known, void (*parse)(an_p
     }
 }
 
-void an_parse_program_attributes(an_parser *p) { parse_attributes(p, "buildInfo", parse_build_info); }
+void an_parse_program_attributes(an_mil_parser *p) { parse_attributes(p, "buildInfo", parse_build_info); }
 
 /* ---- Flexible shapes ---- */
 
@@ -60,30 +63,38 @@ typedef struct {
     an_place place;
 } entry;
 
-/* The next input of a dictionary; false at its end. Until more is said, any size will do. */
-static bool next_input(an_parser *p, size_t index, entry *out) {
+/* Until an attribute says more, a size that varies may be anything. */
+static an_flexible *any_sizes(an_mil_parser *p, const an_type *type) {
+    an_flexible *sizes = an_parse_keep(p, NULL, sizeof *sizes);
+    if (!sizes) return NULL;
+    for (int i = 0; i < type->rank; i++) {
+        int64_t dim = type->dims[i];
+        sizes->usual[i] = dim < 0 ? 1 : dim;
+        sizes->low[i] = dim < 0 ? 0 : dim;
+        sizes->high[i] = dim < 0 ? -1 : dim;
+    }
+    return sizes;
+}
+
+/* The next input of a dictionary; false at its end. */
+static bool next_input(an_mil_parser *p, size_t index, entry *out) {
     const char *name = next_key(p, index);
-    *out = (entry){name ? an_scope_find(&p->scope, name, strlen(name)) : NULL, NULL, an_parse_place(p)};
+    *out = (entry){.input = name ? an_scope_find(&p->scope, name, strlen(name)) : NULL, .place = an_parse_place(p)};
     if (name && !out->input) an_parse_fail(p, out->place, ANNEAL_INVALID, "there is no input named %.80s", name);
     if (!out->input) return false;
-    an_flexible **sizes = &p->func->flexible[out->input->id]; /* the inputs have the first ids */
-    if (!*sizes && (*sizes = an_parse_keep(p, NULL, sizeof **sizes)))
-        for (int i = 0; i < out->input->type.rank; i++) {
-            int64_t dim = out->input->type.dims[i];
-            (*sizes)->usual[i] = dim < 0 ? 1 : dim;
-            (*sizes)->low[i] = dim < 0 ? 0 : dim;
-            (*sizes)->high[i] = dim < 0 ? -1 : dim;
-        }
+    AN_ASSERT(out->input->id < p->func->input_count); /* the inputs have the first ids */
+    an_flexible **sizes = &p->func->flexible[out->input->id];
+    if (!*sizes) *sizes = any_sizes(p, &out->input->type);
     out->sizes = *sizes;
     return out->sizes != NULL;
 }
 
-static void wrong_shape(an_parser *p, const entry *e) {
+static void wrong_shape(an_mil_parser *p, const entry *e) {
     an_parse_fail(p, e->place, ANNEAL_INVALID, "these sizes do not suit %.80s, which is %s", e->input->name,
                   an_type_format(&e->input->type).text);
 }
 
-static void parse_shape(an_parser *p, const entry *e, int64_t *dims) {
+static void parse_shape(an_mil_parser *p, const entry *e, int64_t *dims) {
     const an_type *type = &e->input->type;
     int count = 0;
     an_parse_expect(p, '[');
@@ -97,7 +108,7 @@ static void parse_shape(an_parser *p, const entry *e, int64_t *dims) {
     if (count != type->rank) wrong_shape(p, e);
 }
 
-static void parse_ranges(an_parser *p, const entry *e) {
+static void parse_ranges(an_mil_parser *p, const entry *e) {
     int count = 0;
     an_parse_expect(p, '[');
     for (; an_parse_more(p, ']', (size_t)count); count++) {
@@ -116,7 +127,7 @@ static void parse_ranges(an_parser *p, const entry *e) {
     if (count != e->input->type.rank) wrong_shape(p, e);
 }
 
-static void parse_choice(an_parser *p, const entry *e, size_t choice) {
+static void parse_choice(an_mil_parser *p, const entry *e, size_t choice) {
     an_flexible *sizes = e->sizes;
     if (sizes->choice_count != choice)
         an_parse_fail(p, e->place, ANNEAL_INVALID, "every enumerated shape must list %.80s once", e->input->name);
@@ -134,7 +145,7 @@ static void parse_choice(an_parser *p, const entry *e, size_t choice) {
     }
 }
 
-static void parse_choices(an_parser *p) {
+static void parse_choices(an_mil_parser *p) {
     an_place place = an_parse_place(p);
     size_t count = 0;
     entry e;
@@ -151,7 +162,7 @@ static void parse_choices(an_parser *p) {
     }
 }
 
-static void parse_flexible_part(an_parser *p) {
+static void parse_flexible_part(an_mil_parser *p) {
     an_place place = an_parse_place(p);
     const char *key = an_parse_string(p);
     an_parse_expect(p, ',');
@@ -167,7 +178,7 @@ static void parse_flexible_part(an_parser *p) {
         an_parse_fail(p, place, ANNEAL_INVALID, "expected DefaultShapes, RangeDims or EnumeratedShapes");
 }
 
-static void parse_flexible(an_parser *p) {
+static void parse_flexible(an_mil_parser *p) {
     if (p->func->flexible) an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "the flexible shapes are given twice");
     p->func->flexible = an_parse_keep(p, NULL, p->func->input_count * sizeof(an_flexible *));
     an_parse_expect(p, '(');
@@ -179,4 +190,4 @@ static void parse_flexible(an_parser *p) {
     }
 }
 
-void an_parse_function_attributes(an_parser *p) { parse_attributes(p, "FlexibleShapeInformation", parse_flexible); }
+void an_parse_function_attributes(an_mil_parser *p) { parse_attributes(p, "FlexibleShapeInformation", parse_flexible); }

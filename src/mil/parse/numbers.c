@@ -1,8 +1,9 @@
-/* numbers.c: numbers, read alike in every locale. */
+#include "mil/parse/numbers.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "mil/parse/parser.h"
+#include "mil/parse/tokens.h"
 
 enum { MOST_DIGITS = 800, LARGEST_EXPONENT = 100000 };
 
@@ -21,12 +22,13 @@ static unsigned digit_value(char c) {
 }
 
 static const char *read_digits(const char *at, mantissa *m) {
-    for (bool after_point = false; m->count < MOST_DIGITS; at++) {
+    bool after_point = false;
+    for (; m->count < MOST_DIGITS; at++) {
         unsigned digit = digit_value(*at);
         if (digit < m->base) {
             m->digits[m->count++] = *at;
             m->low = m->low * m->base + digit;
-            m->exponent -= !after_point ? 0 : m->base == 16 ? 4 : 1;
+            if (after_point) m->exponent -= m->base == 16 ? 4 : 1;
         } else if (*at == '.' && !after_point) {
             after_point = true;
         } else {
@@ -60,14 +62,14 @@ static double value_of(mantissa *m) {
     return strtod(text, NULL);
 }
 
-double an_parse_real(an_parser *p) {
+double an_parse_real(an_mil_parser *p) {
     double sign = *p->at == '-' ? -1 : 1;
     const char *at = p->at + (*p->at == '-' || *p->at == '+');
     if ((*at == 'i' || *at == 'n') && (strncmp(at, "inf", 3) == 0 || strncmp(at, "nan", 3) == 0)) {
         an_parse_move(p, at + 3);
         return *at == 'n' ? NAN : sign * INFINITY;
     }
-    mantissa m;
+    mantissa m; /* its digits are not zeroed, which would cost more than reading the number */
     m.base = at[0] == '0' && (at[1] | 0x20) == 'x' ? 16 : 10;
     m.count = m.low = 0;
     m.exponent = 0;
@@ -80,7 +82,7 @@ double an_parse_real(an_parser *p) {
     return sign * value_of(&m);
 }
 
-uint64_t an_parse_integer(an_parser *p, an_dtype dtype) {
+uint64_t an_parse_integer(an_mil_parser *p, an_dtype dtype) {
     bool negative = *p->at == '-', overflows = false;
     const char *first = p->at + (negative || *p->at == '+'), *at = first;
     uint64_t magnitude = 0;
@@ -89,11 +91,12 @@ uint64_t an_parse_integer(an_parser *p, an_dtype dtype) {
                      __builtin_add_overflow(magnitude, (uint64_t)(*at - '0'), &magnitude);
     bool is_signed = an_dtype_is_signed(dtype);
     uint64_t most = UINT64_MAX >> (64 - an_dtype_bits(dtype) + is_signed);
+    if (negative) most = is_signed ? most + 1 : 0;
     if (at == first)
         an_parse_wanted(p, "a whole number");
     else if (*at == '.' || (*at | 0x20) == 'e' || (*at | 0x20) == 'x')
         an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "expected a whole number in decimal digits");
-    else if (overflows || magnitude > (!negative ? most : is_signed ? most + 1 : 0))
+    else if (overflows || magnitude > most)
         an_parse_fail(p, an_parse_place(p), ANNEAL_INVALID, "%.*s does not fit %s",
                       (int)an_min((size_t)(at - p->at), 40), p->at, an_dtype_name(dtype));
     else

@@ -1,26 +1,28 @@
-/* program.c: programs, functions, blocks and statements. */
+#include "mil/parse/program.h"
+
 #include <stdlib.h>
 
 #include "base/float_mode.h"
-#include "mil/mil.h"
-#include "mil/parse/parser.h"
+#include "mil/parse/attributes.h"
+#include "mil/parse/numbers.h"
+#include "mil/parse/values.h"
 
 enum { MOST_FUNCTIONS = 1024, MOST_ARGUMENTS = 64 };
 
-/* Items gathered in memory that is used again, and then kept in an array of the right size. */
+/* A list's items are gathered in one of these buffers, and then copied into an array of the right size. */
 typedef struct {
-    an_parser parser;
+    an_mil_parser parser;
     an_buffer values, args;
     const char *names[MOST_ARGUMENTS]; /* of the arguments so far */
     size_t name_count;
 } reader;
 
-static void gather(an_parser *p, an_buffer *list, const void *item, size_t size) {
+static void gather(an_mil_parser *p, an_buffer *list, const void *item, size_t size) {
     an_buffer_add(list, item, size);
     if (list->failed) an_parse_fail(p, an_parse_place(p), ANNEAL_NO_MEMORY, "out of memory");
 }
 
-static void *keep_list(an_parser *p, an_buffer *list, size_t item_size, size_t *count) {
+static void *keep_list(an_mil_parser *p, an_buffer *list, size_t item_size, size_t *count) {
     void *items = an_parse_keep(p, NULL, list->length);
     if (items && list->length) memcpy(items, list->data, list->length);
     *count = items ? list->length / item_size : 0;
@@ -28,9 +30,9 @@ static void *keep_list(an_parser *p, an_buffer *list, size_t item_size, size_t *
     return items;
 }
 
-static const char *keep_word(an_parser *p, an_word word) { return an_parse_keep(p, word.text, word.length); }
+static const char *keep_word(an_mil_parser *p, an_mil_word word) { return an_parse_keep(p, word.text, word.length); }
 
-static void define(an_parser *p, an_value *value, an_place place) {
+static void define(an_mil_parser *p, an_value *value, an_place place) {
     if (!an_parse_ok(p)) return;
     value->id = p->func->value_count++;
     if (an_scope_find(&p->scope, value->name, strlen(value->name)))
@@ -39,39 +41,44 @@ static void define(an_parser *p, an_value *value, an_place place) {
         an_parse_fail(p, place, ANNEAL_NO_MEMORY, "out of memory");
 }
 
-static an_value *resolve(an_parser *p, an_word name) {
+static an_value *resolve(an_mil_parser *p, an_mil_word name) {
     an_value *value = an_scope_find(&p->scope, name.text, name.length);
-    if (!value) an_parse_fail(p, name.place, ANNEAL_INVALID, "%.*s is not defined", an_word_shown(name), name.text);
+    if (!value) an_parse_fail(p, name.place, ANNEAL_INVALID, "%.*s is not defined", an_mil_word_shown(name), name.text);
     return value;
 }
 
-static an_value parse_declaration(an_parser *p, an_word first) {
+static an_value parse_declaration(an_mil_parser *p, an_mil_word first) {
     an_type type = an_parse_type(p, first);
     return (an_value){.name = keep_word(p, an_parse_word(p, "a name")), .type = type};
 }
 
 static void parse_inputs(reader *r, an_block *block) {
-    an_parser *p = &r->parser;
+    an_mil_parser *p = &r->parser;
     an_parse_expect(p, '(');
     for (size_t i = 0; an_parse_more(p, ')', i); i++) {
-        an_word first = an_parse_word(p, "a type");
-        an_value declared = parse_declaration(p, first), *input = an_parse_keep(p, &declared, sizeof declared);
+        an_mil_word first = an_parse_word(p, "a type");
+        an_value declared = parse_declaration(p, first);
+        an_value *input = an_parse_keep(p, &declared, sizeof declared);
         if (input) define(p, input, first.place);
         gather(p, &r->values, &input, sizeof(an_value *));
     }
     block->inputs = keep_list(p, &r->values, sizeof(an_value *), &block->input_count);
 }
 
-/* `tail` is where the next operation of the block goes. */
-static void append(an_op ***tail, an_op *op) {
-    **tail = op;
-    *tail = &op->next;
+/* The operations of the block that is being read. */
+typedef struct {
+    an_op **end; /* where the next one goes */
+} op_list;
+
+static void append(op_list *ops, an_op *op) {
+    *ops->end = op;
+    ops->end = &op->next;
 }
 
 /* A variable, or a constant, which becomes an operation of its own. No word is reserved: what follows it decides. */
-static void parse_operand(reader *r, const char *name, an_op ***tail) {
-    an_parser *p = &r->parser;
-    an_word first = an_parse_word(p, "a variable or a value");
+static void parse_operand(reader *r, const char *name, op_list *ops) {
+    an_mil_parser *p = &r->parser;
+    an_mil_word first = an_parse_word(p, "a variable or a value");
     an_arg arg = {name, NULL};
     if (*p->at != '<' && *p->at != '(') {
         arg.value = resolve(p, first);
@@ -87,16 +94,17 @@ static void parse_operand(reader *r, const char *name, an_op ***tail) {
                       .data = data,
                       .is_inline = true,
                       .place = first.place};
-        *arg.value = (an_value){.name = name, .type = type, .op = op, .id = p->func->value_count++};
-        append(tail, op);
+        *arg.value = (an_value){.name = name, .type = type, .op = op, .id = p->func->value_count};
+        p->func->value_count++;
+        append(ops, op);
     }
     gather(p, &r->args, &arg, sizeof arg);
 }
 
-static void parse_argument(reader *r, an_word word, an_op ***tail) {
-    an_parser *p = &r->parser;
+static void parse_argument(reader *r, an_mil_word word, op_list *ops) {
+    an_mil_parser *p = &r->parser;
     for (size_t i = 0; i < r->name_count; i++)
-        if (an_word_is(word, r->names[i]))
+        if (an_mil_word_is(word, r->names[i]))
             an_parse_fail(p, word.place, ANNEAL_INVALID, "the argument %.80s is given twice", r->names[i]);
     if (r->name_count == MOST_ARGUMENTS)
         an_parse_fail(p, word.place, ANNEAL_LIMIT, "an operation may have at most %d arguments", MOST_ARGUMENTS);
@@ -104,13 +112,13 @@ static void parse_argument(reader *r, an_word word, an_op ***tail) {
     if (!name) return;
     r->names[r->name_count++] = name;
     if (!an_parse_take(p, '('))
-        parse_operand(r, name, tail);
+        parse_operand(r, name, ops);
     else
-        for (size_t i = 0; an_parse_more(p, ')', i); i++) parse_operand(r, name, tail);
+        for (size_t i = 0; an_parse_more(p, ')', i); i++) parse_operand(r, name, ops);
 }
 
-static void parse_const_value(an_parser *p, an_op *op) {
-    an_word first = an_parse_word(p, "a value");
+static void parse_const_value(an_mil_parser *p, an_op *op) {
+    an_mil_word first = an_parse_word(p, "a value");
     an_type type = an_parse_type(p, first);
     if (op->result_count != 1)
         an_parse_fail(p, op->place, ANNEAL_INVALID, "a const has one result, not %zu", op->result_count);
@@ -121,30 +129,30 @@ static void parse_const_value(an_parser *p, an_op *op) {
 }
 
 /* The ios16 constexpr operations have their operands among the attributes, so those become arguments too. */
-static void parse_op_attributes(reader *r, an_op *op, an_op ***tail) {
-    an_parser *p = &r->parser;
+static void parse_op_attributes(reader *r, an_op *op, op_list *ops) {
+    an_mil_parser *p = &r->parser;
     for (size_t i = 0; an_parse_more(p, ']', i); i++) {
-        an_word name = an_parse_word(p, "an attribute's name");
+        an_mil_word name = an_parse_word(p, "an attribute's name");
         an_parse_expect(p, '=');
-        if (op->kind == AN_OP_CONST && an_word_is(name, "val"))
+        if (op->kind == AN_OP_CONST && an_mil_word_is(name, "val"))
             parse_const_value(p, op);
-        else if (an_op_is(op->kind, AN_CONSTEXPR) && !an_word_is(name, "name"))
-            parse_argument(r, name, tail);
+        else if (an_op_is(op->kind, AN_CONSTEXPR) && !an_mil_word_is(name, "name"))
+            parse_argument(r, name, ops);
         else
             an_parse_skip_value(p);
     }
 }
 
-static void parse_arguments(reader *r, an_op *op, an_op ***tail) {
-    an_parser *p = &r->parser;
+static void parse_arguments(reader *r, an_op *op, op_list *ops) {
+    an_mil_parser *p = &r->parser;
     r->name_count = 0;
     an_parse_expect(p, '(');
     for (size_t i = 0; an_parse_more(p, ')', i); i++) {
-        an_word name = an_parse_word(p, "an argument's name");
+        an_mil_word name = an_parse_word(p, "an argument's name");
         an_parse_expect(p, '=');
-        parse_argument(r, name, tail);
+        parse_argument(r, name, ops);
     }
-    if (an_parse_take(p, '[')) parse_op_attributes(r, op, tail);
+    if (an_parse_take(p, '[')) parse_op_attributes(r, op, ops);
     op->args = keep_list(p, &r->args, sizeof *op->args, &op->arg_count);
     if (op->kind == AN_OP_CONST && !op->data.bytes && !op->data.blob.path)
         an_parse_fail(p, op->place, ANNEAL_INVALID, "the attribute val is missing");
@@ -153,8 +161,9 @@ static void parse_arguments(reader *r, an_op *op, an_op ***tail) {
 static void parse_body(reader *r, an_block *block, int depth);
 
 static void parse_blocks(reader *r, an_op *op, int depth) {
-    an_parser *p = &r->parser;
-    for (an_block **link = &op->blocks; op->kind == AN_OP_OTHER && *p->at == '('; link = &(*link)->next) {
+    an_mil_parser *p = &r->parser;
+    if (op->kind != AN_OP_OTHER) return;
+    for (an_block **link = &op->blocks; *p->at == '('; link = &(*link)->next) {
         if (depth == AN_MAX_BLOCK_DEPTH)
             an_parse_fail(p, an_parse_place(p), ANNEAL_LIMIT, "blocks are nested more than %d deep",
                           AN_MAX_BLOCK_DEPTH);
@@ -168,10 +177,10 @@ static void parse_blocks(reader *r, an_op *op, int depth) {
 }
 
 /* The results of a statement, if it has any. Gives the operation's name, which follows them. */
-static an_word parse_results(reader *r, an_word first, an_op *op) {
-    an_parser *p = &r->parser;
+static an_mil_word parse_results(reader *r, an_mil_word first, an_op *op) {
+    an_mil_parser *p = &r->parser;
     if (*p->at == '(') return first;
-    for (an_word type = first;; type = an_parse_word(p, "a type")) {
+    for (an_mil_word type = first;; type = an_parse_word(p, "a type")) {
         an_value result = parse_declaration(p, type);
         result.op = op;
         gather(p, &r->values, &result, sizeof result);
@@ -182,26 +191,27 @@ static an_word parse_results(reader *r, an_word first, an_op *op) {
     return an_parse_word(p, "an operation");
 }
 
-static void parse_statement(reader *r, an_op ***tail, int depth) {
-    an_parser *p = &r->parser;
-    an_word first = an_parse_word(p, "a statement or '}'");
+static void parse_statement(reader *r, op_list *ops, int depth) {
+    an_mil_parser *p = &r->parser;
+    an_mil_word first = an_parse_word(p, "a statement or '}'");
     an_op *op = an_parse_keep(p, NULL, sizeof *op);
     if (!op) return;
-    an_word name = parse_results(r, first, op);
+    an_mil_word name = parse_results(r, first, op);
     op->place = name.place;
     op->kind = an_op_find(name.text, name.length);
     if (op->kind == AN_OP_OTHER) op->other = keep_word(p, name);
-    parse_arguments(r, op, tail);
+    parse_arguments(r, op, ops);
     parse_blocks(r, op, depth);
     an_parse_expect(p, ';');
     for (size_t i = 0; i < op->result_count; i++) define(p, &op->results[i], first.place);
-    append(tail, op);
+    append(ops, op);
 }
 
 static void parse_body(reader *r, an_block *block, int depth) {
-    an_parser *p = &r->parser;
+    an_mil_parser *p = &r->parser;
     an_parse_expect(p, '{');
-    for (an_op **tail = &block->ops; an_parse_ok(p) && !an_parse_take(p, '}');) parse_statement(r, &tail, depth);
+    op_list ops = {.end = &block->ops};
+    while (an_parse_ok(p) && !an_parse_take(p, '}')) parse_statement(r, &ops, depth);
     if (*p->at != '-') an_parse_wanted(p, "'->'");
     an_parse_expect(p, '-');
     an_parse_expect(p, '>');
@@ -213,24 +223,25 @@ static void parse_body(reader *r, an_block *block, int depth) {
     block->outputs = keep_list(p, &r->values, sizeof(an_value *), &block->output_count);
 }
 
-static int parse_opset(an_parser *p) {
+static int parse_opset(an_mil_parser *p) {
     static const char *const names[] = {"ios15", "ios16", "ios17", "ios18", "ios26"};
     an_parse_expect(p, '<');
-    an_word word = an_parse_word(p, "an opset");
+    an_mil_word word = an_parse_word(p, "an opset");
     an_parse_expect(p, '>');
     for (size_t i = 0; i < AN_COUNT(names); i++)
-        if (an_word_is(word, names[i])) return (int)strtol(names[i] + 3, NULL, 10);
+        if (an_mil_word_is(word, names[i])) return (int)strtol(names[i] + 3, NULL, 10);
     an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "the opset is %.*s, expected ios15 to ios18, or ios26",
-                  an_word_shown(word), word.text);
+                  an_mil_word_shown(word), word.text);
     return 0;
 }
 
 static an_func *parse_function(reader *r) {
-    an_parser *p = &r->parser;
+    an_mil_parser *p = &r->parser;
     an_parse_keyword(p, "func");
-    an_word name = an_parse_word(p, "the function's name");
+    an_mil_word name = an_parse_word(p, "the function's name");
     an_func named = {.name = keep_word(p, name), .place = name.place, .program = p->program};
-    an_func *func = p->func = an_parse_keep(p, &named, sizeof named);
+    an_func *func = an_parse_keep(p, &named, sizeof named);
+    p->func = func;
     if (!func) return NULL;
     if (an_program_func(p->program, func->name))
         an_parse_fail(p, name.place, ANNEAL_INVALID, "the function %.80s is defined twice", func->name);
@@ -249,7 +260,7 @@ static an_func *parse_function(reader *r) {
     return func;
 }
 
-static void find_default_function(an_parser *p, an_place place) {
+static void find_default_function(an_mil_parser *p, an_place place) {
     an_program *program = p->program;
     for (size_t i = 0; an_parse_ok(p) && i < program->build_info_count; i++) {
         if (strcmp(program->build_info[i].key, AN_DEFAULT_FUNCTION) != 0) continue;
@@ -260,8 +271,24 @@ static void find_default_function(an_parser *p, an_place place) {
     }
 }
 
+/* There is at least one. Takes the closing brace too. */
+static void parse_functions(reader *r) {
+    an_mil_parser *p = &r->parser;
+    an_func **link = &p->program->funcs;
+    size_t count = 0;
+    do {
+        an_func *func = parse_function(r);
+        if (!func) return;
+        *link = func;
+        link = &func->next;
+        count++;
+        if (count > MOST_FUNCTIONS)
+            an_parse_fail(p, func->place, ANNEAL_LIMIT, "a program may have at most %d functions", MOST_FUNCTIONS);
+    } while (!an_parse_take(p, '}'));
+}
+
 static void parse_program(reader *r) {
-    an_parser *p = &r->parser;
+    an_mil_parser *p = &r->parser;
     an_parse_keyword(p, "program");
     an_parse_expect(p, '(');
     an_place place = an_parse_place(p);
@@ -273,15 +300,12 @@ static void parse_program(reader *r) {
     an_place attributes = an_parse_place(p);
     an_parse_program_attributes(p);
     an_parse_expect(p, '{');
-    an_func **link = &p->program->funcs;
-    for (size_t count = 0; (!count || !an_parse_take(p, '}')) && (*link = parse_function(r)); link = &(*link)->next)
-        if (++count > MOST_FUNCTIONS)
-            an_parse_fail(p, (*link)->place, ANNEAL_LIMIT, "a program may have at most %d functions", MOST_FUNCTIONS);
+    parse_functions(r);
     if (p->at != p->end) an_parse_wanted(p, "the end of the text");
     find_default_function(p, attributes);
 }
 
-static an_code report(const an_parser *p, an_diagnostics *list, an_error *error) {
+static an_code report(const an_mil_parser *p, an_diagnostics *list, an_error *error) {
     an_diagnostic what = {.code = p->fault.code, .rule = "syntax", .place = p->fault_place};
     if (list) an_diagnose(list, what, "%s", p->fault.message);
     an_diagnostics own = {0};

@@ -1,22 +1,23 @@
-/* values.c: types and constants. */
+#include "mil/parse/values.h"
+
 #include <inttypes.h>
 
-#include "mil/parse/parser.h"
+#include "mil/parse/numbers.h"
 
 enum { MOST_SYMBOLS = 1000 };
 
-static an_dtype parse_dtype(an_parser *p, an_word word) {
+static an_dtype parse_dtype(an_mil_parser *p, an_mil_word word) {
     an_dtype dtype = an_dtype_find(word.text, word.length);
     if (dtype != AN_DTYPE_COUNT) return dtype;
-    if (an_word_is(word, "list") || an_word_is(word, "tuple") || an_word_is(word, "dict"))
+    if (an_mil_word_is(word, "list") || an_mil_word_is(word, "tuple") || an_mil_word_is(word, "dict"))
         an_parse_fail(p, word.place, ANNEAL_UNSUPPORTED, "a %.*s is not supported here, only tensors",
-                      an_word_shown(word), word.text);
-    an_parse_fail(p, word.place, ANNEAL_INVALID, "expected a type, found '%.*s'", an_word_shown(word), word.text);
+                      an_mil_word_shown(word), word.text);
+    an_parse_fail(p, word.place, ANNEAL_INVALID, "expected a type, found '%.*s'", an_mil_word_shown(word), word.text);
     return AN_FP32;
 }
 
 /* anneal's own: s0, s1 and so on are sizes that vary, and are equal wherever the same one stands. */
-static int64_t parse_symbol(an_parser *p) {
+static int64_t parse_symbol(an_mil_parser *p) {
     an_place place = an_parse_place(p);
     an_parse_move(p, p->at + 1);
     uint64_t index = an_parse_integer(p, AN_UINT64);
@@ -25,15 +26,15 @@ static int64_t parse_symbol(an_parser *p) {
     return AN_UNKNOWN;
 }
 
-static int64_t parse_dim(an_parser *p) {
+static int64_t parse_dim(an_mil_parser *p) {
     if (p->at[0] == 's' && p->at[1] >= '0' && p->at[1] <= '9') return parse_symbol(p);
     if (an_parse_take(p, '?')) return AN_UNKNOWN;
     if (*p->at < '0' || *p->at > '9') an_parse_wanted(p, "a size or '?'");
     return (int64_t)an_min(an_parse_integer(p, AN_UINT64), INT64_MAX);
 }
 
-static an_type parse_tensor_type(an_parser *p, an_word first) {
-    if (!an_word_is(first, "tensor")) return (an_type){.dtype = parse_dtype(p, first)};
+static an_type parse_tensor_type(an_mil_parser *p, an_mil_word first) {
+    if (!an_mil_word_is(first, "tensor")) return (an_type){.dtype = parse_dtype(p, first)};
     an_parse_expect(p, '<');
     an_type type = {.dtype = parse_dtype(p, an_parse_word(p, "an element type"))};
     an_parse_expect(p, ',');
@@ -51,13 +52,13 @@ static an_type parse_tensor_type(an_parser *p, an_word first) {
 }
 
 /* anneal's own: what a state keeps. */
-static void parse_state_kind(an_parser *p, an_type *type) {
-    an_word word = an_parse_word(p, "paged, window or recurrent");
+static void parse_state_kind(an_mil_parser *p, an_type *type) {
+    an_mil_word word = an_parse_word(p, "paged, window or recurrent");
     int kind = 0;
-    while (kind < AN_STATE_KIND_COUNT && !an_word_is(word, an_state_kind_name((an_state_kind)kind))) kind++;
+    while (kind < AN_STATE_KIND_COUNT && !an_mil_word_is(word, an_state_kind_name((an_state_kind)kind))) kind++;
     if (kind == AN_STATE_KIND_COUNT) {
         an_parse_fail(p, word.place, ANNEAL_INVALID, "expected paged, window or recurrent, found '%.*s'",
-                      an_word_shown(word), word.text);
+                      an_mil_word_shown(word), word.text);
         return;
     }
     type->state_kind = (uint8_t)kind;
@@ -68,8 +69,8 @@ static void parse_state_kind(an_parser *p, an_type *type) {
     an_parse_expect(p, ')');
 }
 
-an_type an_parse_type(an_parser *p, an_word first) {
-    if (!an_word_is(first, "state")) return parse_tensor_type(p, first);
+an_type an_parse_type(an_mil_parser *p, an_mil_word first) {
+    if (!an_mil_word_is(first, "state")) return parse_tensor_type(p, first);
     an_parse_expect(p, '<');
     an_type type = parse_tensor_type(p, an_parse_word(p, "a type"));
     if (an_parse_take(p, ',')) parse_state_kind(p, &type);
@@ -78,7 +79,7 @@ an_type an_parse_type(an_parser *p, an_word first) {
     return type;
 }
 
-static void parse_element(an_parser *p, an_dtype dtype, uint8_t *bytes, size_t i) {
+static void parse_element(an_mil_parser *p, an_dtype dtype, uint8_t *bytes, size_t i) {
     if (an_dtype_is_float(dtype)) {
         an_element_set(dtype, bytes, i, an_parse_real(p));
     } else if (dtype == AN_BOOL) {
@@ -88,15 +89,18 @@ static void parse_element(an_parser *p, an_dtype dtype, uint8_t *bytes, size_t i
     } else {
         uint64_t bits = an_parse_integer(p, dtype);
         size_t size = an_dtype_bits(dtype) / 8;
-        if (size) memcpy(bytes + i * size, &bits, size);
-        if (!size) an_element_set(dtype, bytes, i, (double)(int64_t)bits);
+        if (size)
+            memcpy(bytes + i * size, &bits, size);
+        else
+            an_element_set(dtype, bytes, i, (double)(int64_t)bits);
     }
 }
 
 /* Lists nest as deep as the rank, and no deeper. A tensor with no elements may also be just "[]". */
-static void parse_elements(an_parser *p, const an_type *type, int axis, uint8_t *bytes, size_t *count) {
+static void parse_elements(an_mil_parser *p, const an_type *type, int axis, uint8_t *bytes, size_t *count) {
     if (axis == type->rank) {
-        parse_element(p, type->dtype, bytes, (*count)++);
+        parse_element(p, type->dtype, bytes, *count);
+        *count += 1;
         return;
     }
     an_place place = an_parse_place(p);
@@ -114,7 +118,7 @@ static void parse_elements(an_parser *p, const an_type *type, int axis, uint8_t 
                       an_type_format(type).text, type->dims[axis]);
 }
 
-static const void *parse_literal(an_parser *p, const an_type *type, an_place place) {
+static const void *parse_literal(an_mil_parser *p, const an_type *type, an_place place) {
     if (type->dtype == AN_STRING && type->rank)
         an_parse_fail(p, place, ANNEAL_UNSUPPORTED, "a tensor of strings is not supported");
     if (type->dtype == AN_STRING) return an_parse_string(p);
@@ -129,19 +133,19 @@ static const void *parse_literal(an_parser *p, const an_type *type, an_place pla
 }
 
 /* "NAME = TYPE(", for a field of BLOBFILE. Says whether it is the path. */
-static bool open_blob_field(an_parser *p) {
-    an_word name = an_parse_word(p, "path or offset");
-    bool is_path = an_word_is(name, "path");
+static bool open_blob_field(an_mil_parser *p) {
+    an_mil_word name = an_parse_word(p, "path or offset");
+    bool is_path = an_mil_word_is(name, "path");
     an_parse_expect(p, '=');
     an_type type = an_parse_type(p, an_parse_word(p, "a type"));
-    if (type.rank ||
-        (is_path ? type.dtype != AN_STRING : !an_word_is(name, "offset") || !an_dtype_is_integer(type.dtype)))
+    bool fits = is_path ? type.dtype == AN_STRING : an_mil_word_is(name, "offset") && an_dtype_is_integer(type.dtype);
+    if (type.rank || !fits)
         an_parse_fail(p, name.place, ANNEAL_INVALID, "BLOBFILE takes a string, path, and a uint64, offset");
     an_parse_expect(p, '(');
     return is_path;
 }
 
-static an_blob parse_blob(an_parser *p) {
+static an_blob parse_blob(an_mil_parser *p) {
     an_place place = an_parse_place(p);
     an_blob blob = {0};
     size_t fields = 0, offsets = 0;
@@ -160,7 +164,7 @@ static an_blob parse_blob(an_parser *p) {
     return blob;
 }
 
-an_data an_parse_constant(an_parser *p, const an_type *type, an_place place) {
+an_data an_parse_constant(an_mil_parser *p, const an_type *type, an_place place) {
     an_data data = {0};
     if (type->state || !an_type_is_fixed(type)) {
         an_parse_fail(p, place, ANNEAL_INVALID, "a constant cannot be %s", an_type_format(type).text);

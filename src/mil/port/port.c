@@ -3,6 +3,7 @@
 
 #include "base/assert.h"
 #include "ir/passes.h"
+#include "ir/verify.h"
 #include "mil/blobs.h"
 #include "mil/opset.h"
 #include "mil/port/boundary.h"
@@ -21,7 +22,7 @@ typedef struct {
 
 /* Why the operation cannot stay as it is, or NULL. */
 static const char *obstacle(const judge *j, const an_op *op) {
-    an_need need = an_op_needs(op);
+    an_opset_need need = an_op_needs(op);
     const char *name = an_op_name(op);
     const an_value *indices = an_op_arg(op, "indices");
     if (need.opset > j->to) return need.feature;

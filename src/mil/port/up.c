@@ -1,7 +1,6 @@
 #include "mil/port/up.h"
 
 #include "ir/geometry.h"
-#include "ir/lower.h"
 #include "mil/port/operands.h"
 
 bool an_port_has_no_negatives(const an_value *indices) {
@@ -21,7 +20,7 @@ bool an_port_wrap_indices(an_builder *b, an_op *op, void *user) {
     if (an_axis_of(op, "axis", 0, x->type.rank, &axis, &b->error) != ANNEAL_OK) return false;
     indices = an_cast(b, indices, AN_INT32);
     an_value *negative = AN_BINARY(b, LESS, indices, an_int(b, 0));
-    an_value *wrapped = AN_BINARY(b, ADD, indices, an_size_of(b, x, axis));
+    an_value *wrapped = AN_BINARY(b, ADD, indices, an_axis_size(b, x, axis));
     an_port_set_arg(op, "indices", AN_EMIT(b, AN_OP_SELECT, {"a", wrapped}, {"b", indices}, {"cond", negative}));
     return false;
 }

@@ -1,0 +1,8 @@
+/* registry.h: the backends, by name. Finding one loads its libraries, and calls nothing private. */
+#pragma once
+
+#include "backend/backend.h"
+
+/* The backend of that name. One that anneal knows but cannot run here is ANNEAL_UNAVAILABLE, with the reason; an
+ * unknown name is ANNEAL_INVALID. */
+an_code an_backend_find(const char *name, const an_backend **out, an_error *error);
