@@ -1,4 +1,4 @@
-/* port.h: rewrites a program for another version of MIL, with the same results. */
+/* port.h: rewrites a program for another version of Apple's MIL, with the same results. */
 #pragma once
 
 #include "ir/diagnostics.h"

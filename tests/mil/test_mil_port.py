@@ -1,5 +1,6 @@
 """anneal mil port, beyond single operations."""
 
+import re
 import struct
 
 import numpy as np
@@ -117,3 +118,77 @@ def test_a_program_is_never_written_over_itself(anneal, tmp_path):
     before = write_text(tmp_path, "tensor<fp32, [2, 8]> x", CASTS, "y").read_text()
     assert "is the program's own file" in mil(anneal, "port", tmp_path, "--output", tmp_path, status=1).stderr
     assert (tmp_path / "model.mil").read_text() == before
+
+
+# ---- anneal's own additions to MIL ----
+
+TARGETS = ["ios16", "ios18", "same"]
+OWN = re.compile(r"\b(rms_norm|rope|swiglu|attention|constexpr_scale_bias|s\d+|paged|window|uint5|bf16)\b")
+HEADS = "tensor<fp32, [s0, 2, 4]>"
+
+
+def ported(anneal, path, target):
+    out = path.parent / "out"
+    mil(anneal, "port", path, f"--to={target}", "--output", out)
+    assert OWN.search((out / "model.mil").read_text()) is None
+    findings = mil_json(anneal, "lint", out, status=1)["diagnostics"]  # the Neural Engine needs fixed sizes
+    assert "opset" not in {item["rule"] for item in findings}
+    return out
+
+
+@pytest.mark.parametrize("opset", [16, 18])
+@pytest.mark.parametrize("target", TARGETS)
+def test_composites_become_their_parts(anneal, tmp_path, target, opset):
+    codes = np.array([[0, 31, 7, 16], [3, 9, 30, 1]])
+    body = f"""
+    tensor<fp32, [2, 4]> w = constexpr_scale_bias(data = tensor<uint5, [2, 4]>({codes.tolist()}),
+        scale = tensor<fp32, [2, 1]>([[0.5], [0.25]]), bias = tensor<fp32, [2, 1]>([[-8], [-4]]));
+    {HEADS} normed = rms_norm(x = x, gamma = tensor<fp32, [4]>([1, 2, 3, 4]), epsilon = fp32(0.125));
+    {HEADS} turned = rope(x = normed, positions = at, frequencies = tensor<fp32, [2]>([1, 0.25]), scale = fp32(1));
+    {HEADS} gated = swiglu(gate = turned, up = x);
+    {HEADS} y = mul(x = gated, y = w);"""
+    path = write_text(tmp_path, f"{HEADS} x, tensor<int32, [s0]> at", body, "y", opset)
+    x, at = np.random.default_rng(0).normal(size=(3, 2, 4)).astype(np.float32), np.array([0, 5, 9], np.int32)
+
+    normed = x / np.sqrt((x.astype(np.float64) ** 2).mean(-1, keepdims=True) + 0.125) * [1, 2, 3, 4]
+    pairs = (normed[..., :2] + 1j * normed[..., 2:]) * np.exp(1j * at[:, None, None] * [1, 0.25])
+    turned = np.concatenate([pairs.real, pairs.imag], -1)
+    expected = turned / (1 + np.exp(-turned)) * x * (codes * [[0.5], [0.25]] + [[-8], [-4]])
+    found = evaluate(anneal, ported(anneal, path, target), {"x": x, "at": at})["y"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind, reach", [("paged", 8), ("window(2)", 2)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_attention_keeps_its_reach_on_a_plain_state(anneal, tmp_path, target, kind, reach):
+    signature = f"{HEADS} q, {HEADS} k, {HEADS} v, tensor<int32, [s0]> at, state<tensor<fp16, [8, 2, 2, 4]>, {kind}> c"
+    body = f"{HEADS} y = attention(query = q, key = k, value = v, cache = c, positions = at, scale = fp32(0.5));"
+    q, k, v = np.random.default_rng(0).normal(size=(3, 5, 2, 4)).astype(np.float16).astype(np.float32)
+    inputs = {"q": q, "k": k, "v": v, "at": np.arange(5, dtype=np.int32)}
+    if target == "ios16":
+        inputs["c"] = np.zeros((8, 2, 2, 4), np.float16)
+
+    behind = inputs["at"][:, None] - inputs["at"]
+    weights = np.exp(0.5 * np.einsum("thd,shd->hts", q, k, dtype=np.float64)) * ((behind >= 0) & (behind < reach))
+    expected = np.einsum("hts,shd->thd", weights / weights.sum(-1, keepdims=True), v)
+    found = evaluate(anneal, ported(anneal, write_text(tmp_path, signature, body, "y"), target), inputs)["y"]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+PAIR = "tensor<fp32, [2]>"
+LEFT_OVER = {
+    "narrow: bf16": 'tensor<bf16, [2]> narrow = cast(x = x, dtype = string("bf16"));'
+    f'{PAIR} y = cast(x = narrow, dtype = string("fp32"));',
+    "codes: uint5": "tensor<uint5, [2]> codes = const()[val = tensor<uint5, [2]>([1, 2])];"
+    f"{PAIR} y = one_hot(indices = codes);",
+    "inner: swiglu": f"{PAIR} y = cond(pred = bool(true)) () {{ {PAIR} inner = swiglu(gate = x, up = x); }} -> (inner)"
+    "() { } -> (x);",
+}
+
+
+@pytest.mark.parametrize("what", LEFT_OVER)
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_addition_that_cannot_be_taken_out_is_refused_by_name(anneal, tmp_path, target, what):
+    path = write_text(tmp_path, f"{PAIR} x", LEFT_OVER[what], "y")
+    said = mil(anneal, "port", path, f"--to={target}", status=1).stderr
+    assert f"cannot port {what} is anneal's own" in said and "model.mil:4:" in said

@@ -9,6 +9,7 @@
 #include "mil/port/boundary.h"
 #include "mil/port/constants.h"
 #include "mil/port/down.h"
+#include "mil/port/extensions.h"
 #include "mil/port/names.h"
 #include "mil/port/up.h"
 
@@ -60,11 +61,9 @@ static an_code refuse_the_rest(const an_func *func, int from, an_error *error) {
 
 /* ---- The order ---- */
 
-static an_code lower(an_func *func, an_buffer *notes, an_error *error) {
+static an_code lower_ops(an_func *func, an_error *error) {
     static const an_rewrite_fn sweeps[] = {an_port_ios18_op, an_port_old_constant, an_port_ios17_op, an_port_integers,
                                            an_port_floats};
-    AN_TRY(an_port_states(func, notes, error));
-    if (func->opset < 17) return ANNEAL_OK;
     for (size_t i = 0; i < func->input_count + func->output_count; i++) {
         const an_value *port = i < func->input_count ? func->inputs[i] : func->outputs[i - func->input_count];
         if (an_dtype_is_short(port->type.dtype))
@@ -79,15 +78,22 @@ static an_code port_function(an_func *func, const an_port_options *options, an_b
     AN_TRY(an_verify(func, error));
     AN_TRY(an_pass_prune(func, error));
     size_t first_new = func->value_count;
-    int from = func->opset;
-    if (options->opset == 16) AN_TRY(lower(func, notes, error));
+    int from = func->opset, to = options->opset ? options->opset : from;
+    /* A composite's parts may need a newer opset than the function's own, so they are lowered and judged even if the
+     * opset stays. */
+    bool decomposes = an_port_has_composites(func);
+    AN_TRY(an_port_remove_extensions(func, error));
+    if (decomposes) AN_TRY(an_pass_prune(func, error));
+    AN_TRY(an_port_refuse_extensions(func, error));
+    if (options->opset == 16) AN_TRY(an_port_states(func, notes, error));
+    if (to < 17 && (from >= 17 || decomposes)) AN_TRY(lower_ops(func, error));
     if (options->opset == 18) AN_TRY(an_rewrite(func, an_port_new_constant, NULL, error));
     if (options->opset == 18 && from < 17) AN_TRY(an_rewrite(func, an_port_wrap_indices, NULL, error));
     if (options->fp16_io) AN_TRY(an_port_fp16_io(func, notes, error));
-    if (options->opset) func->opset = options->opset;
+    func->opset = to;
     AN_TRY(an_pass_prune(func, error));
     AN_TRY(an_port_name_new_values(func, first_new, error));
-    if (options->opset) AN_TRY(refuse_the_rest(func, from, error));
+    if (options->opset || decomposes) AN_TRY(refuse_the_rest(func, from, error));
     return an_verify(func, error);
 }
 
