@@ -94,7 +94,8 @@ an_value *an_block_attend(an_network *net, const an_attention_config *attention,
     AN_ASSERT(net->layer != AN_NO_LAYER);
     char name[32];
     (void)snprintf(name, sizeof name, "cache_%d", net->layer);
-    an_value *cache = an_language_kv_cache(net->builder, name, attention->kv_heads, attention->head_size, 0);
+    an_value *cache =
+        an_language_kv_cache(net->builder, name, attention->kv_heads, attention->head_size, attention->window);
     an_attention_args args = {.query = query, .key = key, .value = value, .cache = cache, .scale = attention->scale};
     an_value *heads = an_language_attention(net->builder, &net->inputs, args);
     return reshape(net, heads, AN_INTS(net->builder, -1, (int64_t)attention->heads * attention->head_size));

@@ -8,6 +8,7 @@ typedef struct {
     int32_t heads, kv_heads, head_size;
     const an_rope *rope; /* NULL if queries and keys are not rotated */
     float scale;         /* of the scores */
+    int32_t window;      /* a token sees this many, itself included; 0 for all before it */
     bool qkv_bias, output_bias;
     bool head_norms; /* each head of the queries and keys is normalised before it is rotated */
 } an_attention_config;

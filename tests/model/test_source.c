@@ -198,10 +198,13 @@ static void test_each_layer_has_its_own_shape(void **state) {
     describe(&m, "smollm3");
     m.config.layers[3].attention.head_size = 12;
     m.config.layers[3].attention.kv_heads = 1;
+    m.config.layers[3].attention.window = 5;
     an_program *program = build(&m);
     const an_func *func = program->funcs;
     assert_int_equal(an_type_elements(&an_func_input(func, "cache_2")->type, 2), 2 * 8);
     assert_int_equal(an_type_elements(&an_func_input(func, "cache_3")->type, 2), 1 * 12);
+    assert_int_equal(an_func_input(func, "cache_2")->type.state_kind, AN_STATE_PAGED);
+    assert_int_equal(an_func_input(func, "cache_3")->type.window, 5);
 
     /* The first three layers rotate their queries and keys, all by one table. */
     size_t rotations = 0;
