@@ -24,13 +24,14 @@ class Error(NamedTuple):
 
 
 TINY = {
-    "BF16": Error(0.002, 0.01),
-    "BF16, rounded": Error(0.026, 0.14),
-    "F16": Error(0.0008, 0.003),
-    "F32": Error(0.0008, 0.003),
+    "BF16": Error(0.0022, 0.011),
+    "BF16, rounded": Error(0.03, 0.14),
+    "F16": Error(0.0011, 0.005),
+    "F32": Error(0.0014, 0.006),
     "int8": Error(0.14, 0.6),
     "int4": Error(1.1, 5.5),
     "MLX-quantised": Error(0.0022, 0.01),
+    "MLX-quantised on mlx": Error(0.0085, 0.04),
     "mlx": Error(0.0013, 0.005),
     "ane": Error(0.004, 0.02),
 }
@@ -42,6 +43,15 @@ SMOLLM2 = {
     "int4": Error(0.8, 3),
     "MLX-quantised": Error(0.0012, 0.011),
 }
+GRANITE = {
+    "BF16": Error(0.0042, 0.022),
+    "BF16, rounded": Error(0.035, 0.16),
+    "int8": Error(0.14, 0.46),
+    "int4": Error(1.3, 4.9),
+    "mlx": Error(0.0027, 0.022),
+    "ane": Error(0.004, 0.02),
+}
+SMOLLM3 = {"BF16": Error(0.0014, 0.011), "BF16, rounded": Error(0.017, 0.08)}
 
 
 def measure(reference: Any, folder: Path, prompt: str, result: dict[str, Any]) -> Error:

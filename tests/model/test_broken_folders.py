@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ from edits import (
 )
 from running import problems, run, validate
 
-from support.folders import END_TOKEN, TOKENS, copy_folder, tiny_folder
+from support.folders import CLASSES, END_TOKEN, GRANITE4, SMOLLM3, TOKENS, copy_folder, tiny_folder
 from support.safetensors_file import Tensor, read_tensors, write_tensors
 
 FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
@@ -296,6 +297,37 @@ GROUPS = {
 CASES = {f"{group}: {name}": case for group, cases in GROUPS.items() for name, case in cases.items()}
 
 
+FUSED = "model.layers.1.shared_mlp.input_linear.weight"
+SMOLLM3_CASES: dict[str, Case] = {
+    "too few flags": in_config("no_rope_layers is [1], expected a list with an item for", no_rope_layers=[1]),
+    "flags as a number": in_config("no_rope_layers is 3", no_rope_layers=3),
+    "a layer's number as a flag": in_config("no_rope_layers[1] is 3", no_rope_layers=[1, 3]),
+    "no interval": in_config("no_rope_layer_interval is 0", no_rope_layers=..., no_rope_layer_interval=0),
+    "window": in_config("sliding windows", use_sliding_window=True, sliding_window=8, max_window_layers=28),
+    "window by layer": in_config('[0] is "sliding_attention"', layer_types=["sliding_attention"] * 2),
+    "classifier": in_config('expected "SmolLM3ForCausalLM"', architectures=["SmolLM3ForTokenClassification"]),
+}
+GRANITE_CASES: dict[str, Case] = {
+    "Mamba": in_config('layer_types[1] is "mamba", expected "attention": Mamba', layer_types=["attention", "mamba"]),
+    "Mamba, new spelling": in_config("Mamba layers are not supported", layer_types=["linear_attention"] * 2),
+    "Mamba by default": in_config("Mamba layers are not supported", layer_types=...),
+    "too few types": in_config("each of the 2 layers", layer_types=["attention"]),
+    "experts": in_config("num_local_experts is 32, expected 0: mixtures of experts", num_local_experts=32),
+    "experts by default": in_config("num_local_experts is missing", num_local_experts=...),
+    "the family with experts": in_config('model_type is "granitemoe"', model_type="granitemoe"),
+    "no positions": in_config('position_embedding_type is "nope"', position_embedding_type="nope"),
+    "no width": in_config("shared_intermediate_size is missing", shared_intermediate_size=...),
+    "dividing by zero": in_config("logits_scaling is 0", logits_scaling=0),
+    "multiplier as text": in_config('residual_multiplier is "0.5"', residual_multiplier="0.5"),
+    "the other type's class": in_config('expected "GraniteMoeHybridForCausalLM"', architectures=["GraniteForCausalLM"]),
+    "no fused matrix": in_weights(tensor(FUSED, ...), f"{FUSED} is missing, expected a tensor of shape [192, 64]"),
+    "half a fused matrix": in_weights(tensor(FUSED, ones(96, 64)), "has shape [96, 64], expected [192, 64]"),
+    "an unannounced expert": in_weights(tensor("model.layers.0.block_sparse_moe.router.weight", ones(4)), "router"),
+}
+FAMILY_CASES = {f"smollm3: {name}": (SMOLLM3, *case) for name, case in SMOLLM3_CASES.items()}
+FAMILY_CASES |= {f"granite: {name}": (GRANITE4, *case) for name, case in GRANITE_CASES.items()}
+
+
 @pytest.fixture
 def folder(tmp_path: Path) -> Path:
     return copy_folder(tiny_folder(model_type="qwen3", head_dim=32), tmp_path / "folder")
@@ -309,6 +341,29 @@ def test_validation_and_loading_refuse(anneal: Path, folder: Path, edit: Edit, f
     loaded = run(anneal, folder, "--raw", "--max-tokens", "1")
     assert (loaded.returncode, loaded.stdout) == (1, "")
     assert errors[0] in loaded.stderr
+
+
+@pytest.mark.parametrize(("family", "edit", "file", "text"), FAMILY_CASES.values(), ids=FAMILY_CASES)
+def test_a_family_refuses_with_one_problem(
+    anneal: Path, tmp_path: Path, family: dict[str, Any], edit: Edit, file: str, text: str
+) -> None:
+    folder = copy_folder(tiny_folder(**family), tmp_path / "folder")
+    edit(folder)
+    (error,) = problems(validate(anneal, folder))
+    assert error.startswith(file) and text in error
+
+
+def test_a_hybrid_granite_is_refused_for_its_layers_and_not_for_each_tensor(anneal: Path, tmp_path: Path) -> None:
+    folder = copy_folder(tiny_folder(**GRANITE4), tmp_path / "folder")
+    steps(config(layer_types=["mamba", "attention"]), tensor("model.layers.0.mamba.D", ones(4)))(folder)
+    (error,) = problems(validate(anneal, folder))
+    assert "Mamba" in error
+
+
+def test_another_architecture_is_told_every_one_that_loads(anneal: Path, folder: Path) -> None:
+    config(model_type="gemma3")(folder)
+    (error,) = problems(validate(anneal, folder))
+    assert sorted(re.findall(r'"(\w+)"', error.split("expected")[1])) == sorted(CLASSES)
 
 
 @pytest.mark.parametrize("edit", [steps(), sharded, QUANTISED], ids=["plain", "sharded", "quantised"])

@@ -1,6 +1,7 @@
 """Folders as real tools and people save them must load, and mean what their files say."""
 
 import json
+import math
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,8 @@ from edits import (
 from running import answer, continuation, problems, run, validate
 from tokenizers import Tokenizer
 
-from support.folders import CONFIG, END_TOKEN, TOKENS, copy_folder, tiny_folder, weights
-from support.safetensors_file import Tensor
+from support.folders import CONFIG, END_TOKEN, SMOLLM3, TOKENS, copy_folder, tiny_folder, weights
+from support.safetensors_file import Tensor, read_header
 
 JSON_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
 
@@ -218,3 +219,16 @@ def test_qwen3_counts_its_stored_head_once(anneal: Path, qwen3: Path) -> None:
     absent_layers = 28 - json.loads((qwen3 / "config.json").read_text())["num_hidden_layers"]
     report = validate(anneal, qwen3)
     assert (report["problems"], report["parameters"]) == ([], 596_049_920 - absent_layers * 15_730_944)
+
+
+@pytest.mark.heavy
+def test_granite_is_valid_and_counts_its_fused_matrices_once(anneal: Path, granite: Path) -> None:
+    report = validate(anneal, granite)
+    stored = sum(math.prod(entry.get("shape", [0])) for entry in read_header(granite / WEIGHTS).values())
+    assert (report["problems"], report["architecture"], report["parameters"]) == ([], "granitemoehybrid", stored)
+
+
+def test_smollm3_is_tied_unless_it_says_otherwise(anneal: Path, tmp_path: Path) -> None:
+    folder = copy_folder(tiny_folder(**SMOLLM3), tmp_path / "copy")
+    config(tie_word_embeddings=...)(folder)
+    assert continuation(anneal, folder)["logprobs"] == continuation(anneal, tiny_folder(**SMOLLM3))["logprobs"]

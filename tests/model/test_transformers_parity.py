@@ -9,11 +9,11 @@ import agreement
 import pytest
 from agreement import Error, error_against
 from edits import Edit, config, in_tensors, ones, scaled, tensor
-from running import GREEDY, PROMPT
+from running import GREEDY, PROMPT, continuation
 from tokenizers import Tokenizer
 
 from support.double import Double
-from support.folders import copy_folder, tiny_folder
+from support.folders import GRANITE3, GRANITE4, SMOLLM3, copy_folder, tiny_folder
 
 pytestmark = pytest.mark.heavy
 
@@ -49,8 +49,22 @@ TINY: dict[str, dict[str, Any]] = {
     },
     "heads of 80": {"head_dim": 80, "hidden_size": 72, "num_attention_heads": 3},
     "heads of 256": QWEN3 | {"head_dim": 256},
+    "smollm3": SMOLLM3,
+    "smollm3, F16": SMOLLM3 | {"stored": "F16"},
+    "smollm3, F32": SMOLLM3 | {"stored": "F32"},
+    "smollm3 by default": SMOLLM3 | {"num_hidden_layers": 4, "no_rope_layers": ...},
+    "smollm3 by interval, with yarn": SMOLLM3
+    | {"no_rope_layers": ..., "no_rope_layer_interval": 2, "rope_scaling": {"type": "yarn", **YARN}},
+    "granite 3": GRANITE3,
+    "granite 3, untied with every bias": GRANITE3
+    | {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False},
+    "granite 4": GRANITE4,
+    "granite 4, F16": GRANITE4 | {"stored": "F16"},
+    "granite 4, F32": GRANITE4 | {"stored": "F32"},
+    "granite 4, odd sizes": GRANITE4
+    | {"hidden_size": 50, "shared_intermediate_size": 77, "head_dim": 22, "mamba_n_heads": 4},
 }
-FAMILIES = ["llama", "qwen2", "qwen3"]
+FAMILIES = ["llama", "qwen2", "qwen3", "smollm3", "granite 3", "granite 4"]
 
 
 @functools.lru_cache(maxsize=1)
@@ -92,6 +106,12 @@ def error_of(anneal: Path, folder: Path, *options: str, length: str = "short", t
     return error_against(reference, anneal, folder, *options, prompt=prompt_for(folder, length))
 
 
+def error_on_the_double(double: Double, folder: Path) -> Error:
+    result = double.run("m4", folder, PROMPT, *GREEDY)
+    assert result["backend"] == "ane"
+    return agreement.measure(transformers_logits(folder), folder, PROMPT, result)
+
+
 # ---- Tiny models ----
 
 
@@ -124,17 +144,15 @@ def test_tiny_models_on_mlx(anneal: Path, name: str) -> None:
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_tiny_models_on_the_neural_engine(double: Double, name: str) -> None:
-    folder = tiny_folder(**TINY[name])
-    result = double.run("m4", folder, PROMPT, *GREEDY)
-    assert result["backend"] == "ane"
-    assert agreement.measure(transformers_logits(folder), folder, PROMPT, result).is_within(agreement.TINY["ane"])
+    assert error_on_the_double(double, tiny_folder(**TINY[name])).is_within(agreement.TINY["ane"])
 
 
 @pytest.mark.usefixtures("unrounded_cpu")
-def test_a_folder_saved_by_transformers(anneal: Path, tmp_path: Path) -> None:
+@pytest.mark.parametrize("name", ["yarn", "smollm3", "granite 4"])
+def test_a_folder_saved_by_transformers(anneal: Path, tmp_path: Path, name: str) -> None:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    source = tiny_folder(**TINY["yarn"])
+    source = tiny_folder(**TINY[name])
     AutoModelForCausalLM.from_pretrained(source).save_pretrained(tmp_path, max_shard_size="100KB")
     AutoTokenizer.from_pretrained(source).save_pretrained(tmp_path)
     assert (tmp_path / "model.safetensors.index.json").exists()
@@ -153,6 +171,11 @@ MISTAKES: dict[str, tuple[str, Edit]] = {
     "another family's epsilon": ("llama", config(rms_norm_eps=1e-4)),
     "one layer's scores too large by 0.5%": ("F32", scaled(Q_NORM, 1.005)),
     "one branch too large by 0.5%": ("F16", scaled("model.layers.1.mlp.down_proj.weight", 1.005)),
+    "RoPE in every layer": ("smollm3", config(no_rope_layers=[1, 1])),
+    "the embedding's multiplier off by 1%": ("granite 4, F32", config(embedding_multiplier=1.717)),
+    "the branches' multiplier off by 1%": ("granite 4, F32", config(residual_multiplier=0.616)),
+    "the scores' multiplier off by 1%": ("granite 4, F32", config(attention_multiplier=0.1313)),
+    "the logits' divisor off by 1%": ("granite 4, F32", config(logits_scaling=1.313)),
 }
 
 
@@ -194,3 +217,38 @@ def test_a_small_mistake_in_smollm_fails(anneal: Path, smollm: Path, tmp_path: P
     wrong = linked_copy(smollm, tmp_path / "wrong")
     mistake(wrong)
     assert not error_of(anneal, wrong, truth=smollm).is_within(agreement.SMOLLM2["BF16"])
+
+
+@pytest.mark.parametrize("length", ["short", "long"])
+def test_granite(anneal: Path, granite: Path, best_kernels: str, length: str) -> None:
+    prompt = prompt_for(granite, length) + " them.\nHere is the story of the owls:"  # or it would end within 8 tokens
+    error = error_against(transformers_logits(granite), anneal, granite, prompt=prompt)
+    assert error.is_within(exact(agreement.GRANITE, best_kernels))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_granite_quantised_at_load(anneal: Path, granite: Path, weights: str) -> None:
+    assert error_of(anneal, granite, f"--weights={weights}").is_within(agreement.GRANITE[weights])
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("mlx")
+def test_granite_on_mlx(anneal: Path, granite: Path) -> None:
+    assert error_of(anneal, granite, "--backend=mlx").is_within(agreement.GRANITE["mlx"])
+
+
+@pytest.mark.slow
+def test_granite_on_the_neural_engine(double: Double, granite: Path) -> None:
+    assert error_on_the_double(double, granite).is_within(agreement.GRANITE["ane"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", ["short", "long"])
+def test_smollm3(anneal: Path, smollm3: Path, best_kernels: str, length: str) -> None:
+    """The reference takes 13 GB, so it is loaded only after anneal has ended, and is not kept."""
+    transformers_logits.cache_clear()
+    prompt = prompt_for(smollm3, length)
+    result = continuation(anneal, smollm3, prompt=prompt)
+    error = agreement.measure(transformers_logits.__wrapped__(smollm3), smollm3, prompt, result)
+    assert error.is_within(exact(agreement.SMOLLM3, best_kernels))

@@ -49,7 +49,32 @@ CONFIG: dict[str, Any] = {
     "tie_word_embeddings": True,
     "vocab_size": 352,  # more than the tokenizer has, as in Qwen
 }
-CLASSES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM"}
+CLASSES = {
+    "llama": "LlamaForCausalLM",
+    "qwen2": "Qwen2ForCausalLM",
+    "qwen3": "Qwen3ForCausalLM",
+    "smollm3": "SmolLM3ForCausalLM",
+    "granite": "GraniteForCausalLM",
+    "granitemoehybrid": "GraniteMoeHybridForCausalLM",
+}
+# Settings for write_tiny. Each scalar differs from the others and from its default, and none is a power of two.
+SMOLLM3: dict[str, Any] = {"model_type": "smollm3", "no_rope_layers": [1, 0], "pad_token_id": None}
+GRANITE3: dict[str, Any] = {
+    "model_type": "granite",
+    "attention_bias": False,
+    "mlp_bias": False,
+    "attention_multiplier": 0.13,
+    "embedding_multiplier": 1.7,
+    "logits_scaling": 1.3,
+    "residual_multiplier": 0.61,
+}
+GRANITE4 = GRANITE3 | {
+    "model_type": "granitemoehybrid",
+    "layer_types": ["attention", "attention"],
+    "num_local_experts": 0,
+    "position_embedding_type": "rope",
+    "shared_intermediate_size": 96,
+}
 
 
 def tokenizer() -> dict[str, Any]:
@@ -88,6 +113,9 @@ def layer_shapes(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     inputs["self_attn.v_proj"] = (keys, hidden)
     attention = inputs | {"self_attn.o_proj": (hidden, heads * head)}
     mlp = {"mlp.gate_proj": (inner, hidden), "mlp.up_proj": (inner, hidden), "mlp.down_proj": (hidden, inner)}
+    if config["model_type"] == "granitemoehybrid":
+        shared = config["shared_intermediate_size"]
+        mlp = {"shared_mlp.input_linear": (2 * shared, hidden), "shared_mlp.output_linear": (hidden, shared)}
     norms = {"input_layernorm": (hidden,), "post_attention_layernorm": (hidden,)}
     if config["model_type"] == "qwen3":
         norms |= {"self_attn.q_norm": (head,), "self_attn.k_norm": (head,)}

@@ -27,6 +27,11 @@ def decode(tensor: Tensor) -> np.ndarray:
     return np.frombuffer(tensor.data, {"F16": "<f2", "F32": "<f4"}[tensor.dtype]).astype("<f4").reshape(tensor.shape)
 
 
+def read_header(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return json.loads(file.read(struct.unpack("<Q", file.read(8))[0]))
+
+
 def read_parts(path: Path) -> tuple[dict[str, Any], bytes]:
     content = path.read_bytes()
     end = 8 + struct.unpack_from("<Q", content)[0]
