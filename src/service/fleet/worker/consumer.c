@@ -79,8 +79,7 @@ static void *take_jobs(void *consumer) {
     return NULL;
 }
 
-/* The command is the fixed words, the queues' keys, and then ">" for each, which asks for entries that nobody has had.
- */
+/* The command is the fixed words, the queues' keys, and then ">" for each, which asks for new entries. */
 static bool make_command(an_consumer *c, const json_t *queues) {
     const char *fixed[FIXED_WORDS] = {"XREADGROUP", "GROUP", "workers", c->worker->id.text, "COUNT",
                                       "1",          "BLOCK", "200",     "STREAMS"};
