@@ -1,5 +1,5 @@
-/* json_body.c: one pass first bounds what the parser will allocate, and lifts out long strings, which are
- * nearly all of a large body and which jansson would read slowly and copy twice. Each leaves "\u0000INDEX" behind. */
+/* json_body.c: one pass first bounds what the parser will allocate, and lifts out long strings, which are nearly all of
+ * a large body and which jansson would read slowly and copy twice. Each leaves "\u0000INDEX" behind. */
 #include "server/http/json_body.h"
 
 #include <stdlib.h>

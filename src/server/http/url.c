@@ -25,13 +25,22 @@ bool an_url_read_origin(const char *url, an_url_origin *out) {
     return valid;
 }
 
-an_code an_url_decode(an_exchange *x, an_http_slice sent, const char *field, const char **out) {
-    int length = 0;
-    /* curl takes a length of 0 to mean the whole string. */
-    char *decoded = curl_easy_unescape(NULL, sent.length ? sent.bytes : "", (int)sent.length, &length);
-    *out = decoded ? an_arena_copy(&x->arena, decoded, (size_t)length) : NULL;
+/* A copy in the arena, or NULL if memory ran out. */
+static const char *unescape(an_arena *arena, an_http_slice sent, size_t *length) {
+    *length = sent.length;
+    if (!memchr(sent.bytes, '%', sent.length)) return an_arena_copy(arena, sent.bytes, sent.length);
+    int decoded_length = 0;
+    char *decoded = curl_easy_unescape(NULL, sent.bytes, (int)sent.length, &decoded_length);
+    *length = (size_t)decoded_length;
+    const char *copy = decoded ? an_arena_copy(arena, decoded, *length) : NULL;
     curl_free(decoded);
+    return copy;
+}
+
+an_code an_url_decode(an_exchange *x, an_http_slice sent, const char *field, const char **out) {
+    size_t length;
+    *out = unescape(&x->arena, sent, &length);
     if (!*out) return an_exchange_no_memory(x);
-    if (strlen(*out) == (size_t)length && an_is_utf8(*out, (size_t)length)) return ANNEAL_OK;
+    if (strlen(*out) == length && an_is_utf8(*out, length)) return ANNEAL_OK;
     return an_malformed(&x->call, field, "expected UTF-8 with no zero byte");
 }
