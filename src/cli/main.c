@@ -8,6 +8,7 @@
 #include "cli/doctor/doctor.h"
 #include "cli/mil/mil.h"
 #include "cli/models/bench.h"
+#include "cli/models/inspect.h"
 #include "cli/models/list.h"
 #include "cli/models/pull.h"
 #include "cli/models/tokenize.h"
@@ -15,17 +16,9 @@
 #include "cli/run/run.h"
 
 static const an_command *const commands[] = {
-    &an_command_run,
-    &an_command_validate,
-    &an_command_pull,
-    &an_command_list,
-    &an_command_tokenize,
-    &an_command_bench,
-    &an_command_mil,
-    &an_command_serve,
-    &an_command_worker,
-    &an_command_doctor,
-    NULL,
+    &an_command_run,   &an_command_validate, &an_command_inspect, &an_command_pull,
+    &an_command_list,  &an_command_tokenize, &an_command_bench,   &an_command_mil,
+    &an_command_serve, &an_command_worker,   &an_command_doctor,  NULL,
 };
 
 static const an_command anneal = {

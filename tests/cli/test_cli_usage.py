@@ -9,7 +9,7 @@ import pytest
 from cli.command import call
 from support.cache import ROOT
 
-COMMANDS = ["run", "validate", "pull", "list", "tokenize", "bench"]
+COMMANDS = ["run", "validate", "inspect", "pull", "list", "tokenize", "bench"]
 
 
 def test_version_is_the_headers(anneal):
@@ -66,6 +66,10 @@ def test_every_option_is_in_the_manual(anneal, command):
         ("run m hi --threads=1 --raw --threads=1 --threads 2", "--threads is given twice"),
         ("mil port p --to ios16 --to ios18", "--to is given twice with different values, and takes only one"),
         ("run m", "the prompt is empty"),
+        ("inspect m --ir --plan", "--ir and --plan cannot both be given"),
+        ("inspect m --ir --json", "--json is for the summary"),
+        ("inspect m --plan --backend mlx", "--backend can only be cpu"),
+        ("inspect m --threads 2", "unknown option '--threads'"),
         ("tokenize m --think", "needs --chat"),
         ("bench m --prompt 0 --generate 0", "nothing to measure"),
         ("bench m --depth 8 --generate 0", "--depth applies to decoding"),
@@ -90,7 +94,7 @@ def test_two_keys_are_refused_without_being_shown(anneal):
     assert "--api-key is given twice" in outcome.err and "secret" not in outcome.err
 
 
-@pytest.mark.parametrize("command", ["run", "validate", "tokenize", "bench"])
+@pytest.mark.parametrize("command", ["run", "validate", "inspect", "tokenize", "bench"])
 def test_a_missing_folder_exits_with_1(anneal, tmp_path, command):
     outcome = call(anneal, command, tmp_path / "absent", input="hi")
     assert (outcome.status, outcome.out) == (1, "")

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/pool.h"
-#include "cli/core/option.h"
 #include "cli/core/progress.h"
 
 static const char *const weights_names[] = {
@@ -24,12 +23,19 @@ static an_code read_weights(const an_option *option, const char *text, void *fie
 
 #define FIELD(name) .offset = offsetof(anneal_load_options, name)
 
+// clang-format off
+#define FORM_OPTIONS \
+    {"backend", "LIST", "backends in order of preference, with commas (default auto)", an_option_string, \
+     FIELD(backend)}, \
+    {"weights", "KIND", "exact (default), or int8 or int4 to quantise while loading", read_weights, FIELD(weights)}, \
+    {"context", "N", "most tokens in a sequence (default: the model's, up to 32768)", an_option_int32, FIELD(context), \
+     1, INT32_MAX}
+// clang-format on
+
+const an_option an_loading_form_options[] = {FORM_OPTIONS, {0}};
+
 const an_option an_loading_options[] = {
-    {"backend", "LIST", "backends in order of preference, with commas (default auto)", an_option_string,
-     FIELD(backend)},
-    {"weights", "KIND", "exact (default), or int8 or int4 to quantise while loading", read_weights, FIELD(weights)},
-    {"context", "N", "most tokens in a sequence (default: the model's, up to 32768)", an_option_int32, FIELD(context),
-     1, INT32_MAX},
+    FORM_OPTIONS,
     {"threads", "N", "threads to compute on (default: the fast cores)", an_option_int32, FIELD(threads), 1,
      AN_MAX_THREADS},
     {"prefill-chunk", "N", "most prompt tokens in one step", an_option_int32, FIELD(prefill_chunk), 1, 8192},

@@ -6,8 +6,8 @@
 #define AN_ABOUT_MODEL                                                                                                 \
     "MODEL is a folder, or a Hugging Face name (org/name[@revision]) that is downloaded on first use."
 
-/* The table is for an anneal_load_options. */
-extern const an_option an_loading_options[];
+/* Both tables are for an anneal_load_options. The second has only the first's backend, weights and context. */
+extern const an_option an_loading_options[], an_loading_form_options[];
 /* "exact", "int8" or "int4". */
 const char *an_loading_weights_name(anneal_weights weights);
 

@@ -1,12 +1,11 @@
 #include "cli/models/validate.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "cli/core/command.h"
 #include "cli/core/option.h"
 #include "cli/core/output.h"
 #include "cli/models/loading.h"
+#include "cli/models/report.h"
 
 typedef struct {
     bool json;
@@ -17,25 +16,16 @@ static const an_option options[] = {
     {0},
 };
 
-static const char *severity(const anneal_problem *problem) { return problem->code == ANNEAL_OK ? "warning" : "error"; }
-
 static json_t *report_json(const anneal_report *report, const char *folder) {
     json_t *problems = json_array();
-    for (size_t i = 0; i < report->problem_count; i++) {
-        const anneal_problem *problem = report->problems[i];
-        problems = an_json_push(problems, json_pack("{s:s, s:s, s:s}", "severity", severity(problem), "file",
-                                                    problem->file, "message", problem->message));
-    }
+    for (size_t i = 0; i < report->problem_count; i++)
+        problems = an_json_push(problems, an_report_problem_json(report->problems[i]));
     return json_pack("{s:b, s:s, s:s, s:I, s:o}", "valid", report->error_count == 0, "path", folder, "architecture",
                      report->architecture, "parameters", (json_int_t)report->parameters, "problems", problems);
 }
 
 static void print_report(const anneal_report *report, const char *model) {
-    for (size_t i = 0; i < report->problem_count; i++) {
-        const anneal_problem *problem = report->problems[i];
-        const char *parts[] = {severity(problem), ": ", problem->file, ": ", problem->message, "\n"};
-        for (size_t part = 0; part < AN_COUNT(parts); part++) an_cli_write(stdout, parts[part], strlen(parts[part]));
-    }
+    for (size_t i = 0; i < report->problem_count; i++) an_report_print_problem(stdout, report->problems[i]);
     if (report->error_count == 0)
         printf("%s is valid: %s, %" PRIu64 " parameters\n", model, report->architecture, report->parameters);
 }
