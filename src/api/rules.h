@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/prompt.h"
+#include "text/chat/reply.h"
 #include "text/constraint/grammar_request.h"
 
 typedef struct {

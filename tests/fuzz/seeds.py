@@ -189,12 +189,13 @@ def write(folder):
     stored, config = (model / "model.safetensors").read_bytes(), json.loads((model / "config.json").read_text())
     header = stored[: 8 + struct.unpack("<Q", stored[:8])[0]]
     yarn = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+    quantized = {"quantization": {"bits": 4, "group_size": 64}}
     schemas = [random_schemas.schema(random.Random(i)) for i in range(60)]
     inputs = {
         "safetensors": [header[8:], header],
         "config": [
             json.dumps(config | more)
-            for more in [{}, {"rope_scaling": yarn}, {"quantization": {"bits": 4, "group_size": 64}}]
+            for more in [{}, {"rope_scaling": yarn}, quantized, folders.SMOLLM3, folders.GRANITE3]
         ],
         "tokenizer": [json.dumps(each) for each in (folders.tokenizer(), plain())],
         "pattern": PATTERNS,

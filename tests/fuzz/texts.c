@@ -98,8 +98,10 @@ static void walk(an_constraint *constraint, int32_t vocabulary, int32_t end_toke
         if (an_constraint_forced(constraint, AN_COUNT(draft), draft, &(size_t){0}, (an_interrupt){0}, NULL) ||
             an_constraint_prepare(constraint, NULL, &(size_t){0}, (an_interrupt){0}, NULL))
             return;
-        for (; !an_set_has(an_constraint_allowed(constraint, 0), token); token = (token + 1) % vocabulary)
-            must(++tried <= vocabulary);
+        for (; !an_set_has(an_constraint_allowed(constraint, 0), token); token = (token + 1) % vocabulary) {
+            tried++;
+            must(tried <= vocabulary);
+        }
         if (token == end_token || an_constraint_accept(constraint, token, NULL) != ANNEAL_OK) return;
     }
 }

@@ -77,7 +77,7 @@ CONVERSATIONS = [
 
 
 def with_calls_in_text(message):
-    """As SmolLM3 was trained. Its template would drop the calls."""
+    """In the form that SmolLM3's template asks for. It would drop `tool_calls`."""
     calls = [
         f"<tool_call>\n{json.dumps(each['function'], ensure_ascii=False)}\n</tool_call>"
         for each in message.get("tool_calls", [])

@@ -3,6 +3,8 @@
 import itertools
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 from tokenizer_driver import (
@@ -19,6 +21,8 @@ from tokenizer_driver import (
     random_texts,
 )
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+
+from support.folders import copy_folder, editing_json
 
 LEAD, UPPER, LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 CONTRACTION, SPACES = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -191,6 +195,21 @@ def test_a_pathological_pattern_is_an_error(drive, pattern, text, phrase):
     _, [failed, later] = drive(tokenizer, [("encode", text), ("encode", "ab ")])
     assert failed["code"] == LIMIT and "the tokenizer's pattern" in failed["message"] and phrase in failed["message"]
     assert later == tokenizer.encode("ab ").ids
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the linker's --wrap")
+@pytest.mark.parametrize("task", ["validate", "generate"])
+def test_a_failed_allocation_in_pcre2_is_reported_and_leaves_nothing(build, tiny, tmp_path, task):
+    def allocations(folder):
+        done = subprocess.run([build / "tests/api/drive_fail", folder, task], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout)
+
+    folder = copy_folder(tiny, tmp_path / "model")
+    with editing_json(folder / "tokenizer.json") as file:
+        pattern = file["pre_tokenizer"]["pretokenizers"][0]["pattern"]
+        pattern["Regex"] = f"(?:{pattern['Regex']})"
+    assert allocations(folder) > allocations(tiny)
 
 
 @pytest.mark.threads

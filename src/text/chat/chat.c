@@ -153,9 +153,8 @@ an_code an_chat_probe(const an_chat_template *chat, an_chat_abilities *out, an_e
     return fine ? ANNEAL_OK : an_no_memory(error);
 }
 
-/* SmolLM3's template lists the tools and says how to call them, but cannot write an earlier call: the model was trained
- * with those in the text of its messages. So for such a template we write them there, in the syntax that it asks for.
- */
+/* SmolLM3's template lists the tools and says how to call them, but it cannot write an earlier call, and expects that
+ * in the text of the message. For such a template we write calls there, in the syntax that it asks for. */
 static const jinja_node *find_call_writer(jinja_run *run, const an_chat_template *chat) {
     if (strstr(jinja_bytes(chat->traits.source), "tool_calls")) return NULL;
     json_t *request = json_pack("{s:[o], s:[{s:s, s:{s:s}}]}", "messages", sample_question(), "tools", "type",

@@ -85,7 +85,7 @@ void an_stopper_free(an_stopper *stopper) {
 
 static void release_all_but(an_stopper *stopper, size_t kept, an_buffer *out) {
     an_buffer *held = &stopper->held;
-    out->failed |= held->failed;
+    if (held->failed) out->failed = true;
     for (; stopper->released + kept < held->length; stopper->released++)
         if (held->data[stopper->released] != HIDDEN) an_buffer_add(out, &held->data[stopper->released], 1);
     if (kept && !stopper->stopped) return;

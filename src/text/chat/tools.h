@@ -57,9 +57,8 @@ typedef struct {
 } an_tool_json;
 
 typedef struct an_tool_syntax {
-    /* The tokens that it is written with, which count as text even if they are special. The first one opens a call,
-     * and after the start of an answer nothing else does. A syntax that has none allows one call, as the whole reply.
-     */
+    /* The tokens that it is written with, which count as text even if they are special. The first opens a call, and
+     * after the start of an answer nothing else does. With none, there can be one call, which is the whole reply. */
     const char *markers[AN_TOOL_MOST_MARKERS];
     /* A Jinja template that writes a call from `name` and `arguments`. A model has this syntax if its own template
      * writes a sample call as this one does. */

@@ -211,17 +211,27 @@ bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
         trail->past_limit = true;
     }
     if (trail->failed) return false;
-    if (s->phase >= AN_JSON_SIGN) return step_number(s, byte, trail);
-    if (s->phase >= AN_JSON_TEXT) return an_json_step_string(s, byte, trail);
     if (s->phase < AN_JSON_DONE && (byte == ' ' || byte == '\n' || byte == '\t')) return add_gap(s, byte);
-    switch (s->phase) {
+    switch ((an_json_phase)s->phase) {
     case AN_JSON_VALUE: return begin_value(s, byte, trail);
     case AN_JSON_KEY: return byte == '"' && begin_key(s, trail);
     case AN_JSON_COLON: an_json_enter(s, AN_JSON_VALUE); return byte == ':';
     case AN_JSON_AFTER: return step_after(s, byte, trail);
     case AN_JSON_LITERAL: return step_literal(s, byte, trail);
-    default: return false; /* nothing follows a whole text */
+    case AN_JSON_TEXT:
+    case AN_JSON_UTF8:
+    case AN_JSON_ESCAPE:
+    case AN_JSON_HEX: return an_json_step_string(s, byte, trail);
+    case AN_JSON_SIGN:
+    case AN_JSON_WHOLE:
+    case AN_JSON_POINT:
+    case AN_JSON_FRACTION:
+    case AN_JSON_E:
+    case AN_JSON_E_SIGN:
+    case AN_JSON_EXPONENT: return step_number(s, byte, trail);
+    case AN_JSON_DONE: break;
     }
+    return false;
 }
 
 bool an_json_may_end(const an_json_state *s) {

@@ -1,6 +1,5 @@
-/* compiler.h: the state of the schema compiler: its budget, its memory, its first failure, and the rules that it has
- * yet to fill. After a failure every part of the compiler does nothing, or harmless work, so only loops need to look.
- */
+/* compiler.h: the schema compiler's state: its budget, its memory, its first failure, and the rules that it has yet to
+ * fill. After a failure every part of the compiler does nothing, or harmless work, so only loops need to check. */
 #pragma once
 
 #include <jansson.h>
