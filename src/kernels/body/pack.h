@@ -99,8 +99,8 @@ KERNEL void pack_unit(uint8_t *to, const uint8_t *steps, size_t bits) {
     pack_plane(to, steps, bits, 1);
 }
 
-/* Levels run from -zero to zero - 1. This gives the nearest one plus `zero` and ROUNDER, so its low byte is the code.
- */
+/* Levels run from -zero to zero - 1. This gives the nearest one plus `zero` and ROUNDER, so that the low byte of the
+ * result is the code. */
 INLINE vf nearest_code(vf w, vf inverse, float zero) {
     return vf_min(vf_max(vf_fma(w, inverse, vf_all(ROUNDER + zero)), vf_all(ROUNDER)), vf_all(ROUNDER + 2 * zero - 1));
 }
