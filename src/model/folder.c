@@ -109,6 +109,8 @@ an_folder *an_folder_open(const char *path, bool text_only, an_problems *problem
     return folder;
 }
 
+const an_config *an_folder_config(const an_folder *folder) { return &folder->checkpoint->config; }
+
 an_code an_folder_check_unchanged(const an_folder *folder, an_error *error) {
     return an_opened_files_check(&folder->checkpoint->opened, false, error);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "model/config.h"
 #include "model/sampling.h"
 #include "text/chat/chat.h"
 #include "text/tokenizer/tokenizer.h"
@@ -25,6 +26,8 @@ typedef struct {
 an_folder *an_folder_open(const char *path, bool text_only, an_problems *problems);
 void an_folder_free(an_folder *folder);
 
+/* The network as its settings describe it. It lasts as long as the folder. */
+const an_config *an_folder_config(const an_folder *folder);
 /* A program whose first function is the model, as ir/language.h describes it. It refers to the folder's open files. */
 an_code an_folder_build(const an_folder *folder, an_program **out, an_error *error);
 /* Fails if a file that it read has been rewritten since. One that was replaced or deleted is still whole. */
