@@ -11,8 +11,6 @@
 #include "server/http/settings.h"
 #include "service/core/service.h"
 
-typedef struct an_server an_server;
-
 an_server_settings an_server_defaults(void);
 
 /* Gives ANNEAL_INVALID for a fault in the settings. Their strings and the service must outlive the server. */

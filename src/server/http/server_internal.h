@@ -10,7 +10,6 @@
 #include "server/http/url.h"
 #include "service/core/service.h"
 
-typedef struct an_server an_server;
 struct an_server {
     an_server_settings settings; /* with the port that was bound */
     an_service *service;

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* It is opaque outside src/server. */
+typedef struct an_server an_server;
+
 typedef struct {
     const char *host;
     int32_t port; /* 0 for any that is free */
