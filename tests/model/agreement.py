@@ -1,8 +1,8 @@
 """The measure of agreement with a reference, and how much error each kind of model and weights may have.
 
 A tolerance is about 1.5 times the largest error that was measured (docs/models.md has those). The margin is for other
-kernel sets, whose last bits differ and can lead a greedy continuation elsewhere. With exact weights nearly all of the
-error comes from the fp16 KV cache. "Rounded" is for the avx512-bf16 kernels, which round activations to bf16.
+kernel sets, whose last bits differ and can lead a greedy continuation elsewhere. Even exact weights have an error, since
+the KV cache is fp16. "Rounded" is for the avx512-bf16 kernels, which round activations to bf16.
 """
 
 from pathlib import Path
@@ -51,7 +51,7 @@ GRANITE = {
     "mlx": Error(0.0027, 0.022),
     "ane": Error(0.004, 0.02),
 }
-SMOLLM3 = {"BF16": Error(0.0014, 0.011), "BF16, rounded": Error(0.017, 0.08)}
+SMOLLM3 = {"BF16": Error(0.0014, 0.011), "BF16, rounded": Error(0.014, 0.1)}
 
 
 def measure(reference: Any, folder: Path, prompt: str, result: dict[str, Any]) -> Error:
