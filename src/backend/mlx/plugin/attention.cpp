@@ -20,6 +20,8 @@ extern "C" {
 
 namespace {
 
+constexpr int MANY_ROWS = 32;
+
 int end_of(const an_span &span) { return span.position + span.count; }
 
 std::span<an_page *const> pages_of(const an_span &span) {
@@ -70,7 +72,11 @@ array page_by_page(const an_span &span, size_t cache, const array &queries, floa
     for (int start = 0; start < end_of(span); start += PAGE_TOKENS) {
         int count = std::min((int)PAGE_TOKENS, end_of(span) - start);
         array page = mx::astype(KvCache::read(span.pages[start / PAGE_TOKENS], cache, 0, count), mx::float32);
-        array scores = mx::matmul(rows, mx::swapaxes(range_of(page, 0, 0, 1), 2, 3));
+        array keys = mx::swapaxes(range_of(page, 0, 0, 1), 2, 3);
+        /* The BLAS that comes with MLX on Linux takes twice as long over a transposed matrix. With many rows it pays to
+         * lay the page's keys out again. */
+        if (rows.shape(2) >= MANY_ROWS) keys = mx::contiguous(keys);
+        array scores = mx::matmul(rows, keys);
         if (start + count - 1 > span.position) {
             array visible = mx::tile(causal_mask(span, mx::arange(start, start + count)), {group, 1});
             scores = mx::where(visible, scores, array(-INFINITY));
