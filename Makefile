@@ -6,7 +6,7 @@
 #   make test-full                  the same, with the sweeps that are too slow for CI
 #   make fleet [MODEL=] [PORT=]     Redis, a front and two workers on loopback (docs/fleet.md)
 #   make mlx                        the MLX plug-in, which plain make also builds on Apple silicon
-#   make static                     build/libanneal-static.a, with jansson and utf8proc inside
+#   make static                     build/libanneal-static.a, with jansson, utf8proc and PCRE2 inside
 #   make build/tests/anneal-double  the command line on a test double of the Neural Engine
 #   make fuzz [FUZZ_SECONDS=] [TARGETS=]     libFuzzer on every parser, for ten minutes each
 #   make soak [MINUTES=]            mixed work on a server, which must not grow

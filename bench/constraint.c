@@ -37,9 +37,9 @@ static an_code follow(an_constraint *constraint, const an_tokens *tokens, double
     double began = an_now();
     for (size_t i = 0; i < tokens->count; i++) {
         int32_t draft[AN_MAX_DRAFT];
-        AN_TRY(an_constraint_forced(constraint, AN_MAX_DRAFT, draft, &(size_t){0}, (an_interrupt){0}, error));
-        AN_TRY(an_constraint_prepare(constraint, NULL, &(size_t){0}, (an_interrupt){0}, error));
-        if (!an_set_has(an_constraint_allowed(constraint, 0), tokens->ids[i]))
+        AN_TRY(an_constraint_forced(constraint, AN_MAX_DRAFT, draft, &(size_t){0}, NULL, error));
+        AN_TRY(an_constraint_prepare(constraint, NULL, &(size_t){0}, NULL, error));
+        if (!an_bitset_has(an_constraint_allowed(constraint, 0), tokens->ids[i]))
             return an_fail(error, ANNEAL_INVALID, "the schema refuses token %zu of the document", i);
         AN_TRY(an_constraint_accept(constraint, tokens->ids[i], error));
     }
@@ -47,7 +47,8 @@ static an_code follow(an_constraint *constraint, const an_tokens *tokens, double
     return ANNEAL_OK;
 }
 
-static an_code replay(an_loaded *loaded, const char *schema, const char *document, double *token_s, an_error *error) {
+static an_code replay(an_loaded_model *loaded, const char *schema, const char *document, double *token_s,
+                      an_error *error) {
     an_constraint_options options = {.tokenizer = loaded->folder->tokenizer};
     an_request_grammar grammar = {0};
     an_constraint *constraint = NULL;

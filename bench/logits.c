@@ -6,6 +6,7 @@
  * LENGTH / 2 to LENGTH - 2, the output has one float for each id. The public API gives at most 20 log-probabilities a
  * token, so this drives the backend itself. */
 #include "backend/gate.h"
+#include "backend/registry.h"
 #include "model/folder.h"
 
 #include <errno.h>

@@ -161,7 +161,7 @@ typedef struct {
     bool quantized; /* the weights are held as integers: by `weights`, or because the folder has them so */
     uint64_t parameters;
     uint64_t weight_bytes;          /* held in memory */
-    uint64_t cache_bytes_per_token; /* keys and values */
+    uint64_t cache_bytes_per_token; /* what each further token adds to a long sequence */
     double load_s;
     uint64_t step_bytes;   /* weights read by a one-token greedy step */
     uint64_t token_ops;    /* arithmetic for one prompt token */

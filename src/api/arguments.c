@@ -62,7 +62,8 @@ an_code an_arguments_read_load_options(const anneal_load_options *from, anneal_l
     return check_integer("prefill_chunk", out->prefill_chunk, 0, MAX_PREFILL_CHUNK, error);
 }
 
-an_code an_read_program_options(const anneal_program_options *from, anneal_program_options *out, an_error *error) {
+an_code an_arguments_read_program_options(const anneal_program_options *from, anneal_program_options *out,
+                                          an_error *error) {
     *out = anneal_program_defaults();
     if (from) AN_TRY(read_struct(from, FIRST_PROGRAM_SIZE, out, sizeof *out, "program", error));
     return check_integer("threads", out->threads, 0, AN_MAX_THREADS, error);
@@ -81,7 +82,7 @@ static an_code check_sampling(const anneal_request *request, an_error *error) {
     return check_integer("logprobs", request->logprobs, -1, AN_MAX_ALTERNATIVES, error);
 }
 
-an_code an_read_request(const anneal_request *from, anneal_request *out, an_error *error) {
+an_code an_arguments_read_request(const anneal_request *from, anneal_request *out, an_error *error) {
     if (!from) return an_fail(error, ANNEAL_INVALID, "request is NULL");
     AN_TRY(read_struct(from, FIRST_REQUEST_SIZE, out, sizeof *out, "request", error));
     const anneal_request *request = out;

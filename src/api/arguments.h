@@ -11,5 +11,6 @@
 
 /* Copies a caller's struct into one of this version's size, and checks its values. `from` may be NULL for options. */
 an_code an_arguments_read_load_options(const anneal_load_options *from, anneal_load_options *out, an_error *error);
-an_code an_read_request(const anneal_request *from, anneal_request *out, an_error *error);
-an_code an_read_program_options(const anneal_program_options *from, anneal_program_options *out, an_error *error);
+an_code an_arguments_read_request(const anneal_request *from, anneal_request *out, an_error *error);
+an_code an_arguments_read_program_options(const anneal_program_options *from, anneal_program_options *out,
+                                          an_error *error);

@@ -46,14 +46,14 @@ static bool describe(anneal_program *program, const an_compilation *c) {
     for (size_t i = 0; i < c->choices.chosen; i++)
         fallbacks[i] =
             (anneal_fallback){keep(program, choices[i].name, &fine), keep(program, choices[i].failure.message, &fine)};
-    an_runnable_info running = program->runner->describe(program->runnable);
+    an_runnable_info running = program->backend->describe_program(program->runnable);
     *info = (anneal_program_info){.function = keep(program, c->func->name, &fine),
                                   .backend = keep(program, choices[c->choices.chosen].name, &fine),
                                   .fallbacks = fallbacks,
                                   .fallback_count = c->choices.chosen,
                                   .kernels = running.kernels,
                                   .threads = running.threads};
-    return fine && an_describe_ports(program, c->func) && describe_warnings(program, c, running.note);
+    return fine && an_ports_describe(program, c->func) && describe_warnings(program, c, running.note);
 }
 
 /* The gate rewrites a function for one backend, so each gets a copy, in a program that borrows the source's text. */
@@ -65,11 +65,11 @@ static an_code try_backend(an_compilation *c, const an_choice *choice, an_runnab
                            .build_info = c->source->build_info,
                            .build_info_count = c->source->build_info_count,
                            .bounds = c->bounds};
-    an_runner_options options = {.threads = c->options.threads,
-                                 .memory_limit = c->options.memory_limit,
-                                 .verbatim = c->options.verbatim,
-                                 .name = choice->name,
-                                 .watch = c->bounds.watch};
+    an_runnable_options options = {.threads = c->options.threads,
+                                   .memory_limit = c->options.memory_limit,
+                                   .verbatim = c->options.verbatim,
+                                   .name = choice->name,
+                                   .watch = c->bounds.watch};
     an_func *copy;
     *out = NULL;
     an_diagnostics_free(&c->linting);
@@ -91,14 +91,14 @@ static an_code compile(an_compilation *c, anneal_program *program, an_error *err
             return an_fail(error, code, "%s", failure.message);
         if (code != ANNEAL_OK && choice->backend) choice->failure = failure;
         if (!program->runnable || !choice->backend) continue;
-        program->runner = choice->backend->runner;
+        program->backend = choice->backend;
         return describe(program, c) ? ANNEAL_OK : an_no_memory(error);
     }
     return an_choices_fail(&c->choices, error);
 }
 
 static an_code begin(an_compilation *c, const anneal_program_options *options, an_error *error) {
-    AN_TRY(an_read_program_options(options, &c->options, error));
+    AN_TRY(an_arguments_read_program_options(options, &c->options, error));
     return an_choices_read(&c->choices, c->options.backend, NULL, error);
 }
 

@@ -29,7 +29,7 @@ anneal_code anneal_generate(anneal_model *model, const anneal_request *request, 
     if (out) *out = NULL;
     AN_REQUIRE(model, error);
     call asked = {.model = model, .watch = an_model_watch(model), .on_piece = on_piece, .user = user};
-    AN_TRY(an_read_request(request, &asked.request, error));
+    AN_TRY(an_arguments_read_request(request, &asked.request, error));
     return answer(&asked, NULL, out, error);
 }
 
@@ -42,9 +42,10 @@ static an_code take_turn(const call *asked, anneal_result **out, an_error *error
     pthread_mutex_unlock(&model->lock);
     if (!messages) return an_no_memory(error);
 
-    an_code code = an_append_messages(messages, asked->request.messages, asked->request.message_count, error);
+    an_code code = an_prompt_append_messages(messages, asked->request.messages, asked->request.message_count, error);
     if (code == ANNEAL_OK) code = answer(asked, messages, out, error);
-    if (code == ANNEAL_OK) code = an_append_message(messages, "assistant", (*out)->text, (*out)->text_length, error);
+    if (code == ANNEAL_OK)
+        code = an_prompt_append_message(messages, "assistant", (*out)->text, (*out)->text_length, error);
 
     pthread_mutex_lock(&model->lock);
     if (code == ANNEAL_OK && conversation == model->conversations) {
@@ -62,7 +63,7 @@ anneal_code anneal_chat(anneal_model *model, const anneal_request *request, anne
     if (out) *out = NULL;
     AN_REQUIRE(model, error);
     call asked = {.model = model, .watch = an_model_watch(model), .on_piece = on_piece, .user = user};
-    AN_TRY(an_read_request(request, &asked.request, error));
+    AN_TRY(an_arguments_read_request(request, &asked.request, error));
     if (!asked.request.messages) return an_fail(error, ANNEAL_INVALID, "anneal_chat takes only messages");
     /* This is checked before waiting for the turn. The caller may be a progress callback, and the thread whose turn it
      * is may be waiting for that very load. */

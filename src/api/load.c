@@ -56,7 +56,7 @@ static uint64_t text_bytes_of(const an_tokenizer *tokenizer) {
     for (int32_t id = 0; id < an_tokenizer_size(tokenizer); id++) {
         size_t length = 0;
         (void)an_tokenizer_bytes(tokenizer, id, &length);
-        total += TOKEN_BYTES + length * (1 + sizeof(an_tree_node));
+        total += TOKEN_BYTES + length * (1 + sizeof(an_token_trie_node));
     }
     return total;
 }
@@ -125,7 +125,7 @@ static bool report_compiling(double fraction, void *user) { return report(user, 
 static an_code cancelled(an_error *error) { return an_fail(error, ANNEAL_CANCELLED, "the load was cancelled"); }
 
 /* Makes every check that needs no weights, so that a refusal leaves the handle its present model. */
-static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_options *options, an_error *error) {
+static an_code prepare(an_loaded_model *loaded, const char *path, const anneal_load_options *options, an_error *error) {
     if (!options->text_only) AN_TRY(an_device_choose(&loaded->device, options->backend, error));
     AN_TRY(open_folder(path, options->text_only, &loaded->folder, error));
     AN_TRY(check_options(loaded->folder, options, error));
@@ -139,7 +139,8 @@ static an_code prepare(an_loaded *loaded, const char *path, const anneal_load_op
     return loaded->path ? ANNEAL_OK : an_no_memory(error);
 }
 
-static an_code start_engine(an_loaded *loaded, an_tenant *tenant, load_progress *progress, an_error *error) {
+static an_code start_engine(an_loaded_model *loaded, an_budget_tenant *tenant, load_progress *progress,
+                            an_error *error) {
     const anneal_load_options *options = progress->options;
     an_compile_options compile = compile_options_of(loaded->folder, options);
     compile.progress = report_compiling;
@@ -150,7 +151,7 @@ static an_code start_engine(an_loaded *loaded, an_tenant *tenant, load_progress 
     return an_engine_new(&loaded->device, tenant, options->no_prefix_cache ? 0 : cache_bytes, &loaded->engine, error);
 }
 
-static an_code load(anneal_model *model, an_loaded *loaded, const char *path, load_progress *progress,
+static an_code load(anneal_model *model, an_loaded_model *loaded, const char *path, load_progress *progress,
                     an_error *error) {
     double began = an_now();
     AN_TRY(prepare(loaded, path, progress->options, error));
@@ -172,7 +173,7 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
     load_progress progress = {.options = &known, .watch = an_model_watch(model)};
     if (!an_model_take_role(model, &model->loading))
         return an_fail(error, ANNEAL_INVALID, "anneal_load cannot be called from the same model's progress callback");
-    an_loaded *loaded = calloc(1, sizeof *loaded);
+    an_loaded_model *loaded = calloc(1, sizeof *loaded);
     if (loaded) atomic_init(&loaded->references, 1);
     an_code code = loaded ? load(model, loaded, folder, &progress, error) : an_no_memory(error);
     if (code == ANNEAL_OK)
@@ -184,7 +185,7 @@ anneal_code anneal_load(anneal_model *model, const char *folder, const anneal_lo
 }
 
 anneal_code anneal_set_backends(anneal_model *model, const char *list, anneal_error *error) {
-    an_loaded *old = NULL;
+    an_loaded_model *old = NULL;
     AN_TRY(an_model_borrow(model, &old, error));
     anneal_load_options options = old->options;
     options.backend = list;

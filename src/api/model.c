@@ -49,7 +49,7 @@ void an_model_leave_role(anneal_model *model, an_model_role *role) {
     pthread_mutex_unlock(&model->lock);
 }
 
-an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error) {
+an_code an_model_borrow(anneal_model *model, an_loaded_model **out, an_error *error) {
     *out = NULL;
     AN_REQUIRE(model, error);
     pthread_mutex_lock(&model->lock);
@@ -59,7 +59,7 @@ an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error) {
     return *out ? ANNEAL_OK : an_fail(error, ANNEAL_NOT_LOADED, "no model is loaded");
 }
 
-void an_loaded_release(an_loaded *loaded) {
+void an_loaded_release(an_loaded_model *loaded) {
     if (!loaded) return;
     size_t references = atomic_fetch_sub(&loaded->references, 1);
     if (references > 1) return;
@@ -76,7 +76,7 @@ void an_loaded_release(an_loaded *loaded) {
 }
 
 /* Threads that come at once each make one, and the first to finish wins. */
-an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error) {
+an_code an_loaded_tree(an_loaded_model *loaded, const an_token_tree **out, an_error *error) {
     an_token_tree *known = atomic_load(&loaded->tree);
     if (!known) {
         an_token_tree *made = NULL;
@@ -95,9 +95,9 @@ static void forget_conversation(anneal_model *model) {
     model->conversations++;
 }
 
-void an_model_replace(anneal_model *model, an_loaded *loaded) {
+void an_model_replace(anneal_model *model, an_loaded_model *loaded) {
     pthread_mutex_lock(&model->lock);
-    an_loaded *old = model->loaded;
+    an_loaded_model *old = model->loaded;
     model->loaded = loaded;
     forget_conversation(model);
     pthread_mutex_unlock(&model->lock);
@@ -125,7 +125,7 @@ bool anneal_is_loaded(anneal_model *model) {
 }
 
 void anneal_reset(anneal_model *model) {
-    an_loaded *loaded = NULL;
+    an_loaded_model *loaded = NULL;
     if (an_model_borrow(model, &loaded, NULL) != ANNEAL_OK) return;
     pthread_mutex_lock(&model->lock);
     forget_conversation(model);
@@ -141,7 +141,7 @@ typedef struct {
     char backend[sizeof((an_choice *)NULL)->name];
 } description;
 
-static void describe(const an_loaded *loaded, description *out) {
+static void describe(const an_loaded_model *loaded, description *out) {
     const an_device *device = &loaded->device;
     out->info = (anneal_info){.architecture = out->architecture,
                               .backend = out->backend,
@@ -172,7 +172,7 @@ static void describe(const an_loaded *loaded, description *out) {
 anneal_code anneal_describe(anneal_model *model, anneal_info **out, anneal_error *error) {
     AN_REQUIRE(out, error);
     *out = NULL;
-    an_loaded *loaded = NULL;
+    an_loaded_model *loaded = NULL;
     AN_TRY(an_model_borrow(model, &loaded, error));
     description *made = calloc(1, sizeof *made);
     if (made) describe(loaded, made);

@@ -8,7 +8,6 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
-#include "text/chat/reply.h"
 #include "text/constraint/schema/format_cache.h"
 #include "text/constraint/token_tree.h"
 
@@ -26,7 +25,7 @@ typedef struct {
     an_chat_abilities abilities;
     _Atomic(an_token_tree *) tree; /* made for the first constraint */
     an_format_cache formats;
-} an_loaded;
+} an_loaded_model;
 
 /* Something that one thread at a time does to a model, and that may take long. */
 typedef struct {
@@ -36,11 +35,11 @@ typedef struct {
 
 struct anneal_model {
     atomic_uint cancels;
-    an_tenant *tenant;    /* set before a load, by a caller whose models share one memory limit; or NULL */
-    pthread_mutex_t lock; /* over all below */
+    an_budget_tenant *tenant; /* set before a load, by a caller whose models share one memory limit; or NULL */
+    pthread_mutex_t lock;     /* over all below */
     pthread_cond_t role_left;
     an_model_role loading, chatting; /* who is loading or unloading, and whose turn of the conversation it is */
-    an_loaded *loaded;
+    an_loaded_model *loaded;
     json_t *conversation;   /* an array of messages, or NULL */
     uint64_t conversations; /* counts those forgotten, so that a turn cannot join a later one */
 };
@@ -48,11 +47,11 @@ struct anneal_model {
 /* Fires at the next anneal_cancel or anneal_unload. */
 an_cancel_watch an_model_watch(anneal_model *model);
 /* A reference to what is loaded, to be given back with an_loaded_release. */
-an_code an_model_borrow(anneal_model *model, an_loaded **out, an_error *error);
-void an_loaded_release(an_loaded *loaded);
-an_code an_loaded_tree(an_loaded *loaded, const an_token_tree **out, an_error *error);
+an_code an_model_borrow(anneal_model *model, an_loaded_model **out, an_error *error);
+void an_loaded_release(an_loaded_model *loaded);
+an_code an_loaded_tree(an_loaded_model *loaded, const an_token_tree **out, an_error *error);
 /* Unloads what the handle holds, and puts `loaded`, which may be NULL, in its place. It needs the loading role. */
-void an_model_replace(anneal_model *model, an_loaded *loaded);
+void an_model_replace(anneal_model *model, an_loaded_model *loaded);
 
 /* Waits for the role. False if this thread has it already, which means that it is inside a callback. */
 bool an_model_take_role(anneal_model *model, an_model_role *role);

@@ -55,7 +55,7 @@ static const anneal_port *describe(an_arena *arena, const an_value *value, const
     return port->name && (!sizes || describe_sizes(arena, port, sizes)) ? port : NULL;
 }
 
-bool an_describe_ports(anneal_program *program, const an_func *func) {
+bool an_ports_describe(anneal_program *program, const an_func *func) {
     an_arena *arena = &program->arena;
     anneal_program_info *info = &program->info;
     const anneal_port **inputs =
@@ -88,19 +88,19 @@ bool an_describe_ports(anneal_program *program, const an_func *func) {
 
 /* ---- Checking ---- */
 
-an_type an_type_of_port(const anneal_port *port) {
+an_type an_ports_type_of(const anneal_port *port) {
     an_type type = {.dtype = DTYPES[port->dtype], .rank = port->rank};
     for (int i = 0; i < port->rank; i++) type.dims[i] = port->shape[i] < 0 ? AN_UNKNOWN : port->shape[i];
     return type;
 }
 
-bool an_usual_type(const anneal_port *port, an_type *out) {
-    *out = an_type_of_port(port);
+bool an_ports_usual_type(const anneal_port *port, an_type *out) {
+    *out = an_ports_type_of(port);
     if (port->usual) memcpy(out->dims, port->usual, (size_t)port->rank * sizeof *out->dims);
     return an_type_fits(out) && an_type_is_fixed(out);
 }
 
-void an_invent_elements(const an_type *type, void *data) {
+void an_ports_invent_elements(const an_type *type, void *data) {
     for (size_t i = 0, count = (size_t)an_type_elements(type, 0); i < count; i++)
         an_element_set(type->dtype, data, i, an_dtype_is_float(type->dtype) ? sin((double)i) : 1);
 }
@@ -127,7 +127,7 @@ static an_code read_type(const anneal_tensor *tensor, bool planned, an_type *out
 static an_code check_tensor(const anneal_port *port, const anneal_tensor *tensor, bool planned, an_tensor *out,
                             an_error *error) {
     AN_TRY(read_type(tensor, planned, &out->type, error));
-    an_type wanted = an_type_of_port(port);
+    an_type wanted = an_ports_type_of(port);
     if (!an_type_compatible(&out->type, &wanted))
         return an_fail(error, ANNEAL_INVALID, "it is %s, expected %s", an_type_format(&out->type).text,
                        an_type_format(&wanted).text);
@@ -209,11 +209,12 @@ static an_code bind(const anneal_program *program, const anneal_tensor *given, s
     return check_choices(program, bound, error);
 }
 
-an_code an_bind_inputs(anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
+an_code an_ports_bind_inputs(anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
     return bind(program, given, count, false, program->inputs, error);
 }
 
-an_code an_check_inputs(const anneal_program *program, const anneal_tensor *given, size_t count, an_error *error) {
+an_code an_ports_check_inputs(const anneal_program *program, const anneal_tensor *given, size_t count,
+                              an_error *error) {
     an_tensor *bound = calloc(program->info.input_count + program->info.state_count + 1, sizeof *bound);
     an_code code = bound ? bind(program, given, count, true, bound, error) : an_no_memory(error);
     free(bound);

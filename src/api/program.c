@@ -67,24 +67,24 @@ an_code an_program_run(anneal_program *program, const anneal_tensor *inputs, siz
     evaluation.inputs = program->inputs;
     evaluation.outputs = program->outputs;
     pthread_mutex_lock(&program->lock);
-    an_code code = an_bind_inputs(program, inputs, count, error);
-    if (code == ANNEAL_OK) code = program->runner->evaluate(program->runnable, &evaluation, error);
+    an_code code = an_ports_bind_inputs(program, inputs, count, error);
+    if (code == ANNEAL_OK) code = program->backend->evaluate(program->runnable, &evaluation, error);
     pthread_mutex_unlock(&program->lock);
     return code;
 }
 
-void an_program_forget(anneal_program *program, an_state **state) {
+void an_program_reset_state(anneal_program *program, an_state **state) {
     if (!program->info.state_count) return;
     pthread_mutex_lock(&program->lock);
-    if (*state) program->runner->free_state(program->runnable, *state);
+    if (*state) program->backend->free_state(program->runnable, *state);
     *state = NULL;
     pthread_mutex_unlock(&program->lock);
 }
 
 uint64_t an_program_bytes(anneal_program *program, bool trim) {
     pthread_mutex_lock(&program->lock);
-    if (trim && program->runner->trim) program->runner->trim(program->runnable);
-    uint64_t bytes = program->runner->describe(program->runnable).bytes;
+    if (trim && program->backend->trim) program->backend->trim(program->runnable);
+    uint64_t bytes = program->backend->describe_program(program->runnable).bytes;
     pthread_mutex_unlock(&program->lock);
     return bytes;
 }
@@ -107,7 +107,7 @@ const anneal_program_info *anneal_program_describe(const anneal_program *program
 }
 
 void anneal_program_reset(anneal_program *program) {
-    if (program) an_program_forget(program, &program->state);
+    if (program) an_program_reset_state(program, &program->state);
 }
 
 void anneal_program_cancel(anneal_program *program) {
@@ -117,7 +117,7 @@ void anneal_program_cancel(anneal_program *program) {
 void anneal_program_free(anneal_program *program) {
     if (!program) return;
     anneal_program_reset(program);
-    if (program->runner) program->runner->destroy(program->runnable);
+    if (program->backend) program->backend->destroy_program(program->runnable);
     pthread_mutex_destroy(&program->lock);
     an_arena_free(&program->arena);
     free(program);

@@ -9,24 +9,24 @@
 enum { DEFAULT_ROOM = 256 };
 
 typedef struct {
-    const an_loaded *loaded;
+    const an_loaded_model *loaded;
     const anneal_request *request;
     bool must_fit;
-    an_encoded *out;
+    an_encoded_prompt *out;
 } encoding;
 
-void an_encoded_free(an_encoded *encoded) {
+void an_encoded_prompt_free(an_encoded_prompt *encoded) {
     free(encoded->tokens.ids);
     json_decref(encoded->chat);
 }
 
-size_t an_answer_room(const anneal_request *request) {
+size_t an_prompt_answer_room(const anneal_request *request) {
     return request->max_tokens ? (size_t)request->max_tokens : DEFAULT_ROOM;
 }
 
 /* `bound` qualifies a count that is not exact. */
 static an_code check_fit(const encoding *work, size_t tokens, const char *bound, an_error *error) {
-    size_t room = an_answer_room(work->request);
+    size_t room = an_prompt_answer_room(work->request);
     if (!work->must_fit || tokens + room <= (size_t)work->loaded->context) return ANNEAL_OK;
     return an_fail(error, ANNEAL_TOO_LONG,
                    "this model's maximum context length is %d tokens, but the request needs %s%zu: %s%zu for the "
@@ -40,7 +40,7 @@ static an_code check_length(const encoding *work, size_t bytes, an_error *error)
     return fewest > (size_t)work->loaded->context ? check_fit(work, fewest, "at least ", error) : ANNEAL_OK;
 }
 
-an_code an_append_message(json_t *array, const char *role, const char *content, size_t length, an_error *error) {
+an_code an_prompt_append_message(json_t *array, const char *role, const char *content, size_t length, an_error *error) {
     json_t *message = json_object();
     if (json_array_append_new(array, message) || json_object_set_new(message, "role", json_string_nocheck(role)) ||
         json_object_set_new(message, "content", json_stringn_nocheck(content, length)))
@@ -48,7 +48,7 @@ an_code an_append_message(json_t *array, const char *role, const char *content, 
     return ANNEAL_OK;
 }
 
-an_code an_append_messages(json_t *array, const anneal_message *messages, size_t count, an_error *error) {
+an_code an_prompt_append_messages(json_t *array, const anneal_message *messages, size_t count, an_error *error) {
     if (!count) return an_fail(error, ANNEAL_INVALID, "messages is empty");
     for (size_t i = 0; i < count; i++) {
         const char *role = messages[i].role, *content = messages[i].content;
@@ -56,7 +56,7 @@ an_code an_append_messages(json_t *array, const anneal_message *messages, size_t
             return an_fail(error, ANNEAL_INVALID, "messages[%zu].%s is NULL", i, role ? "content" : "role");
         if (!an_is_utf8(role, strlen(role)) || !an_is_utf8(content, strlen(content)))
             return an_fail(error, ANNEAL_INVALID, "messages[%zu] is not UTF-8", i);
-        AN_TRY(an_append_message(array, role, content, strlen(content), error));
+        AN_TRY(an_prompt_append_message(array, role, content, strlen(content), error));
     }
     return ANNEAL_OK;
 }
@@ -75,7 +75,8 @@ static an_code chat_object(const anneal_request *request, json_t *conversation, 
     *out = json_object();
     json_t *messages = conversation ? json_incref(conversation) : json_array();
     if (json_object_set_new(*out, "messages", messages)) return an_no_memory(error);
-    return conversation ? ANNEAL_OK : an_append_messages(messages, request->messages, request->message_count, error);
+    return conversation ? ANNEAL_OK
+                        : an_prompt_append_messages(messages, request->messages, request->message_count, error);
 }
 
 /* For a prompt that the caller has written out, which has a think block only on request. */
@@ -107,7 +108,7 @@ static an_code encode_chat(const encoding *work, json_t *conversation, an_error 
     if (code == ANNEAL_OK)
         code = an_tokenizer_encode(folder->tokenizer, prompt.text, prompt.length, prompt.quoted, &work->out->tokens,
                                    error);
-    an_encoded *out = work->out;
+    an_encoded_prompt *out = work->out;
     out->think = prompt.think && work->loaded->abilities.thinks;
     out->in_reasoning = prompt.in_reasoning;
     out->continues = prompt.continues && !prompt.in_reasoning;
@@ -127,14 +128,14 @@ static an_code copy_tokens(const encoding *work, an_error *error) {
     const anneal_request *request = work->request;
     an_tokens *tokens = &work->out->tokens;
     AN_TRY(check_fit(work, request->token_count, "", error));
-    AN_TRY(an_check_ids(work->loaded, request->tokens, request->token_count, error));
+    AN_TRY(an_prompt_check_ids(work->loaded, request->tokens, request->token_count, error));
     if (!an_reserve(&tokens->ids, &tokens->capacity, request->token_count, sizeof(int32_t))) return an_no_memory(error);
     for (; tokens->count < request->token_count; tokens->count++)
         tokens->ids[tokens->count] = request->tokens[tokens->count];
     return ANNEAL_OK;
 }
 
-an_code an_check_ids(const an_loaded *loaded, const int32_t *ids, size_t count, an_error *error) {
+an_code an_prompt_check_ids(const an_loaded_model *loaded, const int32_t *ids, size_t count, an_error *error) {
     int32_t size = an_tokenizer_size(loaded->folder->tokenizer);
     for (size_t i = 0; i < count; i++)
         if (ids[i] < 0 || ids[i] >= size)
@@ -142,9 +143,9 @@ an_code an_check_ids(const an_loaded *loaded, const int32_t *ids, size_t count, 
     return ANNEAL_OK;
 }
 
-an_code an_encode(const an_loaded *loaded, const anneal_request *request, json_t *conversation, bool must_fit,
-                  an_encoded *out, an_error *error) {
-    *out = (an_encoded){.think = request->think};
+an_code an_prompt_encode(const an_loaded_model *loaded, const anneal_request *request, json_t *conversation,
+                         bool must_fit, an_encoded_prompt *out, an_error *error) {
+    *out = (an_encoded_prompt){.think = request->think};
     encoding work = {.loaded = loaded, .request = request, .must_fit = must_fit, .out = out};
     out->think_markers = markers_of_raw_prompt(&work);
     if (request->tokens)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static an_code constrain(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt,
+static an_code constrain(an_loaded_model *loaded, const anneal_request *request, const an_encoded_prompt *prompt,
                          an_reply_rules *rules, an_error *error) {
     an_grammar *g = &rules->grammar.grammar;
     an_sections *sections = &g->sections;
@@ -22,8 +22,8 @@ static an_code constrain(an_loaded *loaded, const anneal_request *request, const
     return an_loaded_tree(loaded, &rules->tree, error);
 }
 
-an_code an_rules_new(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt, an_meter meter,
-                     an_reply_rules **out, an_error *error) {
+an_code an_rules_new(an_loaded_model *loaded, const anneal_request *request, const an_encoded_prompt *prompt,
+                     an_meter meter, an_reply_rules **out, an_error *error) {
     an_reply_rules *rules = calloc(1, sizeof *rules);
     *out = rules;
     if (!rules) return an_no_memory(error);

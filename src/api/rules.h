@@ -15,8 +15,8 @@ typedef struct {
 } an_reply_rules;
 
 /* With one reference. Release `*out` even after a failure. */
-an_code an_rules_new(an_loaded *loaded, const anneal_request *request, const an_encoded *prompt, an_meter meter,
-                     an_reply_rules **out, an_error *error);
+an_code an_rules_new(an_loaded_model *loaded, const anneal_request *request, const an_encoded_prompt *prompt,
+                     an_meter meter, an_reply_rules **out, an_error *error);
 an_reply_rules *an_rules_share(an_reply_rules *rules);
 /* Accepts NULL. */
 void an_rules_release(an_reply_rules *rules);

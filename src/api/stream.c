@@ -45,16 +45,16 @@ static an_sampler_settings sampling_of(const anneal_request *request, const an_s
 typedef struct {
     const anneal_request *request;
     json_t *conversation;
-    an_sibling sibling;
+    an_stream_sibling sibling;
     an_meter meter;
     an_cancel_watch watch;
 } opening;
 
 static an_code make_generator(anneal_stream *stream, const opening *o, const an_tokens *prompt, an_error *error) {
     const anneal_request *request = o->request;
-    const an_loaded *loaded = stream->loaded;
+    const an_loaded_model *loaded = stream->loaded;
     const an_reply_rules *rules = stream->rules;
-    size_t room = an_answer_room(request);
+    size_t room = an_prompt_answer_room(request);
     an_generator_options options = {.folder = loaded->folder,
                                     .prompt = prompt->ids,
                                     .prompt_count = prompt->count,
@@ -74,7 +74,7 @@ static an_code make_generator(anneal_stream *stream, const opening *o, const an_
     AN_TRY(an_generator_new(&options, &stream->generator, error));
     stream->sequence = &stream->generator->sequence;
     stream->own_bytes += an_generator_bytes(stream->generator) + an_request_grammar_reply_bytes(&rules->grammar);
-    return an_engine_measure(loaded->engine, stream->sequence, &stream->page_bytes, error);
+    return an_engine_measure(loaded->engine, stream->sequence, &stream->state_bytes, error);
 }
 
 static bool has_same_rules(const anneal_request *a, const anneal_request *b) {
@@ -98,14 +98,14 @@ static an_code fill(anneal_stream *stream, const opening *o, an_error *error) {
         if (has_same_prompt(o->request, o->sibling.request))
             return make_generator(stream, o, &sibling->sequence->tokens, error);
     }
-    an_encoded prompt;
-    an_code code = an_encode(stream->loaded, o->request, o->conversation, true, &prompt, error);
+    an_encoded_prompt prompt;
+    an_code code = an_prompt_encode(stream->loaded, o->request, o->conversation, true, &prompt, error);
     if (code == ANNEAL_OK && !stream->rules) {
         code = an_rules_new(stream->loaded, o->request, &prompt, o->meter, &stream->rules, error);
         if (code == ANNEAL_OK) stream->own_bytes = an_rules_bytes(stream->rules);
     }
     if (code == ANNEAL_OK) code = make_generator(stream, o, &prompt.tokens, error);
-    an_encoded_free(&prompt);
+    an_encoded_prompt_free(&prompt);
     return code;
 }
 
@@ -129,10 +129,10 @@ static an_code open_stream(anneal_model *model, const opening *o, bool submit, a
     return code;
 }
 
-an_code an_stream_prepare(anneal_model *model, const anneal_request *request, an_sibling sibling, an_meter meter,
+an_code an_stream_prepare(anneal_model *model, const anneal_request *request, an_stream_sibling sibling, an_meter meter,
                           anneal_stream **out, an_error *error) {
     anneal_request known;
-    AN_TRY(an_read_request(request, &known, error));
+    AN_TRY(an_arguments_read_request(request, &known, error));
     opening o = {.request = &known, .sibling = sibling, .meter = meter, .watch = an_model_watch(model)};
     return open_stream(model, &o, false, out, error);
 }
@@ -155,7 +155,7 @@ anneal_code anneal_stream_open(anneal_model *model, const anneal_request *reques
     *out = NULL;
     AN_REQUIRE(model, error);
     anneal_request known;
-    AN_TRY(an_read_request(request, &known, error));
+    AN_TRY(an_arguments_read_request(request, &known, error));
     return an_stream_start(model, &known, NULL, an_model_watch(model), out, error);
 }
 

@@ -31,11 +31,11 @@ anneal_code anneal_tokenize(anneal_model *model, const anneal_request *request, 
                             anneal_error *error) {
     AN_TRY(clear_ids(out, out_count, error));
     anneal_request known;
-    AN_TRY(an_read_request(request, &known, error));
-    an_loaded *loaded = NULL;
+    AN_TRY(an_arguments_read_request(request, &known, error));
+    an_loaded_model *loaded = NULL;
     AN_TRY(an_model_borrow(model, &loaded, error));
-    an_encoded encoded;
-    an_code code = an_encode(loaded, &known, NULL, false, &encoded, error);
+    an_encoded_prompt encoded;
+    an_code code = an_prompt_encode(loaded, &known, NULL, false, &encoded, error);
     an_loaded_release(loaded);
     json_decref(encoded.chat);
     return hand_over(code, &encoded.tokens, out, out_count, error);
@@ -45,7 +45,7 @@ anneal_code anneal_tokenize_text(anneal_model *model, const char *text, size_t l
                                  anneal_error *error) {
     AN_TRY(clear_ids(out, out_count, error));
     if (length) AN_REQUIRE(text, error);
-    an_loaded *loaded = NULL;
+    an_loaded_model *loaded = NULL;
     AN_TRY(an_model_borrow(model, &loaded, error));
     an_tokens tokens = {0};
     an_code code = an_tokenizer_encode_raw(loaded->folder->tokenizer, text ? text : "", length, &tokens, error);
@@ -53,8 +53,9 @@ anneal_code anneal_tokenize_text(anneal_model *model, const char *text, size_t l
     return hand_over(code, &tokens, out, out_count, error);
 }
 
-static an_code decode(const an_loaded *loaded, const int32_t *tokens, size_t count, an_buffer *text, an_error *error) {
-    AN_TRY(an_check_ids(loaded, tokens, count, error));
+static an_code decode(const an_loaded_model *loaded, const int32_t *tokens, size_t count, an_buffer *text,
+                      an_error *error) {
+    AN_TRY(an_prompt_check_ids(loaded, tokens, count, error));
     an_buffer_add(text, "", 0);
     for (size_t i = 0; i < count; i++) {
         size_t length = 0;
@@ -70,7 +71,7 @@ anneal_code anneal_detokenize(anneal_model *model, const int32_t *tokens, size_t
     *out = NULL;
     if (out_length) *out_length = 0;
     if (count) AN_REQUIRE(tokens, error);
-    an_loaded *loaded = NULL;
+    an_loaded_model *loaded = NULL;
     AN_TRY(an_model_borrow(model, &loaded, error));
     an_buffer text = {0};
     an_code code = decode(loaded, tokens, count, &text, error);

@@ -1,10 +1,10 @@
 /* backend.h: the one table through which anything computes.
  *
- * A backend runs steps of a language model (ir/language.h), evaluations of any function (backend/runner.h), or both.
- * One thread at a time may use an an_exec and its pages. */
+ * A backend runs steps of a language model (ir/language.h), evaluations of any function (backend/evaluation.h), or
+ * both. One thread at a time may use an an_exec and its pages. */
 #pragma once
 
-#include "backend/runner.h"
+#include "backend/evaluation.h"
 #include "backend/state.h"
 
 /* A compiled function. It keeps no reference to the program or its files. */
@@ -78,11 +78,22 @@ typedef struct {
     size_t output_count; /* may be 0 */
 } an_step;
 
+typedef enum {
+    AN_IN_STEP,       /* of a language model */
+    AN_IN_EVALUATION, /* of any function */
+} an_op_use;
+
 typedef struct {
     const char *name;
-    const an_runner *runner; /* for any function; the rest is for language models */
-    /* `op` belongs to a verified function. */
-    bool (*supports)(const an_op *op, an_error *why_not);
+    const char *device; /* backends that have the same one take turns on it */
+    /* It hands a program to another machine's gate, so it wants no pass applied, and is not asked what it supports
+     * there. */
+    bool forwards;
+    /* True only if the backend will run it. `op` belongs to a verified function, and `why_not` may be NULL. */
+    bool (*supports)(const an_op *op, an_op_use use, an_error *why_not);
+
+    /* ---- Steps. All are NULL if it supports no operation there. ---- */
+
     /* What `describe` would say after `compile`, found without reading the weights or touching a device. Its `bytes`
      * may be a little more than will be held. */
     an_code (*measure)(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error);
@@ -90,20 +101,30 @@ typedef struct {
     void (*destroy)(an_exec *exec); /* accepts NULL; free the pages first */
     an_exec_info (*describe)(const an_exec *exec);
 
-    /* Allocates nothing. The logits may be infinite or NaN if the model overflows: the caller checks. */
+    /* The logits may be infinite or NaN if the model overflows: the caller checks. */
     an_code (*step)(an_exec *exec, const an_step *step, an_error *error);
     /* Keeps the first `accepted` of the tentative tokens of the last step's span number `span`. It is called before the
      * next step, for each span that had any and whose recurrent page is still wanted. NULL if the backend takes no
      * recurrent state. */
     void (*commit)(an_exec *exec, size_t span, int32_t accepted);
-    /* For a kind that the function declares. A new page may hold anything. */
+    /* For a kind that the function declares. These may be called between a step and its commits, but never copy a page
+     * that awaits one. A new page may hold anything. */
     an_code (*page_new)(an_exec *exec, an_state_kind kind, an_page **out, an_error *error);
     /* Copies the first `count` positions, or the whole of a recurrent page. */
     void (*page_copy)(an_exec *exec, an_state_kind kind, an_page *to, const an_page *from, int32_t count);
     void (*page_free)(an_exec *exec, an_state_kind kind, an_page *page);
+
+    /* ---- Evaluations ---- */
+
+    an_code (*compile_program)(const an_func *func, const an_runnable_options *options, an_runnable **out,
+                               an_error *error);
+    /* If it fails or is interrupted, the state is as it was. */
+    an_code (*evaluate)(an_runnable *runnable, const an_evaluation *evaluation, an_error *error);
+    /* Every state must be freed before its runnable. NULL if the backend takes no function that has one. */
+    void (*free_state)(an_runnable *runnable, an_state *state);
+    void (*trim)(an_runnable *runnable); /* frees the memory kept for the next evaluation; may be NULL */
+    an_runnable_info (*describe_program)(const an_runnable *runnable);
+    void (*destroy_program)(an_runnable *runnable); /* accepts NULL */
 } an_backend;
 
-/* The backend of that name. One that anneal knows but cannot run here is ANNEAL_UNAVAILABLE, with the reason; an
- * unknown name is ANNEAL_INVALID. */
-an_code an_backend_find(const char *name, const an_backend **out, an_error *error);
 static inline bool an_is_ane(const char *name) { return an_is_among(name, "ane ane-prefill"); }

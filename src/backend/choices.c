@@ -62,14 +62,14 @@ an_code an_choices_check(const an_choices *choices, an_error *error) {
     return an_choices_fail(choices, error);
 }
 
-static an_record read_record(void) {
-    an_record record = an_record_read();
+static an_machine_record read_record(void) {
+    an_machine_record record = an_machine_record_read();
     if (!record.automatic[0]) strcpy(record.automatic, "cpu");
     return record;
 }
 
 an_code an_registry_build(an_registry *registry, an_error *error) {
-    an_record record = read_record();
+    an_machine_record record = read_record();
     *registry = (an_registry){0};
     if (record.out_of_memory) return an_no_memory(error);
     _Static_assert(sizeof registry->automatic == sizeof record.automatic, "one is a copy of the other");
@@ -78,7 +78,7 @@ an_code an_registry_build(an_registry *registry, an_error *error) {
 }
 
 static an_code add_automatic(an_choices *choices, const an_registry *registry, an_error *error) {
-    an_record record = registry ? (an_record){0} : read_record();
+    an_machine_record record = registry ? (an_machine_record){0} : read_record();
     if (record.out_of_memory) return an_no_memory(error);
     const char *list = registry ? registry->automatic : record.automatic;
     while (list) {

@@ -40,7 +40,8 @@ static bool can_fold(const folder *f, const an_op *op, budget *left) {
         bytes += bytes_or_too_many(arg->value);
     }
     for (size_t i = 0; i < op->result_count; i++) bytes += bytes_or_too_many(&op->results[i]);
-    if (bytes > an_min(left->bytes, LARGEST_FOLDED) || !an_cpu_runner.supports(op, NULL)) return false;
+    if (bytes > an_min(left->bytes, LARGEST_FOLDED) || !an_cpu_backend.supports(op, AN_IN_EVALUATION, NULL))
+        return false;
     double work = an_fold_cost(op);
     if (work > fmin(left->work, LONGEST_FOLDED)) return false;
     left->bytes -= bytes;
@@ -95,23 +96,23 @@ static an_code fold(an_func *func, folder *f, an_error *error) {
     an_runnable *runnable;
     an_bounds bounds = func->program->bounds;
     bool too_large = false;
-    an_runner_options options = {.threads = 1,
-                                 .memory_limit = an_min(bounds.memory ? bounds.memory : MOST_MEMORY, MOST_MEMORY),
-                                 .watch = bounds.watch,
-                                 .passed_limit = &too_large};
-    an_evaluation evaluation = {.outputs = f->tensors, .interrupted = an_look_at, .user = bounds.watch};
+    an_runnable_options options = {.threads = 1,
+                                   .memory_limit = an_min(bounds.memory ? bounds.memory : MOST_MEMORY, MOST_MEMORY),
+                                   .watch = bounds.watch,
+                                   .passed_limit = &too_large};
+    an_evaluation evaluation = {.outputs = f->tensors, .interrupted = an_watch_poll_callback, .user = bounds.watch};
     an_error failure;
     *end = NULL;
-    an_code code = an_cpu_runner.compile(&constants, &options, &runnable, &failure);
+    an_code code = an_cpu_backend.compile_program(&constants, &options, &runnable, &failure);
     *end = rest;
-    if (code == ANNEAL_OK) code = an_cpu_runner.evaluate(runnable, &evaluation, &failure);
+    if (code == ANNEAL_OK) code = an_cpu_backend.evaluate(runnable, &evaluation, &failure);
     if (code == ANNEAL_OK)
         code = an_rewrite(func, replace, f, error);
     else if (code == ANNEAL_NO_MEMORY && too_large)
         code = ANNEAL_OK; /* all is left to run time, which has the caller's own limit */
     else
         an_error_set(error, code, "%s", failure.message);
-    an_cpu_runner.destroy(runnable);
+    an_cpu_backend.destroy_program(runnable);
     return code;
 }
 

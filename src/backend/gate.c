@@ -6,16 +6,17 @@
 #include "ir/decompose.h"
 #include "ir/language.h"
 #include "ir/passes.h"
+#include "ir/verify.h"
 #include "mil/lint.h"
 
 /* A backend, and what it is asked to do. */
 typedef struct {
     const an_backend *backend;
-    bool for_steps;
+    an_op_use use;
 } destination;
 
 static bool supports(const destination *to, const an_op *op, an_error *why_not) {
-    return (to->for_steps ? to->backend->supports : to->backend->runner->supports)(op, why_not);
+    return to->backend->supports(op, to->use, why_not);
 }
 
 static an_code diagnostics_result(const an_func *func, an_diagnostics *list, bool for_ane, an_error *error) {
@@ -36,7 +37,7 @@ static an_code improve(an_func *func, an_error *error) {
  * backend's own reason for declining it is heard. */
 static bool stays_whole(const an_op *op, const void *user) {
     const destination *to = user;
-    if (to->for_steps && an_op_is(op->kind, AN_WRITES_STATE | AN_CONSTEXPR)) return true;
+    if (to->use == AN_IN_STEP && an_op_is(op->kind, AN_WRITES_STATE | AN_CONSTEXPR)) return true;
     return supports(to, op, NULL);
 }
 
@@ -91,7 +92,7 @@ static void check_port(const an_func *func, const an_value *value, bool is_outpu
 
 /* The device is given a composite's parts, so its rules apply to those. */
 static an_code lint_for_ane(an_func *func, an_diagnostics *list, an_error *error) {
-    an_target target = an_target_here();
+    an_lint_target target = an_target_here();
     if (!list->errors) AN_TRY(decompose(func, NULL, true, error));
     an_lint_ane_program(func->program, target, list);
     an_lint_ane(func, target, list);
@@ -108,14 +109,13 @@ static an_code lint_program(an_func *func, bool for_ane, an_diagnostics *list, a
     return diagnostics_result(func, list, for_ane, error);
 }
 
-an_code an_gate_program(an_func *func, const an_backend *backend, const an_runner_options *options,
+an_code an_gate_program(an_func *func, const an_backend *backend, const an_runnable_options *options,
                         an_diagnostics *list, an_runnable **out, an_error *error) {
     *out = NULL;
     AN_TRY(lint_program(func, an_is_ane(options->name) && !options->verbatim, list, error));
     if (!backend) return ANNEAL_OK;
-    bool forwards = !backend->runner->supports;
-    if (!forwards) AN_TRY(fit(func, &(destination){.backend = backend}, options->verbatim, error));
-    return backend->runner->compile(func, options, out, error);
+    if (!backend->forwards) AN_TRY(fit(func, &(destination){backend, AN_IN_EVALUATION}, options->verbatim, error));
+    return backend->compile_program(func, options, out, error);
 }
 
 /* ---- Language models ---- */
@@ -127,7 +127,7 @@ an_code an_gate_model(an_func *func, const an_backend *backend, an_error *error)
     an_diagnostics_free(&list);
     if (code != ANNEAL_OK) return code;
     AN_TRY(an_language_check(func, error));
-    return fit(func, &(destination){.backend = backend, .for_steps = true}, false, error);
+    return fit(func, &(destination){backend, AN_IN_STEP}, false, error);
 }
 
 an_code an_gate_measure(an_func *func, const an_backend *backend, const an_compile_options *options, an_exec_info *out,

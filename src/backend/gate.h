@@ -10,7 +10,7 @@
 /* Compiles any function for evaluations. `options->name` is the backend's; for the Neural Engine its rules apply. If
  * `backend` is NULL, as for one that cannot run here, the function is only linted. What lint finds is added to `list`,
  * and an error that is already there stops it too. */
-an_code an_gate_program(an_func *func, const an_backend *backend, const an_runner_options *options,
+an_code an_gate_program(an_func *func, const an_backend *backend, const an_runnable_options *options,
                         an_diagnostics *list, an_runnable **out, an_error *error);
 
 /* Makes a language model ready for the backend's `measure` or `compile`. Its warnings are dropped, since nobody could

@@ -6,12 +6,13 @@
 #include <sys/utsname.h>
 
 #include "base/json.h"
+#include "base/own_folders.h"
 
 #define RECORD "machine.json"
 enum { RECORD_VERSION = 1, LARGEST_RECORD = 64 << 10 };
 
-an_identity an_identify(void) {
-    an_identity id = {0};
+an_machine_identity an_machine_identify(void) {
+    an_machine_identity id = {0};
     void *system = dlopen("/usr/lib/libSystem.B.dylib", RTLD_NOW);
     if (!system) {
         /* glibc holds the failure's message until it has been read twice, and the app would take it for its own. */
@@ -31,22 +32,22 @@ an_identity an_identify(void) {
     return id;
 }
 
-static an_record parse(json_t *root) {
-    an_identity id = an_identify();
+static an_machine_record parse(json_t *root) {
+    an_machine_identity id = an_machine_identify();
     const char *processor, *build, *route, *automatic;
     int version, old_dialect, fp16_io, several;
     if (json_unpack(root, "{s:i, s:s, s:s, s:{s:s, s:b, s:b, s:b}, s:s}", "version", &version, "processor", &processor,
                     "build", &build, "ane", "route", &route, "old_dialect", &old_dialect, "fp16_io", &fp16_io,
                     "several_functions", &several, "auto", &automatic) != 0 ||
         version != RECORD_VERSION || strcmp(processor, id.processor) != 0 || strcmp(build, id.build) != 0)
-        return (an_record){0};
-    an_record record = {.old_dialect = old_dialect, .fp16_io = fp16_io, .several_functions = several};
+        return (an_machine_record){0};
+    an_machine_record record = {.old_dialect = old_dialect, .fp16_io = fp16_io, .several_functions = several};
     if (an_is_among(route, "A B C")) record.ane_route = route[0];
     if (strlen(automatic) < sizeof record.automatic) strcpy(record.automatic, automatic);
     return record;
 }
 
-an_record an_record_read(void) {
+an_machine_record an_machine_record_read(void) {
     char *path;
     an_buffer text = {0};
     json_t *root = NULL;
@@ -54,15 +55,15 @@ an_record an_record_read(void) {
     an_code code = an_state_path(RECORD, &path, NULL);
     if (code == ANNEAL_OK) code = an_read_text(path, LARGEST_RECORD, &text, NULL);
     if (code == ANNEAL_OK) code = an_json_parse(text.data, text.length, 0, &root, &fault);
-    an_record record = root ? parse(root) : (an_record){.out_of_memory = code == ANNEAL_NO_MEMORY};
+    an_machine_record record = root ? parse(root) : (an_machine_record){.out_of_memory = code == ANNEAL_NO_MEMORY};
     json_decref(root);
     an_buffer_free(&text);
     free(path);
     return record;
 }
 
-an_code an_record_write(const an_record *record, an_error *error) {
-    an_identity id = an_identify();
+an_code an_machine_record_write(const an_machine_record *record, an_error *error) {
+    an_machine_identity id = an_machine_identify();
     json_t *root = json_pack("{s:i, s:s, s:s, s:{s:s, s:b, s:b, s:b}, s:s}", "version", RECORD_VERSION, "processor",
                              id.processor, "build", id.build, "ane", "route", (char[]){record->ane_route, 0},
                              "old_dialect", record->old_dialect, "fp16_io", record->fp16_io, "several_functions",

@@ -3,13 +3,12 @@
 #pragma once
 
 #include "base/file.h"
-#include "base/own_folders.h"
 
 typedef struct {
     char processor[96], system[32], build[64]; /* "" where unknown */
-} an_identity;
+} an_machine_identity;
 
-an_identity an_identify(void);
+an_machine_identity an_machine_identify(void);
 
 typedef struct {
     char ane_route;         /* 'A', 'B' or 'C'; 0 until one has been proved */
@@ -18,8 +17,8 @@ typedef struct {
     bool several_functions; /* it takes several functions in one program */
     char automatic[128];    /* the list that "auto" stands for; "" until anneal doctor has timed a model */
     bool out_of_memory;     /* the file could not be read for lack of memory */
-} an_record;
+} an_machine_record;
 
 /* Zeros if there is none, or it is of another machine or a later version of the format. */
-an_record an_record_read(void);
-an_code an_record_write(const an_record *record, an_error *error);
+an_machine_record an_machine_record_read(void);
+an_code an_machine_record_write(const an_machine_record *record, an_error *error);

@@ -3,4 +3,4 @@
 
 #include "mil/lint.h"
 
-an_target an_target_here(void);
+an_lint_target an_target_here(void);

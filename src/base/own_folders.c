@@ -4,7 +4,8 @@
 #include "base/process.h"
 
 static an_code own_path(const char *xdg_name, const char *under_home, const char *name, char **out, an_error *error) {
-    const char *own = an_variable("ANNEAL_HOME"), *xdg = an_variable(xdg_name), *home = an_variable("HOME");
+    const char *own = an_environment_variable("ANNEAL_HOME"), *xdg = an_environment_variable(xdg_name),
+               *home = an_environment_variable("HOME");
     an_buffer path = {0};
     *out = NULL;
     if (own)

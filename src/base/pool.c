@@ -321,7 +321,7 @@ static void work_and_wait(an_pool *pool, run_slot *slot, an_task_fn run, void *c
     /* Only this thread may ask whether a worker's long task should stop. */
     for (unsigned spins = 1; atomic_load_explicit(&slot->unfinished, memory_order_acquire); spins++) {
         spin_once(spins);
-        if (spins % SPINS_PER_YIELD == 0) (void)an_look(&pool->watch);
+        if (spins % SPINS_PER_YIELD == 0) (void)an_watch_poll(&pool->watch);
     }
 }
 

@@ -11,7 +11,7 @@ static const char *keep_text(an_problems *problems, const char *text) {
     return an_arena_copy(&problems->text, clean.message, strlen(clean.message));
 }
 
-void an_problem(an_problems *problems, an_code code, const char *file, const char *format, ...) {
+void an_problems_add(an_problems *problems, an_code code, const char *file, const char *format, ...) {
     char message[sizeof((an_error *)NULL)->message];
     va_list arguments;
     va_start(arguments, format);

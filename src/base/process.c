@@ -52,7 +52,7 @@ uint64_t an_resident_bytes(void) {
 }
 #endif
 
-const char *an_variable(const char *name) {
+const char *an_environment_variable(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }

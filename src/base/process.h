@@ -13,4 +13,4 @@ an_own_path an_library_path(void);
 /* Resident, in bytes; 0 if it cannot be found. */
 uint64_t an_resident_bytes(void);
 /* From the environment. NULL if it is unset or empty. */
-const char *an_variable(const char *name);
+const char *an_environment_variable(const char *name);

@@ -1,6 +1,6 @@
 /* watch.h: how long work learns that nobody wants it any more.
  *
- * Loops count the work that they do, in elements moved. After every AN_WORK_A_LOOK of it, the thread that began the
+ * Loops count the work that they do, in elements moved. After every AN_WATCH_INTERVAL of it, the thread that began the
  * work asks its caller, and other threads read the answer. A loop that stops leaves its results undefined, so whoever
  * began the work must end with an_watch_result. */
 #pragma once
@@ -11,7 +11,7 @@
 
 /* This much work takes tens of microseconds at the fastest, and tens of milliseconds if every element misses the cache.
  */
-enum { AN_WORK_A_LOOK = 1 << 18 };
+enum { AN_WATCH_INTERVAL = 1 << 18 };
 /* The elements of one loop that run without counting. */
 enum { AN_STRETCH = 1 << 14 };
 
@@ -44,7 +44,7 @@ static inline bool an_has_stopped(const an_watch *watch) {
 }
 
 /* Asks at once whether to stop. Only on thread 0. */
-static inline bool an_look(an_watch *watch) {
+static inline bool an_watch_poll(an_watch *watch) {
     if (!watch) return false;
     watch->work = 0;
     if (an_has_stopped(watch)) return true;
@@ -54,14 +54,14 @@ static inline bool an_look(an_watch *watch) {
 }
 
 /* The same as an `interrupted` callback, so that inner work can stop when this watch does. */
-static inline bool an_look_at(void *watch) { return an_look(watch); }
+static inline bool an_watch_poll_callback(void *watch) { return an_watch_poll(watch); }
 
 /* Counts some work, and says whether to stop. */
 static inline __attribute__((always_inline)) bool an_stops_after(an_pace pace, size_t work) {
     if (!pace.watch) return false;
     if (pace.thread == 0) {
         pace.watch->work += work;
-        if (__builtin_expect(pace.watch->work >= AN_WORK_A_LOOK, 0)) return an_look(pace.watch);
+        if (__builtin_expect(pace.watch->work >= AN_WATCH_INTERVAL, 0)) return an_watch_poll(pace.watch);
     }
     return an_has_stopped(pace.watch);
 }

@@ -17,14 +17,14 @@ static uint64_t left_of(uint64_t whole, uint64_t part) { return whole - an_min(w
 
 static uint64_t fixed_bytes(const an_budget *budget) {
     uint64_t total = 0;
-    for (const an_tenant *t = budget->tenants; t; t = t->next) total += t->text_bytes + t->model_bytes;
+    for (const an_budget_tenant *t = budget->tenants; t; t = t->next) total += t->text_bytes + t->model_bytes;
     return total;
 }
 
 static uint64_t state_room(const an_budget *budget) { return left_of(budget->limit, fixed_bytes(budget)); }
 
 /* Of one tenant, or with NULL of all. */
-static uint64_t largest_claim(const an_budget *budget, const an_tenant *tenant) {
+static uint64_t largest_claim(const an_budget *budget, const an_budget_tenant *tenant) {
     uint64_t largest = 0;
     for (const an_memory_claim *claim = budget->claims; claim; claim = claim->next)
         if (!tenant || claim->tenant == tenant) largest = an_max(largest, claim->bytes);
@@ -35,9 +35,9 @@ static uint64_t largest_claim(const an_budget *budget, const an_tenant *tenant) 
  *
  * A claim that is larger than all the room must wait until another tenant is unloaded. It does not hold up younger
  * claims, since that tenant could then never finish its work. */
-static void judge(an_budget *budget, const an_tenant *asker, uint64_t room) {
-    for (an_tenant *t = budget->tenants; t; t = t->next) t->granted = 0;
-    const an_tenant *first_crowded = NULL;
+static void judge(an_budget *budget, const an_budget_tenant *asker, uint64_t room) {
+    for (an_budget_tenant *t = budget->tenants; t; t = t->next) t->granted = 0;
+    const an_budget_tenant *first_crowded = NULL;
     uint64_t total = 0;
     for (an_memory_claim *claim = budget->claims; claim; claim = claim->next) {
         an_claim_verdict verdict;
@@ -55,27 +55,27 @@ static void judge(an_budget *budget, const an_tenant *asker, uint64_t room) {
 
 /* ---- Tenants ---- */
 
-void an_budget_join(an_budget *budget, an_tenant *tenant) {
+void an_budget_join(an_budget *budget, an_budget_tenant *tenant) {
     pthread_mutex_lock(&budget->pressing);
     pthread_mutex_lock(&budget->lock);
-    *tenant = (an_tenant){.budget = budget, .next = budget->tenants};
+    *tenant = (an_budget_tenant){.budget = budget, .next = budget->tenants};
     budget->tenants = tenant;
     pthread_mutex_unlock(&budget->lock);
     pthread_mutex_unlock(&budget->pressing);
 }
 
-void an_budget_leave(an_tenant *tenant) {
+void an_budget_leave(an_budget_tenant *tenant) {
     an_budget *budget = tenant->budget;
     pthread_mutex_lock(&budget->pressing);
     pthread_mutex_lock(&budget->lock);
-    an_tenant **link = &budget->tenants;
+    an_budget_tenant **link = &budget->tenants;
     while (*link != tenant) link = &(*link)->next;
     *link = tenant->next;
     pthread_mutex_unlock(&budget->lock);
     pthread_mutex_unlock(&budget->pressing);
 }
 
-bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_bytes, uint64_t spare) {
+bool an_budget_reserve(an_budget_tenant *tenant, uint64_t text_bytes, uint64_t model_bytes, uint64_t spare) {
     an_budget *budget = tenant->budget;
     pthread_mutex_lock(&budget->lock);
     uint64_t others = fixed_bytes(budget) - tenant->text_bytes - tenant->model_bytes;
@@ -88,7 +88,7 @@ bool an_budget_reserve(an_tenant *tenant, uint64_t text_bytes, uint64_t model_by
     return fits;
 }
 
-void an_budget_vacate(an_tenant *tenant) {
+void an_budget_vacate(an_budget_tenant *tenant) {
     pthread_mutex_lock(&tenant->budget->lock);
     tenant->text_bytes = 0;
     tenant->model_bytes = 0;
@@ -103,7 +103,7 @@ bool an_budget_has_room(an_budget *budget, uint64_t bytes) {
     return fits;
 }
 
-bool an_budget_is_crowded(an_tenant *tenant) {
+bool an_budget_is_crowded(an_budget_tenant *tenant) {
     pthread_mutex_lock(&tenant->budget->lock);
     bool crowded = largest_claim(tenant->budget, tenant) > state_room(tenant->budget);
     pthread_mutex_unlock(&tenant->budget->lock);
@@ -112,12 +112,12 @@ bool an_budget_is_crowded(an_tenant *tenant) {
 
 bool an_budget_press(an_budget *budget) {
     pthread_mutex_lock(&budget->pressing);
-    for (const an_tenant *t = budget->tenants; t; t = t->next)
+    for (const an_budget_tenant *t = budget->tenants; t; t = t->next)
         if (t->give_way) t->give_way(t->user);
     pthread_mutex_unlock(&budget->pressing);
     pthread_mutex_lock(&budget->lock);
     uint64_t held = 0;
-    for (const an_tenant *t = budget->tenants; t; t = t->next) held += t->state_bytes;
+    for (const an_budget_tenant *t = budget->tenants; t; t = t->next) held += t->state_bytes;
     bool fits = held <= state_room(budget);
     pthread_mutex_unlock(&budget->lock);
     return fits;
@@ -125,14 +125,14 @@ bool an_budget_press(an_budget *budget) {
 
 /* ---- Their engines ---- */
 
-void an_budget_listen(an_tenant *tenant, void (*give_way)(void *user), void *user) {
+void an_budget_listen(an_budget_tenant *tenant, void (*give_way)(void *user), void *user) {
     pthread_mutex_lock(&tenant->budget->pressing);
     tenant->give_way = give_way;
     tenant->user = user;
     pthread_mutex_unlock(&tenant->budget->pressing);
 }
 
-void an_budget_claim(an_tenant *tenant, an_memory_claim *claim, uint64_t bytes) {
+void an_budget_claim(an_budget_tenant *tenant, an_memory_claim *claim, uint64_t bytes) {
     if (bytes == claim->bytes) return;
     pthread_mutex_lock(&tenant->budget->lock);
     an_memory_claim **link = &tenant->budget->claims;
@@ -148,12 +148,12 @@ void an_budget_claim(an_tenant *tenant, an_memory_claim *claim, uint64_t bytes) 
     pthread_mutex_unlock(&tenant->budget->lock);
 }
 
-uint64_t an_budget_share(an_tenant *tenant, uint64_t headroom) {
+uint64_t an_budget_share(an_budget_tenant *tenant, uint64_t headroom) {
     an_budget *budget = tenant->budget;
     pthread_mutex_lock(&budget->lock);
     uint64_t room = state_room(budget);
     judge(budget, tenant, room);
-    for (const an_tenant *t = budget->tenants; t; t = t->next)
+    for (const an_budget_tenant *t = budget->tenants; t; t = t->next)
         if (t != tenant) room = left_of(room, an_max(t->state_bytes, t->granted));
     /* It keeps what it has of its grant, and one step adds no more than that grant and the headroom. */
     uint64_t kept = an_min(tenant->state_bytes, tenant->granted);
@@ -163,7 +163,7 @@ uint64_t an_budget_share(an_tenant *tenant, uint64_t headroom) {
     return share;
 }
 
-void an_budget_report(an_tenant *tenant, uint64_t model_bytes, uint64_t state_bytes) {
+void an_budget_report(an_budget_tenant *tenant, uint64_t model_bytes, uint64_t state_bytes) {
     pthread_mutex_lock(&tenant->budget->lock);
     tenant->model_bytes = model_bytes;
     tenant->state_bytes = state_bytes;

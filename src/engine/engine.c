@@ -25,7 +25,7 @@ struct an_engine {
     _Atomic(uint64_t) held_bytes;
     an_batch batch;
     an_budget own_budget;
-    an_tenant own_tenant;
+    an_budget_tenant own_tenant;
 };
 
 /* ---- Driving ---- */
@@ -141,7 +141,7 @@ static bool look_ahead(an_engine *engine, const an_sequence *awaited, bool anyon
         if (is_unwanted(&work)) continue;
         if (!an_lookahead_volunteer(&helped->ahead)) continue;
         pthread_mutex_unlock(&engine->lock);
-        an_lookahead_work(&helped->ahead, (an_interrupt){.check = is_unwanted, .user = &work});
+        an_lookahead_work(&helped->ahead, &(an_watch){.interrupted = is_unwanted, .user = &work});
         pthread_mutex_lock(&engine->lock);
         return true;
     }
@@ -160,7 +160,8 @@ static void clear_the_way(an_engine *engine, const an_sequence *awaited) {
 
 /* ---- Interface ---- */
 
-an_code an_engine_new(an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_engine **out, an_error *error) {
+an_code an_engine_new(an_device *device, an_budget_tenant *tenant, uint64_t cache_bytes, an_engine **out,
+                      an_error *error) {
     *out = NULL;
     an_engine *engine = malloc(sizeof *engine);
     if (!engine) return an_no_memory(error);

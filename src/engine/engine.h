@@ -11,7 +11,8 @@ typedef struct an_engine an_engine;
 
 /* The device must stay open until the engine has been stopped, and the tenant must outlive the engine. With no tenant
  * it has the device's memory limit to itself. `cache_bytes` of 0 keeps nothing between requests. */
-an_code an_engine_new(an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_engine **out, an_error *error);
+an_code an_engine_new(an_device *device, an_budget_tenant *tenant, uint64_t cache_bytes, an_engine **out,
+                      an_error *error);
 /* Cancels every sequence, waits for the step under way, and frees all state. Sequences can still be read. */
 void an_engine_stop(an_engine *engine);
 /* Nothing else may be using it, and its sequences must have been withdrawn. */

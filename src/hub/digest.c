@@ -78,13 +78,13 @@ static an_sha256 spell(const unsigned char *digest) {
     return hex;
 }
 
-an_code an_hash_parts(const an_part *parts, size_t count, an_sha256 *out, an_error *error) {
+an_code an_digest_parts(const an_digest_part *parts, size_t count, an_sha256 *out, an_error *error) {
     enum { BLOCK = 1 << 20 }; /* CommonCrypto counts in 32 bits */
     hasher hash;
     if (!hasher_start(&hash, false))
         return an_fail(error, ANNEAL_UNAVAILABLE, "the system's hash library did not start");
     bool hashed = true;
-    for (const an_part *part = parts; part < parts + count; part++) {
+    for (const an_digest_part *part = parts; part < parts + count; part++) {
         hashed &= hasher_add(&hash, &part->size, sizeof part->size);
         for (size_t at = 0; at < part->size; at += BLOCK)
             hashed &= hasher_add(&hash, (const char *)part->bytes + at, an_min(BLOCK, part->size - at));

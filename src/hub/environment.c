@@ -12,8 +12,8 @@
 enum { TOKEN_FILE_LIMIT = 16 << 10, DEFAULT_TIMEOUT_S = 60, LONGEST_TIMEOUT_S = 86400 };
 
 const char *an_hub_variable(const char *first, const char *second) {
-    const char *value = an_variable(first);
-    return value || !second ? value : an_variable(second);
+    const char *value = an_environment_variable(first);
+    return value || !second ? value : an_environment_variable(second);
 }
 
 static bool is_on(const char *variable) {

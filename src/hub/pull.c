@@ -52,7 +52,7 @@ static an_code check_for_adapter(an_hub_session *session, an_error *error) {
     if (!found || (session->options->text_only && an_hub_repo_has_asked(&session->repo, AN_HUB_CONFIG)))
         return ANNEAL_OK;
     an_problems problems = {0};
-    (void)an_adapter_refuse(&(an_source){.path = session->repo.snapshot.text, .problems = &problems});
+    (void)an_adapter_refuse(&(an_model_dir){.path = session->repo.snapshot.text, .problems = &problems});
     an_code code = an_problems_result(&problems, error);
     an_problems_free(&problems);
     return code;

@@ -34,6 +34,3 @@ void an_diagnostic_print(const an_diagnostic *diagnostic, const an_program *prog
 /* The first error as printed above, with a count of the others; ANNEAL_OK if there is none that counts. */
 an_code an_diagnostics_result(const an_diagnostics *list, const an_program *program, bool for_ane, an_error *error);
 void an_diagnostics_free(an_diagnostics *list);
-
-/* As an_verify, but goes on after a fault and lists them all, under the rule "type". */
-void an_verify_all(const an_func *func, an_diagnostics *list);

@@ -34,9 +34,9 @@ static void set_bits(uint8_t *bytes, size_t i, size_t width, uint64_t bits) {
 }
 
 double an_element_get(an_dtype dtype, const void *bytes, size_t i) {
-    if (dtype == AN_FP32) return an_element(AN_W_F32, bytes, i);
-    if (dtype == AN_FP16) return an_element(AN_W_F16, bytes, i);
-    if (dtype == AN_BF16) return an_element(AN_W_BF16, bytes, i);
+    if (dtype == AN_FP32) return an_encoding_element(AN_W_F32, bytes, i);
+    if (dtype == AN_FP16) return an_encoding_element(AN_W_F16, bytes, i);
+    if (dtype == AN_BF16) return an_encoding_element(AN_W_BF16, bytes, i);
     size_t width = an_dtype_bits(dtype);
     uint64_t bits = get_bits(bytes, i, width);
     if (dtype == AN_BOOL) return bits != 0;

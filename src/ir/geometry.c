@@ -92,17 +92,17 @@ an_code an_padding_of(const an_op *op, int64_t before[AN_MAX_RANK], int64_t afte
     return ANNEAL_OK;
 }
 
-an_factors an_factors_of(const an_op *op) {
+an_matmul_axes an_matmul_axes_of(const an_op *op) {
     int x = an_type_of(op, "x")->rank, y = an_type_of(op, "y")->rank;
     bool turn_x = x > 1 && an_arg_number(op, "transpose_x", 0);
     bool turn_y = y == 1 || an_arg_number(op, "transpose_y", 0);
-    return (an_factors){.x_rows = turn_x ? x - 1 : x - 2,
-                        .x_depth = turn_x ? x - 2 : x - 1,
-                        .y_depth = turn_y ? y - 1 : y - 2,
-                        .y_columns = turn_y ? y - 2 : y - 1};
+    return (an_matmul_axes){.x_rows = turn_x ? x - 1 : x - 2,
+                            .x_depth = turn_x ? x - 2 : x - 1,
+                            .y_depth = turn_y ? y - 1 : y - 2,
+                            .y_columns = turn_y ? y - 2 : y - 1};
 }
 
-bool an_pair_of(const an_op *op, an_value *pair[2]) {
+bool an_einsum_operands(const an_op *op, an_value *pair[2]) {
     size_t count = 0;
     for (size_t i = 0; i < op->arg_count; i++) {
         if (strcmp(op->args[i].name, "values") != 0) continue;

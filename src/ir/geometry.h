@@ -46,11 +46,11 @@ an_code an_numbers_of(const an_op *op, const char *name, int count, int64_t othe
 /* matmul: the axes of x and y that play each part. A vector has no rows, or no columns: those are then -1. */
 typedef struct {
     int x_rows, x_depth, y_depth, y_columns;
-} an_factors;
+} an_matmul_axes;
 
-an_factors an_factors_of(const an_op *op);
+an_matmul_axes an_matmul_axes_of(const an_op *op);
 /* einsum: false unless there are two values. */
-bool an_pair_of(const an_op *op, an_value *pair[2]);
+bool an_einsum_operands(const an_op *op, an_value *pair[2]);
 /* A string argument that names an element type. */
 an_dtype an_arg_dtype(const an_op *op, const char *name, an_dtype otherwise);
 

@@ -163,13 +163,8 @@ const char *an_arg_string(const an_op *op, const char *name, const char *otherwi
 /* A constant of up to this size is held in memory, compared and copied. A longer one is a weight. */
 enum { AN_LITERAL_BYTES = 4096 };
 
-an_code an_func_clone(const an_func *func, an_program *into, an_func **out, an_error *error);
-
 /* Calls `visit` on each operation in order, and on those in its blocks before it. */
 void an_each_op(an_op *ops, void (*visit)(an_op *op, void *user), void *user);
 
 /* How often each value is an argument or an output, by id. To be freed; NULL if memory ran out. */
 size_t *an_count_uses(const an_func *func);
-
-/* Checks definitions before uses, arguments against the table, and every declared type against the inferred one. */
-an_code an_verify(const an_func *func, an_error *error);

@@ -167,8 +167,3 @@ static inline bool an_op_is(an_op_kind kind, unsigned traits) { return an_op_loo
 an_op_kind an_op_find(const char *name, size_t length);
 /* NULL if the operation takes no such argument. */
 const an_param *an_op_param(an_op_kind kind, const char *name);
-
-/* Checks each argument against the table, and gives the number of results that the operation then has. */
-an_code an_op_check(const an_op *op, size_t *result_count, an_error *error);
-/* Gives the types of the results of an operation that has passed an_op_check. */
-an_code an_op_infer(const an_op *op, int opset, an_type *results, an_error *error);

@@ -11,7 +11,7 @@
 
 /* Some rows of one block of activations, times one block of one panel. */
 typedef struct {
-    const an_format *format;
+    const an_weight_format *format;
     const uint8_t *w;
     const uint8_t *x;      /* the first row */
     float *sums;           /* 32 for each row, carried from block to block */
@@ -26,7 +26,7 @@ typedef struct {
 /* The lengths of a vector, and of what rounding did to it, both squared. */
 typedef struct {
     float length, error;
-} an_squares;
+} an_squared_lengths;
 
 enum {
     AN_UNPACKED_BYTES = 24 << 10,
@@ -38,8 +38,8 @@ typedef struct {
     size_t block;     /* columns in a block */
     size_t row_bytes; /* between rows of activations */
     /* Writes one row of `count` activations, padded with zeros to k. Blocks are `block_stride` bytes apart. */
-    an_squares (*encode)(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
-                         size_t k);
+    an_squared_lengths (*encode)(const an_weight_format *format, uint8_t *to, size_t block_stride, const float *x,
+                                 size_t count, size_t k);
     /* For few rows: straight from the packed weights. With F32 and F16 the width may be any number. */
     void (*gemv_packed)(an_tile *tile, size_t rows);
     /* For many: `unpack` expands the block into AN_UNPACKED_BYTES, and `gemm_unpacked` takes that as its `w`. */
@@ -89,8 +89,8 @@ typedef struct {
     /* A float panel, with column i times gains[i] if there are gains, to a rotated format in groups of AN_ROTATED with
      * BF16 scales, trying `tries` scales for each group. `squares` gets each output's squared error, then each one's
      * squared length, both as rotated. */
-    void (*quantize)(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel, const float *gains,
-                     size_t k, size_t tries, float squares[2 * AN_PANEL]);
+    void (*quantize)(const an_weight_format *format, uint8_t *to, an_encoding from, const uint8_t *panel,
+                     const float *gains, size_t k, size_t tries, float squares[2 * AN_PANEL]);
 } an_pack_kernels;
 
 typedef struct {
@@ -109,6 +109,6 @@ const an_kernels *an_kernels_at(size_t index);
 const an_kernels *an_kernels_best(unsigned features);
 
 static inline const an_matmul_kernels *an_matmul_for(const an_kernels *kernels, an_encoding encoding) {
-    if (an_is_integer(encoding)) return kernels->integer;
+    if (an_encoding_is_integer(encoding)) return kernels->integer;
     return encoding == AN_W_BF16 || encoding == AN_W_BF12 ? kernels->pairs : kernels->floats;
 }

@@ -33,7 +33,7 @@ uint16_t an_float_to_half(float number) {
     return (uint16_t)(sign | (rest - (112U << 23) + 0xFFF + (rest >> 13 & 1)) >> 13);
 }
 
-float an_element(an_encoding type, const void *array, size_t i) {
+float an_encoding_element(an_encoding type, const void *array, size_t i) {
     AN_ASSERT(type == AN_W_F32 || type == AN_W_F16 || type == AN_W_BF16);
     uint32_t bits = 0;
     if (type == AN_W_F32) {
@@ -79,10 +79,10 @@ static void hadamard(float *x, size_t count) {
         }
 }
 
-static void group_row(const an_format *format, const uint8_t *group, size_t n, float *out) {
+static void group_row(const an_weight_format *format, const uint8_t *group, size_t n, float *out) {
     size_t bits = an_encoding_bits(format->encoding);
-    float scale = an_element(format->scale_type, group, n);
-    float bias = format->affine ? an_element(format->scale_type, group, AN_PANEL + n) : 0;
+    float scale = an_encoding_element(format->scale_type, group, n);
+    float bias = format->affine ? an_encoding_element(format->scale_type, group, AN_PANEL + n) : 0;
     int zero = format->affine ? 0 : 1 << (bits - 1);
     const uint8_t *units = group + an_group_header(format);
     for (size_t k = 0; k < format->group; k++)
@@ -90,19 +90,20 @@ static void group_row(const an_format *format, const uint8_t *group, size_t n, f
     if (format->rotated) hadamard(out, format->group);
 }
 
-void an_panel_row(const an_format *format, const uint8_t *panel, const an_patch *patches, size_t n, size_t k,
+void an_panel_row(const an_weight_format *format, const uint8_t *panel, const an_patch *patches, size_t n, size_t k,
                   float *out) {
     AN_ASSERT(n < AN_PANEL);
     AN_ASSERT(patches || format->encoding != AN_W_BF12);
-    AN_ASSERT(!an_is_integer(format->encoding) || k % format->group == 0);
+    AN_ASSERT(!an_encoding_is_integer(format->encoding) || k % format->group == 0);
     an_encoding encoding = format->encoding;
     if (encoding == AN_W_BF12)
         bf12_row(format->base, panel, patches, n, k, out);
-    else if (an_is_integer(encoding))
+    else if (an_encoding_is_integer(encoding))
         for (size_t i = 0; i < k; i += format->group) group_row(format, panel + an_panel_bytes(format, i), n, out + i);
     else
         for (size_t i = 0; i < k; i++)
-            out[i] = an_element(encoding, panel, encoding == AN_W_BF16 ? i / 2 * 64 + n * 2 + i % 2 : i * AN_PANEL + n);
+            out[i] = an_encoding_element(encoding, panel,
+                                         encoding == AN_W_BF16 ? i / 2 * 64 + n * 2 + i % 2 : i * AN_PANEL + n);
 }
 
 /* Halves the fields three times over: one of 8 codes, two of 4, four of 2, eight of 1. */
@@ -119,7 +120,7 @@ static inline void spread(uint8_t *to, const uint8_t *stream, size_t bits, size_
     }
 }
 
-void an_spread_codes(uint8_t *to, const uint8_t *stream, size_t bits, size_t count) {
+void an_codes_unpack(uint8_t *to, const uint8_t *stream, size_t bits, size_t count) {
     AN_ASSERT(bits >= 1 && bits <= 8 && count % 8 == 0);
     if (bits == 8)
         memcpy(to, stream, count);
@@ -129,7 +130,7 @@ void an_spread_codes(uint8_t *to, const uint8_t *stream, size_t bits, size_t cou
         spread(to, stream, bits, count);
 }
 
-uint8_t an_choose_base(const uint16_t *values, size_t count, size_t *outside) {
+uint8_t an_bf12_choose_base(const uint16_t *values, size_t count, size_t *outside) {
     size_t seen[128] = {0};
     for (size_t i = 0; i < count; i++) seen[values[i] >> 8 & 127]++;
     size_t best = 0, most = 0;

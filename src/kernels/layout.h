@@ -69,11 +69,13 @@ typedef struct {
     /* Each group of weights and of activations went through a Hadamard transform, which leaves their product as it was
      * but spreads outliers over the group. Both groups are AN_ROTATED. */
     bool rotated;
-} an_format;
+} an_weight_format;
 
-static inline bool an_is_integer(an_encoding encoding) { return encoding >= AN_W_Q2; }
+static inline bool an_encoding_is_integer(an_encoding encoding) { return encoding >= AN_W_Q2; }
 
-static inline size_t an_encoded_rows(const an_format *format, size_t rows) { return format->split ? 2 * rows : rows; }
+static inline size_t an_encoded_rows(const an_weight_format *format, size_t rows) {
+    return format->split ? 2 * rows : rows;
+}
 
 static inline size_t an_encoding_bits(an_encoding encoding) {
     switch (encoding) {
@@ -91,17 +93,17 @@ static inline size_t an_encoding_bits(an_encoding encoding) {
     return 2 + (size_t)(encoding - AN_W_Q2);
 }
 
-static inline size_t an_scale_bytes(const an_format *format) {
+static inline size_t an_scale_bytes(const an_weight_format *format) {
     return AN_PANEL * an_encoding_bits(format->scale_type) / 8;
 }
-static inline size_t an_group_header(const an_format *format) {
+static inline size_t an_group_header(const an_weight_format *format) {
     return an_scale_bytes(format) * (format->affine ? 2 : 1);
 }
 
 /* The bytes of a panel's first k columns. */
-static inline size_t an_panel_bytes(const an_format *format, size_t k) {
+static inline size_t an_panel_bytes(const an_weight_format *format, size_t k) {
     size_t bytes = k * AN_PANEL * an_encoding_bits(format->encoding) / 8;
-    return an_is_integer(format->encoding) ? bytes + k / format->group * an_group_header(format) : bytes;
+    return an_encoding_is_integer(format->encoding) ? bytes + k / format->group * an_group_header(format) : bytes;
 }
 
 /* A BF12 weight outside the window: its index in the BF16 layout, times 256, plus its high byte. A list ascends, and
@@ -119,14 +121,15 @@ typedef struct {
         negatives[AN_X_BYTES / AN_UNIT]; /* the magnitudes of its negative q, summed; only AVX2 writes or reads it */
 } an_q8_row;
 
+static inline bool an_half_is_finite(uint16_t half) { return (half & 0x7C00) != 0x7C00; }
 float an_half_to_float(uint16_t half);
 uint16_t an_float_to_half(float number);
 /* Element i of a plain array of F32, F16 or BF16, at any alignment. */
-float an_element(an_encoding type, const void *array, size_t i);
+float an_encoding_element(an_encoding type, const void *array, size_t i);
 /* The first k weights of output n of a panel; k is a multiple of the group. */
-void an_panel_row(const an_format *format, const uint8_t *panel, const an_patch *patches, size_t n, size_t k,
+void an_panel_row(const an_weight_format *format, const uint8_t *panel, const an_patch *patches, size_t n, size_t k,
                   float *out);
 /* Spreads `count` codes, a multiple of 8, from a little-endian bit stream to a byte each. */
-void an_spread_codes(uint8_t *to, const uint8_t *stream, size_t bits, size_t count);
+void an_codes_unpack(uint8_t *to, const uint8_t *stream, size_t bits, size_t count);
 /* The BF12 base whose window holds most of these BF16 values, and how many fall outside it. */
-uint8_t an_choose_base(const uint16_t *values, size_t count, size_t *outside);
+uint8_t an_bf12_choose_base(const uint16_t *values, size_t count, size_t *outside);

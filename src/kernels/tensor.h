@@ -128,8 +128,8 @@ typedef struct {
     void (*taps)(float *out, const an_taps *taps);
     void (*long_taps)(float *out, const an_taps *taps, an_pace pace); /* the same bits, a little more slowly */
     /* Winograd's F(2x2, 3x3). A 4x4 patch of pixels becomes 16 vectors of channels, `plane` apart... */
-    void (*spread)(float *to, size_t plane, const float *const pixels[16], size_t channels);
+    void (*winograd_input)(float *to, size_t plane, const float *const pixels[16], size_t channels);
     /* ...and 16 vectors of products become 2x2 pixels. Those that are NULL lie outside the result. */
-    void (*collect)(float *const pixels[4], const float *from, size_t plane, const float *bias, size_t channels,
-                    bool round);
+    void (*winograd_output)(float *const pixels[4], const float *from, size_t plane, const float *bias, size_t channels,
+                            bool round);
 } an_tensor_kernels;

@@ -163,7 +163,7 @@ bool an_lint_general(const an_func *func, an_diagnostics *list) {
     return !an_has_stopped(func->program->bounds.watch);
 }
 
-void an_lint_program(const an_program *program, an_target target, an_diagnostics *list) {
+void an_lint_program(const an_program *program, an_lint_target target, an_diagnostics *list) {
     an_lint_ane_program(program, target, list);
     for (const an_func *func = program->funcs; func && !an_pass_stops(func); func = func->next)
         if (an_lint_general(func, list)) an_lint_ane(func, target, list);

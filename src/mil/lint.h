@@ -11,4 +11,4 @@
 bool an_lint_general(const an_func *func, an_diagnostics *list);
 
 /* Those faults and the Neural Engine's constraints, on every function. */
-void an_lint_program(const an_program *program, an_target target, an_diagnostics *list);
+void an_lint_program(const an_program *program, an_lint_target target, an_diagnostics *list);

@@ -15,7 +15,7 @@ enum { SAMPLED_ELEMENTS = 1 << 16 };
 
 typedef struct {
     const an_func *func;
-    an_target target;
+    an_lint_target target;
     an_diagnostics *list;
     size_t layers;
 } linter;
@@ -85,7 +85,7 @@ static extremes sample_rows(const linter *l, const an_value *value, size_t width
 
 static void check_sums(linter *l, const an_op *op) {
     const an_value *weight = an_op_arg(op, op->kind == AN_OP_MATMUL ? "y" : "weight");
-    if (op->kind == AN_OP_MATMUL && an_factors_of(op).y_depth != weight->type.rank - 1) return;
+    if (op->kind == AN_OP_MATMUL && an_matmul_axes_of(op).y_depth != weight->type.rank - 1) return;
     int64_t width = an_type_elements(&weight->type, op->kind == AN_OP_MATMUL ? weight->type.rank - 1 : 1);
     double sum = width > 0 && width <= SAMPLED_ELEMENTS ? sample_rows(l, weight, (size_t)width).largest_sum : 0;
     if (sum >= LARGEST_SUM && isfinite(sum))
@@ -121,14 +121,14 @@ static void check_op(an_op *op, void *user) {
                        op->results->name, an_dtype_name(op->results->type.dtype), l->func->opset);
 }
 
-void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list) {
+void an_lint_ane(const an_func *func, an_lint_target target, an_diagnostics *list) {
     linter l = {.func = func, .target = target, .list = list};
     check_ports(&l, func->inputs, func->input_count, "input");
     an_each_op(func->ops, check_op, &l);
     check_ports(&l, func->outputs, func->output_count, "output");
 }
 
-void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list) {
+void an_lint_ane_program(const an_program *program, an_lint_target target, an_diagnostics *list) {
     an_place top = program->text ? (an_place){.line = 1, .column = 1} : (an_place){0};
     if (!target.managed && program->minor_version && an_lint_chip_up_to(target, 2))
         an_lint_report(list, AN_RULE_DIALECT, NULL, top, "this is program(1.%d), with short scalar types",

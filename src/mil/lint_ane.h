@@ -4,5 +4,5 @@
 #include "ir/diagnostics.h"
 #include "mil/lint_target.h"
 
-void an_lint_ane(const an_func *func, an_target target, an_diagnostics *list);
-void an_lint_ane_program(const an_program *program, an_target target, an_diagnostics *list);
+void an_lint_ane(const an_func *func, an_lint_target target, an_diagnostics *list);
+void an_lint_ane_program(const an_program *program, an_lint_target target, an_diagnostics *list);

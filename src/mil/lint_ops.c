@@ -9,7 +9,7 @@
 typedef struct {
     const an_func *func;
     const an_op *op;
-    an_target target;
+    an_lint_target target;
     an_diagnostics *list;
 } subject;
 
@@ -135,7 +135,7 @@ static void check_kind(const subject *s) {
         REPORT(s, INT8_REJECTED, "%.80s is a constexpr_affine_dequantize", name_of(s));
 }
 
-void an_lint_ane_op(const an_func *func, const an_op *op, an_target target, an_diagnostics *list) {
+void an_lint_ane_op(const an_func *func, const an_op *op, an_lint_target target, an_diagnostics *list) {
     subject s = {.func = func, .op = op, .target = target, .list = list};
     check_rejected(&s);
     if (op->kind == AN_OP_CONST || op->kind == AN_OP_OTHER) return;
@@ -161,7 +161,7 @@ static const char *unsuited(const an_op *op) {
     return NULL;
 }
 
-bool an_ane_takes(const an_func *func, const an_op *op, an_target target, an_error *why_not) {
+bool an_lint_ane_takes(const an_func *func, const an_op *op, an_lint_target target, an_error *why_not) {
     an_diagnostics list = {0};
     an_lint_ane_op(func, op, target, &list);
     const char *reason = list.out_of_memory ? "out of memory" : NULL;

@@ -9,10 +9,10 @@ typedef struct {
     /* anneal itself makes the calls: it lays out surfaces, merges weights and retries, so rules about those do not
      * apply. */
     bool managed;
-} an_target;
+} an_lint_target;
 
 /* Whether a rule for the chips up to this one, or for this macOS and later, concerns the target. */
-static inline bool an_lint_chip_up_to(an_target target, int chip) { return target.chip <= chip; }
-static inline bool an_lint_macos_from(an_target target, int version) {
+static inline bool an_lint_chip_up_to(an_lint_target target, int chip) { return target.chip <= chip; }
+static inline bool an_lint_macos_from(an_lint_target target, int version) {
     return !target.macos || target.macos >= version;
 }

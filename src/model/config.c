@@ -12,8 +12,8 @@ static void check_class(const an_fields *top, const char *class_name) {
     for (size_t i = 0; i < json_array_size(classes); i++)
         if (an_json_is_text(json_array_get(classes, i), class_name)) return;
     an_json_text found = an_json_describe(json_array_get(classes, 0));
-    an_problem(top->problems, ANNEAL_UNSUPPORTED, top->file, "architectures names %s, expected \"%s\"", found.text,
-               class_name);
+    an_problems_add(top->problems, ANNEAL_UNSUPPORTED, top->file, "architectures names %s, expected \"%s\"", found.text,
+                    class_name);
 }
 
 void an_config_read(const an_fields *top, const an_fields *settings, an_config *out) {
@@ -30,7 +30,7 @@ void an_config_read(const an_fields *top, const an_fields *settings, an_config *
     if (family->own_size) {
         out->own = calloc(1, family->own_size);
         if (!out->own) {
-            an_problem(top->problems, ANNEAL_NO_MEMORY, top->file, "out of memory");
+            an_problems_add(top->problems, ANNEAL_NO_MEMORY, top->file, "out of memory");
             return;
         }
     }

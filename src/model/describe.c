@@ -31,7 +31,7 @@ void an_describe_outline(const an_fields *settings, an_config *config) {
     if (config->layers) {
         config->layer_count = count;
     } else {
-        an_problem(settings->problems, ANNEAL_NO_MEMORY, settings->file, "out of memory");
+        an_problems_add(settings->problems, ANNEAL_NO_MEMORY, settings->file, "out of memory");
         config->usable = false;
     }
 }
@@ -47,8 +47,8 @@ static int32_t read_head_size(const an_fields *settings, int32_t hidden, int32_t
     else if (heads)
         size = hidden / heads;
     if (size % 2 == 0 && size <= AN_MAX_ROPE_WIDTH) return size;
-    an_problem(settings->problems, ANNEAL_UNSUPPORTED, settings->file,
-               "head_dim is %d, expected an even number of at most %d", size, AN_MAX_ROPE_WIDTH);
+    an_problems_add(settings->problems, ANNEAL_UNSUPPORTED, settings->file,
+                    "head_dim is %d, expected an even number of at most %d", size, AN_MAX_ROPE_WIDTH);
     return 0;
 }
 

@@ -9,9 +9,9 @@ static bool head_differs(const an_weights *weights) {
     ptrdiff_t head = source->format->find(source, HEAD);
     if (head < 0 || !an_weights_has(weights, EMBEDDING)) return false;
     if (source->format->look_equal(source, problems, EMBEDDING, HEAD)) return false;
-    an_problem(problems, ANNEAL_OK, source->format->entry(source, (size_t)head).file,
-               "%s differs from %s, expected equal because tie_word_embeddings is true; the stored head is used",
-               AN_HEAD_MODULE, AN_EMBEDDING_MODULE);
+    an_problems_add(problems, ANNEAL_OK, source->format->entry(source, (size_t)head).file,
+                    "%s differs from %s, expected equal because tie_word_embeddings is true; the stored head is used",
+                    AN_HEAD_MODULE, AN_EMBEDDING_MODULE);
     return true;
 }
 

@@ -54,14 +54,14 @@ void an_field_wrong(const an_fields *fields, an_code code, const char *key, cons
     (void)vsnprintf(expected, sizeof expected, format, arguments);
     va_end(arguments);
     an_json_text found = an_json_describe(json_object_get(fields->object, key));
-    an_problem(fields->problems, code, fields->file, "%.200s%s%.200s is %s, expected %s",
-               fields->parent ? fields->parent : "", fields->parent ? "." : "", key, found.text, expected);
+    an_problems_add(fields->problems, code, fields->file, "%.200s%s%.200s is %s, expected %s",
+                    fields->parent ? fields->parent : "", fields->parent ? "." : "", key, found.text, expected);
 }
 
 void an_field_item_wrong(const an_fields *fields, an_code code, const char *key, size_t index, const char *expected) {
     an_json_text found = an_json_describe(json_array_get(json_object_get(fields->object, key), index));
-    an_problem(fields->problems, code, fields->file, "%.200s%s%.200s[%zu] is %s, expected %s",
-               fields->parent ? fields->parent : "", fields->parent ? "." : "", key, index, found.text, expected);
+    an_problems_add(fields->problems, code, fields->file, "%.200s%s%.200s[%zu] is %s, expected %s",
+                    fields->parent ? fields->parent : "", fields->parent ? "." : "", key, index, found.text, expected);
 }
 
 json_t *an_field(const an_fields *fields, const char *key) {

@@ -27,7 +27,7 @@ static void read_config(const an_fields *top, an_folder *folder) {
 }
 
 /* Building the network, which reads no weights, is what checks the tensors. */
-static void read_weights(const an_source *dir, an_folder *folder) {
+static void read_weights(const an_model_dir *dir, an_folder *folder) {
     an_model_source *source = folder->checkpoint->source;
     source->format->open_tensors(source, dir);
     if (!folder->checkpoint->config.usable) return;
@@ -38,43 +38,43 @@ static void read_weights(const an_source *dir, an_folder *folder) {
     folder->weight_bytes = source->tensor_bytes;
 }
 
-static void read_tokenizer(const an_source *dir, an_folder *folder) {
-    if (!an_source_has(dir, "tokenizer.json") && an_source_has(dir, "tokenizer.model")) {
-        an_problem(dir->problems, ANNEAL_UNSUPPORTED, "tokenizer.model",
-                   "found a SentencePiece tokenizer, expected byte-level BPE in tokenizer.json");
+static void read_tokenizer(const an_model_dir *dir, an_folder *folder) {
+    if (!an_model_dir_has(dir, "tokenizer.json") && an_model_dir_has(dir, "tokenizer.model")) {
+        an_problems_add(dir->problems, ANNEAL_UNSUPPORTED, "tokenizer.model",
+                        "found a SentencePiece tokenizer, expected byte-level BPE in tokenizer.json");
         return;
     }
-    an_file *file = an_source_open(dir, "tokenizer.json");
+    an_file *file = an_model_dir_open(dir, "tokenizer.json");
     if (file) folder->tokenizer = an_tokenizer_load(file->path, dir->problems);
     an_file_close(file);
     int32_t rows = folder->checkpoint->config.vocabulary;
     if (folder->tokenizer && rows && rows < an_tokenizer_size(folder->tokenizer))
-        an_problem(dir->problems, ANNEAL_INVALID, "config.json",
-                   "vocab_size is %d, expected at least the %d tokens in tokenizer.json", rows,
-                   an_tokenizer_size(folder->tokenizer));
+        an_problems_add(dir->problems, ANNEAL_INVALID, "config.json",
+                        "vocab_size is %d, expected at least the %d tokens in tokenizer.json", rows,
+                        an_tokenizer_size(folder->tokenizer));
 }
 
-static void read_chat(const an_source *dir, const an_settings *settings, an_folder *folder) {
+static void read_chat(const an_model_dir *dir, const an_folder_settings *settings, an_folder *folder) {
     an_template_text chat = an_template_find(dir, &settings->tokenizer);
-    if (folder->tokenizer) an_markers_read(settings, folder->checkpoint->config.family, &chat, folder);
-    json_t *variables = chat.file ? an_markers_variables(settings) : NULL;
+    if (folder->tokenizer) an_folder_read_markers(settings, folder->checkpoint->config.family, &chat, folder);
+    json_t *variables = chat.file ? an_folder_marker_variables(settings) : NULL;
     if (variables) {
         an_error error;
         an_code code = an_chat_template_new(chat.text.data, chat.text.length, variables, &folder->chat, &error);
-        if (code != ANNEAL_OK) an_problem(dir->problems, code, chat.file, "%s", error.message);
+        if (code != ANNEAL_OK) an_problems_add(dir->problems, code, chat.file, "%s", error.message);
     }
     json_decref(variables);
     an_buffer_free(&chat.text);
 }
 
-static an_fields read_optional_settings(const an_source *dir, const char *name) {
-    json_t *object = an_source_has(dir, name) ? an_source_json(dir, name) : NULL;
+static an_fields read_optional_settings(const an_model_dir *dir, const char *name) {
+    json_t *object = an_model_dir_has(dir, name) ? an_model_dir_json(dir, name) : NULL;
     return (an_fields){.object = object, .file = name, .problems = dir->problems};
 }
 
-static void read_text_and_sampling(const an_source *dir, const an_fields *config, an_folder *folder) {
+static void read_text_and_sampling(const an_model_dir *dir, const an_fields *config, an_folder *folder) {
     read_tokenizer(dir, folder);
-    an_settings settings = {.config = *config};
+    an_folder_settings settings = {.config = *config};
     settings.generation = read_optional_settings(dir, "generation_config.json");
     settings.tokenizer = read_optional_settings(dir, "tokenizer_config.json");
     settings.special_tokens = read_optional_settings(dir, "special_tokens_map.json");
@@ -90,11 +90,11 @@ an_folder *an_folder_open(const char *path, bool text_only, an_problems *problem
     an_folder *folder = calloc(1, sizeof *folder);
     if (folder) folder->checkpoint = calloc(1, sizeof *folder->checkpoint);
     if (!folder || !folder->checkpoint) {
-        an_problem(problems, ANNEAL_NO_MEMORY, path, "out of memory");
+        an_problems_add(problems, ANNEAL_NO_MEMORY, path, "out of memory");
         free(folder);
         return NULL;
     }
-    an_source dir = {.path = path, .problems = problems, .opened = &folder->checkpoint->opened};
+    an_model_dir dir = {.path = path, .problems = problems, .opened = &folder->checkpoint->opened};
     folder->checkpoint->source = an_model_source_open(&dir, text_only);
     if (!folder->checkpoint->source) return folder;
 
@@ -105,7 +105,7 @@ an_folder *an_folder_open(const char *path, bool text_only, an_problems *problem
     /* If one has changed since it was opened, the files could belong to two versions of the model. */
     an_error error;
     if (!problems->errors && an_opened_files_check(dir.opened, true, &error) != ANNEAL_OK)
-        an_problem(problems, error.code, path, "%s", error.message);
+        an_problems_add(problems, error.code, path, "%s", error.message);
     return folder;
 }
 

@@ -14,7 +14,7 @@ static const struct {
                     {"sep_token", false}, {"cls_token", false}, {"mask_token", false}};
 
 typedef struct {
-    const an_settings *settings;
+    const an_folder_settings *settings;
     an_problems *problems;
     an_folder *folder;
     /* The code for an unusual marker. Qwen's are fixed, so there it is an error. Fine-tuned Llamas vary, so there it
@@ -22,7 +22,7 @@ typedef struct {
     an_code oddity;
 } checker;
 
-static const an_fields *holder(const an_settings *settings, const char *key) {
+static const an_fields *holder(const an_folder_settings *settings, const char *key) {
     return json_object_get(settings->tokenizer.object, key) ? &settings->tokenizer : &settings->special_tokens;
 }
 
@@ -32,7 +32,7 @@ static json_t *token_text(json_t *token) {
     return json_is_string(text) ? text : NULL;
 }
 
-json_t *an_markers_variables(const an_settings *settings) {
+json_t *an_folder_marker_variables(const an_folder_settings *settings) {
     json_t *variables = json_object();
     for (size_t i = 0; i < AN_COUNT(named_tokens); i++) {
         const char *key = named_tokens[i].key;
@@ -42,7 +42,7 @@ json_t *an_markers_variables(const an_settings *settings) {
         variables = NULL;
         break;
     }
-    if (!variables) an_problem(settings->tokenizer.problems, ANNEAL_NO_MEMORY, "", "out of memory");
+    if (!variables) an_problems_add(settings->tokenizer.problems, ANNEAL_NO_MEMORY, "", "out of memory");
     return variables;
 }
 
@@ -60,8 +60,9 @@ static void add_configured_end(const checker *c, const char *file, const char *k
     if (!is_end(c->folder, id) && !an_tokenizer_is_special(c->folder->tokenizer, id)) {
         size_t length;
         const char *text = an_tokenizer_bytes(c->folder->tokenizer, id, &length);
-        an_problem(c->problems, c->oddity, file, "%s names the ordinary token %d, \"%.*s\", expected a special token",
-                   key, id, (int)an_min(length, 100), text);
+        an_problems_add(c->problems, c->oddity, file,
+                        "%s names the ordinary token %d, \"%.*s\", expected a special token", key, id,
+                        (int)an_min(length, 100), text);
     }
     add_end(c->folder, id);
 }
@@ -81,8 +82,8 @@ static void read_end_ids(const checker *c, const an_fields *fields) {
             continue;
         }
         an_json_text found = an_json_describe(id);
-        an_problem(c->problems, ANNEAL_INVALID, fields->file,
-                   "eos_token_id has %s, expected an id in tokenizer.json, from 0 to %d", found.text, last);
+        an_problems_add(c->problems, ANNEAL_INVALID, fields->file,
+                        "eos_token_id has %s, expected an id in tokenizer.json, from 0 to %d", found.text, last);
     }
 }
 
@@ -97,12 +98,13 @@ static void read_named_token(const checker *c, const char *key, bool needed) {
     int32_t id = an_tokenizer_find(c->folder->tokenizer, json_string_value(text));
     if (id < 0) {
         an_json_text found = an_json_describe(text);
-        an_problem(c->problems, needed ? ANNEAL_INVALID : ANNEAL_OK, fields->file,
-                   "%s is %s, expected a token in tokenizer.json", key, found.text);
+        an_problems_add(c->problems, needed ? ANNEAL_INVALID : ANNEAL_OK, fields->file,
+                        "%s is %s, expected a token in tokenizer.json", key, found.text);
     } else if (strcmp(key, "eos_token") == 0) {
         if (c->folder->end_token_count && !is_end(c->folder, id))
-            an_problem(c->problems, ANNEAL_OK, fields->file,
-                       "eos_token is token %d, expected among the eos_token_id values; replies end at any of them", id);
+            an_problems_add(c->problems, ANNEAL_OK, fields->file,
+                            "eos_token is token %d, expected among the eos_token_id values; replies end at any of them",
+                            id);
         add_configured_end(c, fields->file, key, id);
     }
 }
@@ -118,11 +120,11 @@ static void check_repeated_tokens(const checker *c) {
         if (id >= 0 && id == strtol(key, NULL, 10)) continue;
         an_json_text found = an_json_describe(text);
         if (id >= 0)
-            an_problem(c->problems, ANNEAL_INVALID, repeated.file,
-                       "added_tokens_decoder gives %s the id %.20s, expected %d as in tokenizer.json", found.text, key,
-                       id);
+            an_problems_add(c->problems, ANNEAL_INVALID, repeated.file,
+                            "added_tokens_decoder gives %s the id %.20s, expected %d as in tokenizer.json", found.text,
+                            key, id);
         else
-            an_problem(
+            an_problems_add(
                 c->problems, ANNEAL_OK, repeated.file,
                 "added_tokens_decoder.%.20s is %s, expected an added token in tokenizer.json; it stays plain text", key,
                 found.text);
@@ -137,9 +139,9 @@ static bool is_base_model(const an_folder *folder) {
 static void check_turn_end(const checker *c, const char *text, int32_t id) {
     if (is_end(c->folder, id)) return;
     bool base = is_base_model(c->folder);
-    an_problem(c->problems, base ? ANNEAL_OK : ANNEAL_INVALID, "config.json",
-               "eos_token_id lacks %d, expected because the chat template ends turns with %s%s", id, text,
-               base ? "; this looks like a base model, and replies end there too" : "");
+    an_problems_add(c->problems, base ? ANNEAL_OK : ANNEAL_INVALID, "config.json",
+                    "eos_token_id lacks %d, expected because the chat template ends turns with %s%s", id, text,
+                    base ? "; this looks like a base model, and replies end there too" : "");
     add_end(c->folder, id);
 }
 
@@ -153,16 +155,16 @@ static void check_turn_markers(const checker *c, bool chatml, const an_template_
         if (!wanted) continue;
         int32_t id = an_tokenizer_added(c->folder->tokenizer, text);
         if (id < 0 || !an_tokenizer_is_special(c->folder->tokenizer, id))
-            an_problem(c->problems, id < 0 ? ANNEAL_INVALID : c->oddity, "tokenizer.json",
-                       "the turn marker %s is %s, expected a special token in added_tokens", text,
-                       id < 0 ? "missing" : "not special");
+            an_problems_add(c->problems, id < 0 ? ANNEAL_INVALID : c->oddity, "tokenizer.json",
+                            "the turn marker %s is %s, expected a special token in added_tokens", text,
+                            id < 0 ? "missing" : "not special");
         if (id >= 0 && chat->file && turn_markers[i].ends_turn && c->settings->config.object)
             check_turn_end(c, text, id);
     }
 }
 
-void an_markers_read(const an_settings *settings, const an_family *family, const an_template_text *chat,
-                     an_folder *folder) {
+void an_folder_read_markers(const an_folder_settings *settings, const an_family *family, const an_template_text *chat,
+                            an_folder *folder) {
     bool chatml = family && family->chatml;
     checker c = {settings, settings->config.problems, folder, chatml ? ANNEAL_INVALID : ANNEAL_OK};
     /* Room for two files' ids, eos_token and the markers. */
@@ -170,7 +172,7 @@ void an_markers_read(const an_settings *settings, const an_family *family, const
     an_markers_of_turns(&marker_count);
     folder->end_tokens = calloc(2 * MAX_END_IDS + 1 + marker_count, sizeof *folder->end_tokens);
     if (!folder->end_tokens) {
-        an_problem(c.problems, ANNEAL_NO_MEMORY, "", "out of memory");
+        an_problems_add(c.problems, ANNEAL_NO_MEMORY, "", "out of memory");
         return;
     }
     size_t errors = c.problems->errors;

@@ -17,7 +17,7 @@ static void build_function(an_weights *weights, const an_config *config) {
     an_code code = an_builder_finish(builder, &output, 1, &error);
     /* After a missing weight the builder's own complaint says nothing new. */
     if (code != ANNEAL_OK && problems->errors == errors && weights->source->complete)
-        an_problem(problems, code, weights->source->tensor_file, "%s", error.message);
+        an_problems_add(problems, code, weights->source->tensor_file, "%s", error.message);
 }
 
 an_built_network an_network_build(const an_model_source *source, const an_config *config, an_problems *problems) {
@@ -30,7 +30,7 @@ an_built_network an_network_build(const an_model_source *source, const an_config
         an_builder_start(&builder, program, "main");
         build_function(&weights, config);
     } else {
-        an_problem(problems, ANNEAL_NO_MEMORY, "", "out of memory");
+        an_problems_add(problems, ANNEAL_NO_MEMORY, "", "out of memory");
     }
     free(used);
     return (an_built_network){

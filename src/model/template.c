@@ -4,8 +4,8 @@ static const char JINJA[] = "chat_template.jinja", JSON[] = "chat_template.json"
 static const char FOR_TOOLS[] = "additional_chat_templates/tool_use.jinja";
 
 static void warn_of_tool_template(an_problems *problems, const char *file) {
-    an_problem(problems, ANNEAL_OK, file,
-               "found a template named \"tool_use\", which anneal does not use: tools go through the default one");
+    an_problems_add(problems, ANNEAL_OK, file,
+                    "found a template named \"tool_use\", which anneal does not use: tools go through the default one");
 }
 
 /* The key holds the template, or a list of them with names. */
@@ -25,21 +25,21 @@ static an_template_text from_key(const an_fields *fields) {
     }
     an_buffer_add(&out.text, json_string_value(text), json_string_length(text));
     if (out.text.failed)
-        an_problem(fields->problems, ANNEAL_NO_MEMORY, fields->file, "out of memory");
+        an_problems_add(fields->problems, ANNEAL_NO_MEMORY, fields->file, "out of memory");
     else
         out.file = fields->file;
     return out;
 }
 
-an_template_text an_template_find(const an_source *source, const an_fields *tokenizer_config) {
+an_template_text an_template_find(const an_model_dir *source, const an_fields *tokenizer_config) {
     an_template_text out = {0};
-    if (an_source_has(source, FOR_TOOLS)) warn_of_tool_template(source->problems, FOR_TOOLS);
-    if (an_source_has(source, JINJA)) {
-        if (an_source_text(source, JINJA, &out.text)) out.file = JINJA;
+    if (an_model_dir_has(source, FOR_TOOLS)) warn_of_tool_template(source->problems, FOR_TOOLS);
+    if (an_model_dir_has(source, JINJA)) {
+        if (an_model_dir_text(source, JINJA, &out.text)) out.file = JINJA;
     } else if (an_field(tokenizer_config, "chat_template")) {
         out = from_key(tokenizer_config);
-    } else if (an_source_has(source, JSON)) {
-        an_fields fields = {an_source_json(source, JSON), JSON, NULL, source->problems};
+    } else if (an_model_dir_has(source, JSON)) {
+        an_fields fields = {an_model_dir_json(source, JSON), JSON, NULL, source->problems};
         if (fields.object) out = from_key(&fields);
         json_decref(fields.object);
     }

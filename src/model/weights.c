@@ -55,20 +55,20 @@ static void report_unused(const an_weights *weights, an_source_entry tensor) {
     /* Old checkpoints store RoPE's frequencies, which transformers ignores too. */
     if (strstr(tensor.name, "rotary_emb.inv_freq")) return;
     if (strstr(tensor.name, ".lora_"))
-        an_problem(problems, ANNEAL_UNSUPPORTED, tensor.file,
-                   "found %.200s of a LoRA adapter, which anneal does not apply: merge it with PEFT's "
-                   "merge_and_unload() or `mlx_lm.fuse`, and load the result",
-                   tensor.name);
+        an_problems_add(problems, ANNEAL_UNSUPPORTED, tensor.file,
+                        "found %.200s of a LoRA adapter, which anneal does not apply: merge it with PEFT's "
+                        "merge_and_unload() or `mlx_lm.fuse`, and load the result",
+                        tensor.name);
     else if (starts_with(tensor.name, "model.layers."))
-        an_problem(problems, ANNEAL_INVALID, tensor.file,
-                   "found %.200s, expected no such tensor in the layers that %s describes", tensor.name,
-                   weights->source->config_file);
+        an_problems_add(problems, ANNEAL_INVALID, tensor.file,
+                        "found %.200s, expected no such tensor in the layers that %s describes", tensor.name,
+                        weights->source->config_file);
     else if (is_in_used_module(weights, tensor.name))
-        an_problem(problems, ANNEAL_UNSUPPORTED, tensor.file,
-                   "found %.200s, expected no such tensor: the answer depends on it, and anneal does not apply it",
-                   tensor.name);
+        an_problems_add(problems, ANNEAL_UNSUPPORTED, tensor.file,
+                        "found %.200s, expected no such tensor: the answer depends on it, and anneal does not apply it",
+                        tensor.name);
     else
-        an_problem(problems, ANNEAL_OK, tensor.file, "%.200s is not used", tensor.name);
+        an_problems_add(problems, ANNEAL_OK, tensor.file, "%.200s is not used", tensor.name);
 }
 
 void an_weights_check_unused(const an_weights *weights) {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "server/http/settings.h"
-#include "service/core/service.h"
+#include "service/service.h"
 
 an_server_settings an_server_defaults(void);
 

@@ -12,7 +12,7 @@ static const char *setting(const char *suffix) {
     char own[64], general[64];
     (void)snprintf(own, sizeof own, "OTEL_EXPORTER_OTLP_TRACES_%s", suffix);
     (void)snprintf(general, sizeof general, "OTEL_EXPORTER_OTLP_%s", suffix);
-    return an_variable(own) ? an_variable(own) : an_variable(general);
+    return an_environment_variable(own) ? an_environment_variable(own) : an_environment_variable(general);
 }
 
 /* Adds the pairs of "k=v,k=v", whose values are percent-encoded. If the text is not of that form, it releases `all` and
@@ -60,7 +60,7 @@ static word next_word(const char **list) {
 }
 
 static word word_in(const char *name) {
-    const char *value = an_variable(name) ? an_variable(name) : "";
+    const char *value = an_environment_variable(name) ? an_environment_variable(name) : "";
     return next_word(&value);
 }
 
@@ -69,7 +69,7 @@ static const char *what_turns_it_off(void) {
     if (strcmp(word_in("OTEL_SDK_DISABLED").text, "true") == 0) return "OTEL_SDK_DISABLED";
     if (!word_in("OTEL_TRACES_EXPORTER").text[0]) return NULL;
     bool has_otlp = false, has_none = false;
-    const char *list = an_variable("OTEL_TRACES_EXPORTER");
+    const char *list = an_environment_variable("OTEL_TRACES_EXPORTER");
     for (word exporter = next_word(&list); exporter.text[0]; exporter = next_word(&list)) {
         has_otlp |= an_is_among(exporter.text, "otlp otlp_proto_http");
         has_none |= strcmp(exporter.text, "none") == 0;
@@ -105,7 +105,7 @@ bool an_otlp_samples(const an_otlp_sink *sink, const an_trace *trace) {
 }
 
 an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, an_buffer *log, an_error *error) {
-    const char *whole = settings->otlp ? NULL : an_variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
+    const char *whole = settings->otlp ? NULL : an_environment_variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
     const char *base = settings->otlp ? settings->otlp : setting("ENDPOINT"), *off = what_turns_it_off();
     if (settings->otlp && off) an_buffer_printf(log, "anneal: telemetry: --otlp sends nothing, because of %s\n", off);
     if (!base || off) return ANNEAL_OK;
@@ -123,9 +123,10 @@ an_code an_otlp_open(an_otlp_sink *sink, const an_telemetry_settings *settings, 
     sink->to = (an_post_destination){.url = url.data, .timeout_s = milliseconds > 0 ? milliseconds / 1000 : 10};
     sink->resource = add_pairs(json_pack("{s:s, s:s, s:s}", "service.name", "anneal", "service.version", ANNEAL_VERSION,
                                          "anneal.role", settings->role),
-                               an_variable("OTEL_RESOURCE_ATTRIBUTES"));
-    if (an_variable("OTEL_SERVICE_NAME"))
-        sink->resource = an_json_put(sink->resource, "service.name", json_string(an_variable("OTEL_SERVICE_NAME")));
+                               an_environment_variable("OTEL_RESOURCE_ATTRIBUTES"));
+    if (an_environment_variable("OTEL_SERVICE_NAME"))
+        sink->resource =
+            an_json_put(sink->resource, "service.name", json_string(an_environment_variable("OTEL_SERVICE_NAME")));
     if (!url.failed && sink->resource && add_headers(&sink->to)) return ANNEAL_OK;
     return an_fail(error, ANNEAL_INVALID,
                    "OTEL_EXPORTER_OTLP_HEADERS and OTEL_RESOURCE_ATTRIBUTES must be of the form name=value,name=value");
@@ -135,7 +136,7 @@ bool an_otlp_send(an_poster *poster, an_otlp_sink *sink, uint64_t *rejected) {
     an_otlp_encode_request(&sink->body, &sink->spans, sink->resource);
     an_buffer reply = {0};
     bool sent = an_post(poster, &sink->to, "", &sink->body, &reply);
-    *rejected = sent ? an_rejected_spans(reply.data, reply.length) : 0;
+    *rejected = sent ? an_otlp_rejected_spans(reply.data, reply.length) : 0;
     if (*rejected) an_error_set(&sink->to.failure, ANNEAL_IO, "it rejected some spans");
     an_buffer_free(&reply);
     an_records_clear(&sink->body);

@@ -161,7 +161,7 @@ static uint64_t take_varint(const char *bytes, size_t length, size_t *at) {
 }
 
 /* It is {1: partial_success {1: rejected_spans, 2: error_message}}, and fields are written in order. */
-uint64_t an_rejected_spans(const char *bytes, size_t length) {
+uint64_t an_otlp_rejected_spans(const char *bytes, size_t length) {
     enum { PARTIAL_SUCCESS = 1 << 3 | 2, REJECTED_SPANS = 1 << 3 };
     size_t at = 0;
     if (take_varint(bytes, length, &at) != PARTIAL_SUCCESS || !take_varint(bytes, length, &at)) return 0;

@@ -9,4 +9,4 @@ void an_otlp_encode_span(an_buffer *spans, const an_span_record *span);
 void an_otlp_encode_request(an_buffer *out, const an_buffer *spans, json_t *resource);
 
 /* How many spans an ExportTraceServiceResponse says were rejected. */
-uint64_t an_rejected_spans(const char *bytes, size_t length);
+uint64_t an_otlp_rejected_spans(const char *bytes, size_t length);

@@ -177,17 +177,17 @@ static void enqueue(an_telemetry *t, const an_telemetry_record *record) {
     if (wanted && !fits) atomic_fetch_add(&t->sinks.dropped, 1);
 }
 
-void an_record_span(an_telemetry *t, const an_span_record *span) {
+void an_telemetry_record_span(an_telemetry *t, const an_span_record *span) {
     AN_ASSERT(!t || (span->method && span->route));
     enqueue(t, &(an_telemetry_record){.kind = AN_TELEMETRY_SPAN, .span = *span});
 }
 
-void an_record_event(an_telemetry *t, const char *name, json_t *fields) {
+void an_telemetry_record_event(an_telemetry *t, const char *name, json_t *fields) {
     enqueue(t, &(an_telemetry_record){.kind = AN_TELEMETRY_EVENT,
                                       .event = {.name = name, .time_ns = an_wall_ns(), .fields = fields}});
 }
 
-void an_record_metrics(an_telemetry *t, const an_metric *metrics) {
+void an_telemetry_record_metrics(an_telemetry *t, const an_metric *metrics) {
     if (!an_telemetry_wants_metrics(t)) return;
     pthread_mutex_lock(&t->lock);
     json_int_t requests = (json_int_t)t->counts.request_count, failures = (json_int_t)t->counts.failure_count;
@@ -200,7 +200,7 @@ void an_record_metrics(an_telemetry *t, const an_metric *metrics) {
                                       .event = {.name = "metrics", .time_ns = an_wall_ns(), .fields = fields}});
 }
 
-void an_write_prometheus(an_telemetry *t, const an_metric *metrics, an_buffer *out) {
+void an_telemetry_write_prometheus(an_telemetry *t, const an_metric *metrics, an_buffer *out) {
     an_prometheus_write_metrics(metrics, out);
     if (!t) return;
     const an_metric own[] = {{"telemetry_dropped_total", "Records that a full queue or a failing sink lost",

@@ -48,9 +48,9 @@ bool an_telemetry_wants_metrics(const an_telemetry *telemetry);
 bool an_telemetry_wants_content(const an_telemetry *telemetry);
 
 /* These take over `content` and `fields`. */
-void an_record_span(an_telemetry *telemetry, const an_span_record *span);
-void an_record_event(an_telemetry *telemetry, const char *name, json_t *fields);
-void an_record_metrics(an_telemetry *telemetry, const an_metric *metrics);
+void an_telemetry_record_span(an_telemetry *telemetry, const an_span_record *span);
+void an_telemetry_record_event(an_telemetry *telemetry, const char *name, json_t *fields);
+void an_telemetry_record_metrics(an_telemetry *telemetry, const an_metric *metrics);
 
 /* Waits, for less than 5 s, until every sink has had all that was recorded before. False if one hangs or has not taken
  * it, or if a record was lost since the last flush. With `finish`, the W&B run then ends, and later records begin
@@ -58,4 +58,4 @@ void an_record_metrics(an_telemetry *telemetry, const an_metric *metrics);
 bool an_telemetry_flush(an_telemetry *telemetry, bool finish);
 uint64_t an_telemetry_dropped(an_telemetry *telemetry);
 /* These metrics and its own, in Prometheus's text format. */
-void an_write_prometheus(an_telemetry *telemetry, const an_metric *metrics, an_buffer *out);
+void an_telemetry_write_prometheus(an_telemetry *telemetry, const an_metric *metrics, an_buffer *out);

@@ -67,14 +67,14 @@ static bool address_both(an_wandb_sink *w, const char *base, const char *key) {
 an_code an_wandb_open(an_wandb_sink *w, const an_telemetry_settings *settings, an_error *error) {
     if (!settings->wandb) return ANNEAL_OK;
     const char *slash = strchr(settings->wandb, '/'), *project = slash ? slash + 1 : settings->wandb;
-    const char *entity = slash ? settings->wandb : an_variable("WANDB_ENTITY");
+    const char *entity = slash ? settings->wandb : an_environment_variable("WANDB_ENTITY");
     size_t entity_length = slash ? (size_t)(slash - entity) : entity ? strlen(entity) : 0;
     if (!is_name(project, strlen(project)) || (entity && !is_name(entity, entity_length)))
         return an_fail(error, ANNEAL_INVALID, "--wandb takes PROJECT or ENTITY/PROJECT, with none of \\ # ? %% :");
     *w = (an_wandb_sink){.asked = true, .role = settings->role, .began_ns = an_wall_ns()};
     memcpy(w->project, project, strlen(project));
     if (entity) memcpy(w->entity, entity, entity_length);
-    const char *key = an_variable("WANDB_API_KEY");
+    const char *key = an_environment_variable("WANDB_API_KEY");
     an_buffer base = {0};
     if (read_mode(w) != ANNEAL_OK || find_host(w, &base) != ANNEAL_OK) w->why_off = w->trouble.message;
     if (!key) w->why_off = "WANDB_API_KEY is not set";
@@ -136,8 +136,8 @@ static void start_run(an_poster *poster, an_wandb_sink *w) {
     bool sent = post_json(poster, w, "/graphql",
                           json_pack("{s:s, s:s, s:{s:s, s:s, s:s?, s:s?, s:o}}", "operationName", "UpsertBucket",
                                     "query", UPSERT, "variables", "name", w->run, "project", w->project, "entity",
-                                    w->entity[0] ? w->entity : NULL, "displayName", an_variable("WANDB_NAME"), "config",
-                                    config),
+                                    w->entity[0] ? w->entity : NULL, "displayName",
+                                    an_environment_variable("WANDB_NAME"), "config", config),
                           &reply);
     const char *entity = "", *project = "";
     w->started = sent && an_json_parse(reply.data, reply.length, 0, &answer, &(json_error_t){0}) == ANNEAL_OK &&

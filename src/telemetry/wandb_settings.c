@@ -32,7 +32,7 @@ static bool is_word(span s, const char *word) {
 }
 
 /* Python's configparser also takes a value from [DEFAULT], unless the section has its own. */
-bool an_find_setting(const char *text, const char *section, const char *name, an_buffer *out) {
+bool an_wandb_find_setting(const char *text, const char *section, const char *name, an_buffer *out) {
     enum place { NOWHERE, OTHER, INHERITED, OWN }; /* a value in a later one wins */
     enum place place = section ? NOWHERE : OWN, found_in = OTHER;
     span found = {0};
@@ -66,7 +66,7 @@ static an_code look_in(const char *path, const char *section, const char *name, 
     an_buffer text = {0};
     an_code code = an_read_text(path, LONGEST_FILE, &text, error);
     if (code == ANNEAL_OK && text.length &&
-        (memchr(text.data, 0, text.length) || !an_find_setting(text.data, section, name, out)))
+        (memchr(text.data, 0, text.length) || !an_wandb_find_setting(text.data, section, name, out)))
         code = an_fail(error, ANNEAL_INVALID, "%s: W&B's settings cannot be read from it", path);
     an_buffer_free(&text);
     return code;
@@ -74,7 +74,7 @@ static an_code look_in(const char *path, const char *section, const char *name, 
 
 /* As Python expands "~" and "~user". Nothing is added if there is no such user. */
 static void add_home(an_buffer *path, const char *user, size_t length) {
-    if (!length && an_variable("HOME")) return an_buffer_add_text(path, an_variable("HOME"));
+    if (!length && an_environment_variable("HOME")) return an_buffer_add_text(path, an_environment_variable("HOME"));
     char name[256], room[4096];
     struct passwd entry, *found = NULL;
     (void)snprintf(name, sizeof name, "%.*s", (int)length, user);
@@ -86,7 +86,8 @@ static void add_home(an_buffer *path, const char *user, size_t length) {
 }
 
 static an_code look_in_global_file(const char *name, an_buffer *out, an_error *error) {
-    const char *folder = an_variable("WANDB_CONFIG_DIR") ? an_variable("WANDB_CONFIG_DIR") : "~/.config/wandb";
+    const char *folder =
+        an_environment_variable("WANDB_CONFIG_DIR") ? an_environment_variable("WANDB_CONFIG_DIR") : "~/.config/wandb";
     an_buffer path = {0};
     size_t tilde = *folder == '~' ? strcspn(folder, "/") : 0;
     if (tilde) add_home(&path, folder + 1, tilde - 1);
@@ -106,7 +107,7 @@ an_code an_wandb_setting(const char *name, an_buffer *out, an_error *error) {
     (void)snprintf(variable, sizeof variable, "WANDB_%s", name);
     for (char *at = variable; *at; at++) *at = (char)toupper((unsigned char)*at);
     if (is_on_sagemaker()) AN_TRY(look_in("secrets.env", NULL, variable, out, error));
-    if (!out->data && an_variable(variable)) an_buffer_add_text(out, an_variable(variable));
+    if (!out->data && an_environment_variable(variable)) an_buffer_add_text(out, an_environment_variable(variable));
     const char *workspace = access(".wandb", F_OK) == 0 ? ".wandb/settings" : "wandb/settings";
     if (!out->data) AN_TRY(look_in(workspace, "default", name, out, error));
     if (!out->data) AN_TRY(look_in_global_file(name, out, error));

@@ -8,4 +8,4 @@
  * nowhere. It fails if a file that might have it cannot be read. */
 an_code an_wandb_setting(const char *name, an_buffer *out, an_error *error);
 /* The same in the text of an INI file, or with NULL for `section` in lines of NAME=VALUE. False if it is neither. */
-bool an_find_setting(const char *text, const char *section, const char *name, an_buffer *out);
+bool an_wandb_find_setting(const char *text, const char *section, const char *name, an_buffer *out);

@@ -47,10 +47,10 @@ static void test_struct_sizes(void **state) {
     newer.known.prompt = "hello";
     newer.known.seed = 7;
     newer.known.struct_size = sizeof newer;
-    assert_int_equal(an_read_request(&newer.known, &read, NULL), ANNEAL_OK);
+    assert_int_equal(an_arguments_read_request(&newer.known, &read, NULL), ANNEAL_OK);
     assert_int_equal(read.seed, 7);
     newer.added = 1;
-    assert_int_equal(an_read_request(&newer.known, &read, NULL), ANNEAL_UNSUPPORTED);
+    assert_int_equal(an_arguments_read_request(&newer.known, &read, NULL), ANNEAL_UNSUPPORTED);
 
     anneal_error error;
     anneal_load_options zeroed = {0}, options;
@@ -63,7 +63,7 @@ static void test_messages_must_be_utf8(void **state) {
     anneal_error error;
     json_t *array = json_array();
     anneal_message messages[] = {{"user", "caf\xC3\xA9"}, {"user", "caf\xE9"}};
-    assert_int_equal(an_append_messages(array, messages, 2, &error), ANNEAL_INVALID);
+    assert_int_equal(an_prompt_append_messages(array, messages, 2, &error), ANNEAL_INVALID);
     assert_string_equal(error.message, "messages[1] is not UTF-8");
     json_decref(array);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "backend/gate.h"
+#include "backend/registry.h"
 #include "ir/language.h"
 
 enum { VOCABULARY = 50, HIDDEN = 256, HEADS = 4, KV_HEADS = 2, HEAD = 64, LAYERS = 4, GROUP = 32 };

@@ -10,6 +10,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/step/model.h"
 #include "backend/gate.h"
+#include "backend/registry.h"
 #include "mil/mil.h"
 
 enum { MOST_TOKENS = 512, MOST_PAGES = 4, MOST_OUTPUTS = 4 };
@@ -22,9 +23,9 @@ static int32_t number(const char *text) { return (int32_t)strtol(text, NULL, 10)
 static an_code show_passes(an_program *program, an_buffer *out, an_error *error) {
     an_diagnostics list = {0};
     an_runnable *runnable;
-    an_runner_options options = {.name = "cpu", .threads = 1};
+    an_runnable_options options = {.name = "cpu", .threads = 1};
     an_code code = an_gate_program(program->funcs, &an_cpu_backend, &options, &list, &runnable, error);
-    an_cpu_runner.destroy(runnable);
+    an_cpu_backend.destroy_program(runnable);
     an_diagnostics_free(&list);
     if (code != ANNEAL_OK) return code;
     for (an_op *op = program->funcs->ops; op; op = op->next) op->is_inline = op->kind == AN_OP_CONST;

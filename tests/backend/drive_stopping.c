@@ -59,10 +59,10 @@ static anneal_tensor *make_inputs(const anneal_program_info *info) {
     require(inputs, "memory");
     for (size_t i = 0; i < info->input_count; i++) {
         const anneal_port *port = info->inputs[i];
-        an_type type = an_type_of_port(port);
+        an_type type = an_ports_type_of(port);
         void *data = calloc(an_type_bytes(&type), 1);
         require(data, "memory");
-        if (an_dtype_is_float(type.dtype)) an_invent_elements(&type, data);
+        if (an_dtype_is_float(type.dtype)) an_ports_invent_elements(&type, data);
         inputs[i] = (anneal_tensor){NULL, port->dtype, port->rank, port->shape, data, an_type_bytes(&type)};
     }
     return inputs;

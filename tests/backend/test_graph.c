@@ -1,6 +1,7 @@
 /* What the CPU's graph holds and copies. Its results are checked against other libraries in tests/mil. */
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/ops/table.h"
+#include "ir/verify.h"
 #include "mil/mil.h"
 #include "unit.h"
 
@@ -57,18 +58,18 @@ static session start(const char *text) {
     an_error error = {0};
     if (an_mil_parse(text, strlen(text), NULL, &program, NULL, &error) == ANNEAL_OK &&
         an_verify(program->funcs, &error) == ANNEAL_OK)
-        (void)an_cpu_runner.compile(program->funcs, &(an_runner_options){.threads = 1}, &s.runnable, &error);
+        (void)an_cpu_backend.compile_program(program->funcs, &(an_runnable_options){.threads = 1}, &s.runnable, &error);
     assert_string_equal(error.message, "");
     an_program_free(program);
     return s;
 }
 
 static void end(session *s) {
-    if (s->state) an_cpu_runner.free_state(s->runnable, s->state);
-    an_cpu_runner.destroy(s->runnable);
+    if (s->state) an_cpu_backend.free_state(s->runnable, s->state);
+    an_cpu_backend.destroy_program(s->runnable);
 }
 
-static size_t held_bytes(const session *s) { return an_cpu_runner.describe(s->runnable).bytes; }
+static size_t held_bytes(const session *s) { return an_cpu_backend.describe_program(s->runnable).bytes; }
 
 /* ---- Weights ---- */
 
@@ -159,7 +160,7 @@ static an_code decode(session *s, float number, int32_t at, int32_t rows, int32_
                                 .state = &s->state};
     an_error error;
     s->looks = 0;
-    return an_cpu_runner.evaluate(s->runnable, &evaluation, &error);
+    return an_cpu_backend.evaluate(s->runnable, &evaluation, &error);
 }
 
 /* Every element of a row is `expected`. The last two rows are spare, and take this call's own writes. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/registry.h"
 #include "ir/language.h"
 
 enum { Q = HEADS * HEAD, KV = KV_HEADS * HEAD };

@@ -124,7 +124,7 @@ static bool is_done(void *user_data) {
 
 static void *run_for_hours(void *pool) {
     an_watch_start(an_pool_watch(pool), is_done, NULL);
-    an_pool_watch(pool)->task_work = AN_WORK_A_LOOK;
+    an_pool_watch(pool)->task_work = AN_WATCH_INTERVAL;
     an_pool_run(pool, 200000000, doze, NULL);
     return NULL;
 }

@@ -44,15 +44,16 @@ void prepare(procedure *p, an_func *func) {
     func->outputs = memcpy(outputs, func->outputs, func->output_count * sizeof(an_value *));
     for (an_op *op = func->ops; op; op = op->next)
         if (an_is_among(an_op_name(op), "conv matmul linear")) outputs[func->output_count++] = op->results;
-    REQUIRE(an_cpu_runner.compile(func, &(an_runner_options){.threads = 1}, &p->runnable, &error) == ANNEAL_OK, "%s",
-            error.message);
+    REQUIRE(an_cpu_backend.compile_program(func, &(an_runnable_options){.threads = 1}, &p->runnable, &error) ==
+                ANNEAL_OK,
+            "%s", error.message);
 }
 
 void free_compiled(compiled *c) {
     if (!c) return;
     for (procedure *p = c->procedures; p < c->procedures + c->count; p++) {
         if (p->matrix) an_pages_free(p->matrix, matrix_bytes(p));
-        an_cpu_runner.destroy(p->runnable);
+        an_cpu_backend.destroy_program(p->runnable);
         free(p->ports[0]);
         free(p->ports[1]);
     }
@@ -156,7 +157,7 @@ static void interpret(const procedure *p, uint8_t *const *in, uint8_t *const *ou
         inputs[i] = (an_tensor){from->type, dense};
     }
     an_error error;
-    REQUIRE(an_cpu_runner.evaluate(p->runnable, &(an_evaluation){.inputs = inputs, .outputs = outputs}, &error) ==
+    REQUIRE(an_cpu_backend.evaluate(p->runnable, &(an_evaluation){.inputs = inputs, .outputs = outputs}, &error) ==
                 ANNEAL_OK,
             "%s", error.message);
     bool overflowed = false;

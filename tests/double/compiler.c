@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "double/double.h"
+#include "ir/verify.h"
 #include "mil/read.h"
 
 enum { PROGRAM_LIMIT = 119 };

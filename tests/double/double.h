@@ -5,7 +5,7 @@
  * settings. Every entry point holds one lock. */
 #pragma once
 
-#include "backend/runner.h"
+#include "backend/evaluation.h"
 
 /* ---- settings.c ---- */
 

@@ -251,7 +251,8 @@ static void commit(an_exec *exec, size_t span, int32_t accepted) {
 
 /* ---- The tables ---- */
 
-static bool supports(const an_op *op, an_error *why_not) {
+static bool supports(const an_op *op, an_op_use use, an_error *why_not) {
+    (void)use;
     (void)op;
     (void)why_not;
     return true;

@@ -131,7 +131,7 @@ anneal_model *rig_load(const rig_options *options) {
     load.no_draft = options->no_draft;
     require_success(anneal_load(model, folder, &load, &error), &error);
 
-    an_loaded *loaded = model->loaded;
+    an_loaded_model *loaded = model->loaded;
     an_problems problems = {0};
     an_folder_free(loaded->folder);
     loaded->folder = an_folder_open(folder, false, &problems);

@@ -7,7 +7,7 @@
 #include "fuzz/targets.h"
 #include "mil/lint.h"
 #include "mil/mil.h"
-#include "mil/port.h"
+#include "mil/port/port.h"
 
 enum { LARGEST_INPUT = 1 << 16 };
 
@@ -22,8 +22,8 @@ static void evaluate(const an_func *func, an_runnable *runnable) {
         fits = an_type_fits(&tensors[i].type) && an_type_bytes(&tensors[i].type) <= sizeof zeros;
     }
     if (fits)
-        (void)an_cpu_runner.evaluate(runnable,
-                                     &(an_evaluation){.inputs = tensors, .outputs = tensors + func->input_count}, NULL);
+        (void)an_cpu_backend.evaluate(
+            runnable, &(an_evaluation){.inputs = tensors, .outputs = tensors + func->input_count}, NULL);
     free(tensors);
 }
 
@@ -32,16 +32,16 @@ static bool exercise(an_program *program) {
     if (!program) return false;
     an_diagnostics list = {0};
     an_buffer text = {0};
-    if (an_lint_general(program->funcs, &list)) an_lint_ane(program->funcs, (an_target){0}, &list);
+    if (an_lint_general(program->funcs, &list)) an_lint_ane(program->funcs, (an_lint_target){0}, &list);
     an_diagnostics_free(&list);
     (void)an_mil_print(program, &text, NULL);
     an_port_options port = {.opset = pick(2) ? 16 : 18, .fp16_io = pick(2)};
-    an_runner_options options = {.name = "cpu", .threads = 1, .memory_limit = 4 << 20, .verbatim = pick(2)};
+    an_runnable_options options = {.name = "cpu", .threads = 1, .memory_limit = 4 << 20, .verbatim = pick(2)};
     an_runnable *runnable = NULL;
     bool runs = (pick(3) || an_mil_port(program, &port, &text, NULL) == ANNEAL_OK) &&
                 an_gate_program(program->funcs, &an_cpu_backend, &options, &list, &runnable, NULL) == ANNEAL_OK;
     if (runs) evaluate(program->funcs, runnable);
-    an_cpu_runner.destroy(runnable);
+    an_cpu_backend.destroy_program(runnable);
     an_diagnostics_free(&list);
     an_buffer_free(&text);
     an_program_free(program);
@@ -83,7 +83,7 @@ bool fuzz_npy(const char *bytes, size_t size) {
     path file = scratch_file("x.npy", bytes, size);
     bool read = false;
     for (size_t i = 0; i < AN_COUNT(dtypes); i++) {
-        an_array array = {0};
+        an_npy_array array = {0};
         read |= an_npy_read(file.text, dtypes[i], &array, NULL) == ANNEAL_OK;
         free(array.data);
     }

@@ -4,15 +4,16 @@
 #include "fuzz/targets.h"
 #include "service/fleet/messages.h"
 #include "service/fleet/prefixes.h"
-#include "telemetry/inside.h"
+#include "telemetry/otlp_protobuf.h"
+#include "telemetry/wandb_settings.h"
 
 /* What is accepted is written again, so that every pointer in it is followed. */
 bool fuzz_fleet(const char *bytes, size_t size) {
     an_packet packet;
     an_arena arena = {0};
     an_buffer again = {0};
-    an_order order;
-    an_event event;
+    an_generation_order order;
+    an_generation_event event;
     bool accepted = an_packet_read(bytes, size, &packet, NULL) == ANNEAL_OK;
     if (accepted && json_object_get(packet.head, "order")) {
         accepted = an_message_read_order(&packet, &arena, &order);
@@ -33,9 +34,9 @@ bool fuzz_telemetry(const char *bytes, size_t size) {
     an_buffer text = {0}, value = {0};
     an_buffer_add(&text, bytes, size);
     must(!text.failed);
-    (void)an_find_setting(text.data, "default", "base_url", &value);
-    (void)an_find_setting(text.data, NULL, "WANDB_BASE_URL", &value);
-    bool accepted = value.length || an_rejected_spans(bytes, size);
+    (void)an_wandb_find_setting(text.data, "default", "base_url", &value);
+    (void)an_wandb_find_setting(text.data, NULL, "WANDB_BASE_URL", &value);
+    bool accepted = value.length || an_otlp_rejected_spans(bytes, size);
     an_buffer_free(&text);
     an_buffer_free(&value);
     return accepted;

@@ -95,10 +95,10 @@ bool fuzz_jinja(const char *bytes, size_t size) {
 static void walk(an_constraint *constraint, int32_t vocabulary, int32_t end_token) {
     for (int step = 0; step < 24 && !an_constraint_has_ended(constraint); step++) {
         int32_t draft[4], token = (int32_t)pick((size_t)vocabulary), tried = 0;
-        if (an_constraint_forced(constraint, AN_COUNT(draft), draft, &(size_t){0}, (an_interrupt){0}, NULL) ||
-            an_constraint_prepare(constraint, NULL, &(size_t){0}, (an_interrupt){0}, NULL))
+        if (an_constraint_forced(constraint, AN_COUNT(draft), draft, &(size_t){0}, NULL, NULL) ||
+            an_constraint_prepare(constraint, NULL, &(size_t){0}, NULL, NULL))
             return;
-        for (; !an_set_has(an_constraint_allowed(constraint, 0), token); token = (token + 1) % vocabulary) {
+        for (; !an_bitset_has(an_constraint_allowed(constraint, 0), token); token = (token + 1) % vocabulary) {
             tried++;
             must(tried <= vocabulary);
         }

@@ -6,13 +6,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "backend/remote/handshake.h"
 #include "fuzz/targets.h"
 #include "server/server.h"
-#include "service/core/service.h"
 #include "service/core/thread.h"
 #include "service/programs/catalog.h"
 #include "service/programs/lease.h"
 #include "service/programs/lease_internal.h"
+#include "service/service.h"
 #include "service/worker/session.h"
 
 #define BETWEEN_PACKETS '\xfe'
@@ -54,8 +55,8 @@ static void send_all(int socket, const char *bytes, size_t size) {
 
 /* ---- Requests: a line with the method and the path, any further headers, an empty line, and the body ---- */
 
-static void remove_kernel(an_kernel *kernel, void *call) {
-    (void)an_remove_kernel(call, kernel->catalog, kernel->name);
+static void remove_kernel(an_lease *kernel, void *call) {
+    (void)an_catalog_remove(call, kernel->catalog, kernel->name);
 }
 
 static void start_afresh(void) {
@@ -63,27 +64,28 @@ static void start_afresh(void) {
         "program(1.3) { func main<ios18>(tensor<fp32, [?]> x) { tensor<fp32, [?]> y = relu(x = x); } -> (y); }";
     an_call call = {service(), .deadline = INFINITY};
     an_usage usage = an_service_usage(call.service);
-    an_kernel *kernel;
-    if (usage.kernels == 0 && usage.models == 1 && an_find_kernel(&call, AN_MODELS, "m", &kernel) == ANNEAL_OK) {
-        an_kernel_release(kernel);
+    an_lease *kernel;
+    if (usage.kernels == 0 && usage.models == 1 &&
+        an_catalog_find(&call, AN_CATALOG_MODELS, "m", &kernel) == ANNEAL_OK) {
+        an_lease_release(kernel);
         return;
     }
-    must(!an_each_kernel(&call, AN_KERNELS, remove_kernel, &call) &&
-         !an_each_kernel(&call, AN_MODELS, remove_kernel, &call));
-    must(an_register_model(&call, "m", &(an_program_source){text, .length = sizeof text - 1}, &(bool){0}, &kernel) ==
+    must(!an_catalog_each(&call, AN_CATALOG_KERNELS, remove_kernel, &call) &&
+         !an_catalog_each(&call, AN_CATALOG_MODELS, remove_kernel, &call));
+    must(an_catalog_register(&call, "m", &(an_program_source){text, .length = sizeof text - 1}, &(bool){0}, &kernel) ==
          ANNEAL_OK);
-    an_kernel_release(kernel);
+    an_lease_release(kernel);
 }
 
 static an_link connect_to_server(void) {
     static an_server *server;
     an_server_settings settings = an_server_defaults();
-    an_address address;
+    an_link_address address;
     an_link link = {.timeout_s = 10};
     settings.port = 0;
     settings.max_body = 1 << 20;
     if (!server) must(an_server_start(service(), &settings, &server, NULL) == ANNEAL_OK);
-    must(an_read_address(an_server_url(server) + strlen("http://"), &address) &&
+    must(an_link_read_address(an_server_url(server) + strlen("http://"), &address) &&
          an_link_connect(&link, &address, NULL) == ANNEAL_OK);
     /* So that closed connections do not use up the ports. */
     must(fcntl(link.socket, F_SETFL, 0) == 0 &&
@@ -152,7 +154,7 @@ static bool send_packet(an_link *link, const char *bytes, size_t size) {
 }
 
 static bool send_packets(an_link *link, const char *bytes, size_t size) {
-    must(an_greet_worker(link, an_worker_secret(), NULL) == ANNEAL_OK);
+    must(an_handshake_as_client(link, an_handshake_secret(), NULL) == ANNEAL_OK);
     bool compiled = false;
     while (size && link->socket >= 0) {
         const char *mark = memchr(bytes, BETWEEN_PACKETS, size);

@@ -1,5 +1,6 @@
 #include "ir/builder.h"
 #include "ir/passes.h"
+#include "ir/verify.h"
 #include "mil/mil.h"
 #include "unit.h"
 

@@ -21,11 +21,11 @@ double decode(an_encoding type, uint32_t bits);
 uint16_t nearest_bf16(float number);
 
 /* rows x k activations times one panel, as [row][32]: in tiles of `height` rows, from packed or unpacked weights. */
-void multiply(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
+void multiply(const an_kernels *set, const an_weight_format *format, const uint8_t *panel, const an_patch *patches,
               const float *x, size_t rows, size_t k, size_t height, bool unpack, float *out);
 /* Checks that every tile height, packed and unpacked, gives these very bits. */
-void check_every_tile(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
-                      const float *x, size_t rows, size_t k, const float *expected);
+void check_every_tile(const an_kernels *set, const an_weight_format *format, const uint8_t *panel,
+                      const an_patch *patches, const float *x, size_t rows, size_t k, const float *expected);
 
 void test_dense(const an_kernels *set);
 void test_integer(const an_kernels *set);

@@ -31,8 +31,8 @@ static uint8_t *pack(const an_kernels *set, an_encoding type, const uint8_t *wei
     return panel;
 }
 
-static void check_lookup(const an_format *format, const uint8_t *panel, const an_patch *patches, an_encoding type,
-                         const uint8_t *weights, size_t k) {
+static void check_lookup(const an_weight_format *format, const uint8_t *panel, const an_patch *patches,
+                         an_encoding type, const uint8_t *weights, size_t k) {
     float *row = allocate(k * sizeof *row);
     size_t wrong = 0;
     for (size_t n = 0; n < AN_PANEL; n++) {
@@ -63,7 +63,7 @@ static void check_sums(const float *out, an_encoding type, const uint8_t *weight
     check(wrong == 0, "encoding %d, k %zu: %zu sums are wrong", type, k, wrong);
 }
 
-static uint8_t *shrink(const an_kernels *set, const an_format *format, const uint8_t *panel, size_t k,
+static uint8_t *shrink(const an_kernels *set, const an_weight_format *format, const uint8_t *panel, size_t k,
                        an_patch **patches) {
     uint8_t *small = allocate(an_panel_bytes(format, k));
     *patches = allocate((AN_PANEL * k + 1) * sizeof **patches);
@@ -74,8 +74,8 @@ static uint8_t *shrink(const an_kernels *set, const an_format *format, const uin
 static void check_12_bits(const an_kernels *set, const uint8_t *weights, const uint8_t *panel, const float *x, size_t k,
                           const float *expected) {
     size_t outside;
-    an_format format = {.encoding = AN_W_BF12,
-                        .base = an_choose_base((const uint16_t *)weights, AN_PANEL * k, &outside)};
+    an_weight_format format = {.encoding = AN_W_BF12,
+                               .base = an_bf12_choose_base((const uint16_t *)weights, AN_PANEL * k, &outside)};
     check(outside < AN_PANEL * k / 50, "the window misses %zu weights", outside);
     /* The second window holds almost nothing, so that every weight is a patch. */
     const uint8_t bases[] = {format.base, 3};
@@ -91,7 +91,7 @@ static void check_12_bits(const an_kernels *set, const uint8_t *weights, const u
 }
 
 static void check_type(const an_kernels *set, an_encoding type, size_t k) {
-    an_format format = {.encoding = type};
+    an_weight_format format = {.encoding = type};
     uint8_t *weights = random_weights(type, k), *panel = pack(set, type, weights, k);
     float *x = allocate(ROWS * k * sizeof *x), out[ROWS * AN_PANEL];
     for (size_t i = 0; i < ROWS * k; i++) x[i] = random_float();
@@ -116,7 +116,7 @@ static void check_every_bf16_survives(const an_kernels *set) {
     size_t k = 0x10000 / AN_PANEL;
     uint16_t *weights = allocate(0x10000 * sizeof *weights);
     for (size_t i = 0; i < 0x10000; i++) weights[i] = (uint16_t)(i * 40503);
-    an_format format = {.encoding = AN_W_BF12, .base = 120};
+    an_weight_format format = {.encoding = AN_W_BF12, .base = 120};
     an_patch *patches;
     uint8_t *panel = pack(set, AN_W_BF16, (uint8_t *)weights, k), *small = shrink(set, &format, panel, k, &patches);
     check_lookup(&format, small, patches, AN_W_BF16, (uint8_t *)weights, k);

@@ -15,7 +15,7 @@ static void random_codes(const an_kernels *set, size_t bits, uint8_t codes[AN_PA
         for (size_t bit = 0; bit < bits; bit++)
             stream[(i * bits + bit) / 8] |= (uint8_t)((codes[i] >> bit & 1) << (i * bits + bit) % 8);
     }
-    an_spread_codes(spread, stream, bits, AN_PANEL * K);
+    an_codes_unpack(spread, stream, bits, AN_PANEL * K);
     set->pack->interleave(steps, spread, K, K / 4);
     free(stream);
     free(spread);
@@ -31,7 +31,7 @@ static double put_scale(an_encoding type, uint8_t *array, size_t i) {
     return decode(type, bits);
 }
 
-static uint8_t *random_panel(const an_kernels *set, const an_format *format, problem *p) {
+static uint8_t *random_panel(const an_kernels *set, const an_weight_format *format, problem *p) {
     size_t bits = an_encoding_bits(format->encoding);
     uint8_t codes[AN_PANEL * K], steps[AN_PANEL * K], *panel = allocate(an_panel_bytes(format, K));
     random_codes(set, bits, codes, steps);
@@ -61,7 +61,7 @@ static double product(const problem *p, size_t row, size_t n, double *size) {
 
 /* Activations that int8 holds exactly leave no room for error. Rows 0 and 1 are the extremes, where sums could
  * saturate. */
-static void check_format(const an_kernels *set, an_format format, problem *p) {
+static void check_format(const an_kernels *set, an_weight_format format, problem *p) {
     uint8_t *panel = random_panel(set, &format, p);
     for (size_t row = 0; row < ROWS; row++)
         for (size_t k = 0; k < K; k++) {
@@ -86,7 +86,8 @@ static void check_format(const an_kernels *set, an_format format, problem *p) {
     free(panel);
 }
 
-static uint8_t *quantize(const an_kernels *set, const an_format *format, size_t tries, problem *p, float *squares) {
+static uint8_t *quantize(const an_kernels *set, const an_weight_format *format, size_t tries, problem *p,
+                         float *squares) {
     float *rows = allocate(sizeof(float[AN_PANEL][K]));
     uint8_t *plain = allocate(sizeof(float[AN_PANEL][K])), *panel = allocate(an_panel_bytes(format, K));
     for (size_t i = 0; i < AN_PANEL * K; i++) {
@@ -103,13 +104,13 @@ static uint8_t *quantize(const an_kernels *set, const an_format *format, size_t 
 /* The lengths that quantising reports are true, the error is what the width allows, and the head's bound holds. */
 static void check_rotated(const an_kernels *set, an_encoding encoding, size_t tries, problem *p) {
     size_t group = AN_ROTATED;
-    an_format format = {
+    an_weight_format format = {
         .encoding = encoding, .scale_type = AN_W_BF16, .group = group, .x_group = group, .rotated = true};
     float squares[2 * AN_PANEL], restored[K];
     uint8_t *panel = quantize(set, &format, tries, p, squares);
     for (size_t k = 0; k < K; k++) p->x[0][k] = random_float() * (k == 5 ? 300.0F : 1);
     an_q8_row encoded[2];
-    an_squares x = set->integer->encode(&format, (uint8_t *)encoded, sizeof *encoded, p->x[0], K, K);
+    an_squared_lengths x = set->integer->encode(&format, (uint8_t *)encoded, sizeof *encoded, p->x[0], K, K);
     multiply(set, &format, panel, NULL, p->x[0], 1, K, 1, false, p->out[0]);
     size_t wrong = !(x.error < 1e-4 * x.length);
     for (size_t n = 0; n < AN_PANEL; n++) {
@@ -132,7 +133,7 @@ static void check_rotated(const an_kernels *set, an_encoding encoding, size_t tr
 }
 
 static void check_split(const an_kernels *set) {
-    an_format format = {.encoding = AN_W_Q4, .group = 64, .x_group = 64, .affine = true, .split = true};
+    an_weight_format format = {.encoding = AN_W_Q4, .group = 64, .x_group = 64, .affine = true, .split = true};
     float x[64];
     an_q8_row rows[2];
     for (size_t k = 0; k < 64; k++) x[k] = k == 9 ? 1000 : random_float();
@@ -148,10 +149,11 @@ void test_integer(const an_kernels *set) {
     problem *p = allocate(sizeof *p);
     check_split(set);
     for (an_encoding encoding = AN_W_Q2; encoding <= AN_W_Q8; encoding++) {
-        an_format stored = {.encoding = encoding, .scale_type = encoding % 3, .x_group = 32, .affine = true};
+        an_weight_format stored = {.encoding = encoding, .scale_type = encoding % 3, .x_group = 32, .affine = true};
         stored.group = (size_t)32 << (encoding + 1) % 3;
         check_format(set, stored, p);
-        check_format(set, (an_format){.encoding = encoding, .scale_type = AN_W_BF16, .group = 64, .x_group = 64}, p);
+        check_format(set, (an_weight_format){.encoding = encoding, .scale_type = AN_W_BF16, .group = 64, .x_group = 64},
+                     p);
     }
     check_rotated(set, AN_W_Q8, 1, p);
     check_rotated(set, AN_W_Q6, 1, p);

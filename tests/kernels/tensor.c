@@ -127,9 +127,9 @@ static void check_windows(const an_tensor_kernels *t) {
     float *image = random_floats(16 * C), *planes = random_floats(16 * C), *out = random_floats(5 * C);
     const float *pixels[16];
     for (size_t i = 0; i < 16; i++) pixels[i] = image + i * C;
-    t->spread(planes, C, pixels, C);
+    t->winograd_input(planes, C, pixels, C);
     for (size_t i = 0; i < 16 * C; i++) planes[i] *= u[i / C / 4] * u[i / C % 4];
-    t->collect((float *[]){out, out + C, out + 2 * C, out + 3 * C}, planes, C, NULL, C, false);
+    t->winograd_output((float *[]){out, out + C, out + 2 * C, out + 3 * C}, planes, C, NULL, C, false);
     size_t wrong = 0;
     for (size_t i = 0; i < 4 * C; i++) wrong += !near(out[i], pixels[i / C / 2 * 4 + i / C % 2][i % C], 4);
     for (an_taps_op op = AN_TAPS_MAX; op <= AN_TAPS_WEIGHTED; op++) {

@@ -1,6 +1,6 @@
 #include "kernels/check.h"
 
-void multiply(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
+void multiply(const an_kernels *set, const an_weight_format *format, const uint8_t *panel, const an_patch *patches,
               const float *x, size_t rows, size_t k, size_t height, bool unpack, float *out) {
     const an_matmul_kernels *family = an_matmul_for(set, format->encoding);
     size_t blocks = (k + family->block - 1) / family->block, block_stride = rows * family->row_bytes;
@@ -30,8 +30,8 @@ void multiply(const an_kernels *set, const an_format *format, const uint8_t *pan
     free(unpacked);
 }
 
-void check_every_tile(const an_kernels *set, const an_format *format, const uint8_t *panel, const an_patch *patches,
-                      const float *x, size_t rows, size_t k, const float *expected) {
+void check_every_tile(const an_kernels *set, const an_weight_format *format, const uint8_t *panel,
+                      const an_patch *patches, const float *x, size_t rows, size_t k, const float *expected) {
     uint32_t *out = allocate(rows * AN_PANEL * sizeof *out);
     for (size_t height = 1; height <= an_matmul_for(set, format->encoding)->rows; height++)
         for (int unpack = 0; unpack < 2; unpack++) {

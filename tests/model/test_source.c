@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ir/language.h"
+#include "ir/verify.h"
 #include "model/network.h"
 #include "model/weights.h"
 #include "unit.h"
@@ -56,7 +57,7 @@ static int open_folder(void **state) {
     put(f, "config.json", CONFIG, strlen(CONFIG));
     an_buffer_free(&file);
 
-    an_source dir = {.path = f->path, .problems = &f->problems};
+    an_model_dir dir = {.path = f->path, .problems = &f->problems};
     f->source = an_model_source_open(&dir, false);
     f->source->format->open_tensors(f->source, &dir);
     assert_int_equal(f->source->tensor_count, AN_COUNT(f->used));

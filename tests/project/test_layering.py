@@ -59,7 +59,21 @@ def reachable(path, seen):
 
 def test_a_route_cannot_reach_a_backend_but_through_the_service():
     for path in (ROOT / "src/server").rglob("*.[ch]"):
-        inner = {name for name in reachable(path, set()) if name.startswith(("backend/", "api/", "service/core/state"))}
+        inner = {
+            name
+            for name in reachable(path, set())
+            if name.startswith(("backend/", "api/", "service/core/service_internal", "service/ops"))
+        }
         assert not inner and not re.search(r"\banneal_program_\w+\(", path.read_text()), path
-    for function, owner in [("an_compilation_run", "leases.c"), ("an_program_run", "evaluate.c")]:
+    for function, owner in [("an_compilation_run", "compile.c"), ("an_program_run", "local_evaluate.c")]:
         assert [path.name for path in (ROOT / "src/service").rglob("*.c") if function in path.read_text()] == [owner]
+
+
+def test_only_the_place_that_chooses_the_table_knows_of_the_fleet():
+    """The worker's command starts the fleet's other side."""
+    knowing = [
+        name
+        for name, path in sources(ROOT / "src").items()
+        if not name.startswith("service/fleet/") and re.search(r'"service/fleet/|service->fleet\b', path.read_text())
+    ]
+    assert sorted(Path(name).name for name in knowing) == ["service.c", "worker.c"]

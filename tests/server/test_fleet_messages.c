@@ -27,8 +27,9 @@ static void choices_share_on_the_worker_what_they_shared_on_the_front(void **sta
     an_buffer bytes = {0};
     an_packet packet;
     an_arena arena = {0};
-    an_order order;
-    an_message_write_order(&bytes, json_object(), &(an_order){"m", choices, AN_COUNT(choices), .keep_s = NAN});
+    an_generation_order order;
+    an_message_write_order(&bytes, json_object(),
+                           &(an_generation_order){"m", choices, AN_COUNT(choices), .keep_s = NAN});
     assert_int_equal(an_packet_read(bytes.data, bytes.length, &packet, NULL), ANNEAL_OK);
     assert_true(an_message_read_order(&packet, &arena, &order));
     assert_int_equal(order.count, AN_COUNT(choices));
@@ -59,7 +60,7 @@ static json_t *names_of(const char *model, const char *salt, size_t length, char
     memset(text, 'a', length);
     text[0] = first;
     anneal_request request = {.prompt = text, .cache_salt = salt};
-    return an_prefixes_of(&(an_order){model, &request, .count = 1});
+    return an_prefixes_of(&(an_generation_order){model, &request, .count = 1});
 }
 
 /* Releases the second. */

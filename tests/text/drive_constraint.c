@@ -52,7 +52,7 @@ static an_code start(const json_t *job, run *r, an_error *error) {
 }
 
 static const uint32_t *allowed(run *r) {
-    must(!an_constraint_prepare(r->constraint, NULL, &(size_t){0}, (an_interrupt){0}, NULL));
+    must(!an_constraint_prepare(r->constraint, NULL, &(size_t){0}, NULL, NULL));
     return an_constraint_allowed(r->constraint, 0);
 }
 
@@ -69,7 +69,7 @@ static void audit(run *r, const uint32_t *set) {
     for (int32_t id = 0; id < an_tokenizer_size(options.tokenizer); id++) {
         struct an_trail_mark mark = r->trail.top;
         an_grammar_state state = r->state;
-        must(an_markers_is_silent(options.tokenizer, id) || step_bytes(r, &state, id) == an_set_has(set, id));
+        must(an_markers_is_silent(options.tokenizer, id) || step_bytes(r, &state, id) == an_bitset_has(set, id));
         r->trail.top = mark;
     }
 }
@@ -83,7 +83,7 @@ static void take(run *r, int32_t token) {
 static json_t *finish(run *r, json_int_t refused_at) {
     int32_t draft[24];
     size_t count;
-    must(!an_constraint_forced(r->constraint, AN_COUNT(draft), draft, &count, (an_interrupt){0}, NULL) &&
+    must(!an_constraint_forced(r->constraint, AN_COUNT(draft), draft, &count, NULL, NULL) &&
          !an_reply_finish(r->reply, NULL));
     an_reply_view view = an_reply_read(r->reply);
     json_t *calls = json_array(), *forced = json_array();
@@ -91,9 +91,9 @@ static json_t *finish(run *r, json_int_t refused_at) {
         calls = an_json_push(calls, json_pack("[s, s?, b]", c->name, c->arguments.data, c->complete));
     for (size_t i = 0; i < count; i++) forced = an_json_push(forced, json_integer(draft[i]));
     json_t *all = json_pack("{s:I, s:b, s:b, s:s%, s:s%, s:o, s:o}", "refused_at", refused_at, "may_end",
-                            an_set_has(allowed(r), end_token), "ended", an_constraint_has_ended(r->constraint), "text",
-                            view.text, view.text_length, "reasoning", view.reasoning, view.reasoning_length, "calls",
-                            calls, "forced", forced);
+                            an_bitset_has(allowed(r), end_token), "ended", an_constraint_has_ended(r->constraint),
+                            "text", view.text, view.text_length, "reasoning", view.reasoning, view.reasoning_length,
+                            "calls", calls, "forced", forced);
     an_constraint_free(r->constraint);
     an_reply_free(r->reply);
     an_trail_free(&r->trail);
@@ -105,7 +105,7 @@ static json_t *feed(run *r, const json_t *ids, bool audited) {
     for (size_t i = 0; i < json_array_size(ids); i++) {
         int32_t id = (int32_t)json_integer_value(json_array_get(ids, i));
         if (audited) audit(r, allowed(r));
-        if (!an_set_has(allowed(r), id)) return finish(r, (json_int_t)i);
+        if (!an_bitset_has(allowed(r), id)) return finish(r, (json_int_t)i);
         take(r, id);
     }
     return finish(r, -1);
@@ -115,14 +115,14 @@ static json_t *feed(run *r, const json_t *ids, bool audited) {
 static int32_t choose(const uint32_t *set, const json_t *closers) {
     for (int tries = (int)(random() % 4); tries > 0; tries--) {
         int32_t id = (int32_t)json_integer_value(json_array_get(closers, (size_t)random() % json_array_size(closers)));
-        if (an_set_has(set, id)) return id;
+        if (an_bitset_has(set, id)) return id;
     }
     long count = 0;
     for (size_t i = 0; i < options.tree->words; i++) count += __builtin_popcount(set[i]);
     if (!count) return -1;
     int32_t id = 0;
-    for (long left = random() % count; left > 0 || !an_set_has(set, id); id++)
-        if (an_set_has(set, id)) left--;
+    for (long left = random() % count; left > 0 || !an_bitset_has(set, id); id++)
+        if (an_bitset_has(set, id)) left--;
     return id;
 }
 

@@ -5,5 +5,3 @@
 
 /* "ane" runs every projection on the device. "ane-prefill" leaves short steps, such as decoding, to the CPU. */
 an_code an_ane_find(const char *name, const an_backend **out, an_error *error);
-/* Probes the device afresh, and describes each finding in a line of `notes`. */
-an_code an_ane_examine(an_buffer *notes, an_error *error);

@@ -56,7 +56,7 @@ static void unload(an_ane_program *p) {
     (void)AN_SEND(o, p->client, RELEASE);
 }
 
-const an_route an_ane_client_route = {
+const an_ane_route an_ane_client_route = {
     .letter = 'B',
     .weights = "weights.bin",
     .uses_objc = true,

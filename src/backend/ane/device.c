@@ -6,22 +6,22 @@
 
 /* It is held across calls to the device, so the device's thread must never take it. */
 static pthread_mutex_t setting_up = PTHREAD_MUTEX_INITIALIZER;
-static an_record proved;
+static an_machine_record proved;
 
 /* If the record cannot be written, the next process just probes again. */
 static void remember(void) {
-    an_record record = an_record_read();
+    an_machine_record record = an_machine_record_read();
     if (record.out_of_memory) return;
     memcpy(proved.automatic, record.automatic, sizeof record.automatic);
-    (void)an_record_write(&proved, NULL);
+    (void)an_machine_record_write(&proved, NULL);
 }
 
 /* Trusts the machine's record while its route can still be found, and otherwise probes. With `notes` it always probes.
  */
 static an_code prove(an_buffer *notes, an_error *error) {
     if (proved.ane_route && !notes) return ANNEAL_OK;
-    an_record found = notes ? (an_record){0} : an_record_read();
-    bool stands = found.ane_route && an_ane_route(found.ane_route)->check(NULL, NULL) == ANNEAL_OK;
+    an_machine_record found = notes ? (an_machine_record){0} : an_machine_record_read();
+    bool stands = found.ane_route && an_ane_route_find(found.ane_route)->check(NULL, NULL) == ANNEAL_OK;
     if (stands && found.several_functions) stands = an_objc_check(&an_apple, AN_PROCEDURES, NULL, NULL) == ANNEAL_OK;
     if (!stands) AN_TRY(an_ane_probe(&found, notes, error));
     proved = found;
@@ -29,7 +29,7 @@ static an_code prove(an_buffer *notes, an_error *error) {
     return ANNEAL_OK;
 }
 
-static an_code enter(an_record *known, an_buffer *notes, an_error *error) {
+static an_code enter(an_machine_record *known, an_buffer *notes, an_error *error) {
     AN_TRY(an_ane_thread_check(error));
     pthread_mutex_lock(&setting_up);
     an_code code = an_ane_hold(error);
@@ -42,10 +42,10 @@ static an_code enter(an_record *known, an_buffer *notes, an_error *error) {
     return code;
 }
 
-an_code an_ane_enter(an_record *known, an_error *error) { return enter(known, NULL, error); }
+an_code an_ane_enter(an_machine_record *known, an_error *error) { return enter(known, NULL, error); }
 
 an_code an_ane_examine(an_buffer *notes, an_error *error) {
-    an_record known;
+    an_machine_record known;
     AN_TRY(enter(&known, notes, error));
     an_ane_leave();
     return ANNEAL_OK;

@@ -58,7 +58,7 @@ typedef struct {
 static an_code check(an_buffer *notes, an_error *error) {
     (void)notes;
     const an_library_symbol symbols[] = {FUNCTIONS(SYMBOL)};
-    return an_load_symbols(FRAMEWORK, symbols, AN_COUNT(symbols), error);
+    return an_library_load(FRAMEWORK, symbols, AN_COUNT(symbols), error);
 }
 
 /* Only the status is known. The runtime prints the reason to standard error, and the function that would give it
@@ -149,7 +149,7 @@ static void unload(an_ane_program *p) {
 
 static void *map(const an_ane_program *p, int side, size_t slot) { return p->blocks[side][slot]; }
 
-const an_route an_ane_e5rt_route = {
+const an_ane_route an_ane_e5rt_route = {
     .letter = 'C',
     .weights = "weights.bin",
     .check = check,

@@ -25,7 +25,7 @@ static void chain(sha256_function *sha256, const an_buffer *data, uint8_t *diges
 an_code an_ane_fingerprint_of(const an_buffer *text, const an_buffer *weights, an_ane_fingerprint *out,
                               an_error *error) {
     sha256_function *sha256;
-    AN_TRY(an_load_symbols("/usr/lib/libSystem.B.dylib", &(an_library_symbol){"CC_SHA256", &sha256}, 1, error));
+    AN_TRY(an_library_load("/usr/lib/libSystem.B.dylib", &(an_library_symbol){"CC_SHA256", &sha256}, 1, error));
     uint8_t digest[DIGEST_BYTES] = {0};
     chain(sha256, text, digest);
     chain(sha256, weights, digest);

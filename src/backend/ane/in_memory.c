@@ -71,7 +71,7 @@ static void unload(an_ane_program *p) {
     (void)AN_SEND(o, p->model, RELEASE);
 }
 
-const an_route an_ane_in_memory_route = {
+const an_ane_route an_ane_in_memory_route = {
     .letter = 'A',
     .weights = AN_MERGED_WEIGHTS,
     .uses_objc = true,

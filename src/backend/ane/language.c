@@ -1,14 +1,10 @@
-/* language.c: a language model with its projections on the device. The CPU backend runs the rest, in fp32: the
- * embedding, the norms, RoPE, attention over its own cache, the residual and the head. */
+#include "backend/ane/language.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/ane/ane.h"
 #include "backend/ane/projections.h"
-#include "backend/ane/runner.h"
 #include "backend/cpu/step/model.h"
-#include "backend/cpu/step/pages.h"
-#include "backend/cpu/step/step.h"
 #include "backend/cpu/step/supports.h"
 
 enum { MOST_CHANNELS = 65536, WANTED_PROGRAMS = 8, FEWEST_PROMPT_ROWS = 16 };
@@ -18,7 +14,7 @@ enum { MOST_FUNCTIONS = 16 }; /* one report has a program with 17 weights refuse
 
 typedef struct {
     an_offload offload;
-    an_record known;
+    an_machine_record known;
     an_projection *projections;
     size_t count;
     bool entered;
@@ -76,8 +72,8 @@ static an_code load_program(device_part *part, const an_product_group *groups, s
         AN_TRY(read_projection(&part->projections[part->count - 1], &groups[part->count - 1], error));
     } while (part->count < end && part->count - first < most && bytes < full &&
              bytes + bytes_of(&groups[part->count]) <= LARGEST_PROGRAM);
-    AN_TRY(an_projections_load(an_ane_route(part->known.ane_route), part->known.old_dialect, part->projections + first,
-                               part->count - first, error));
+    AN_TRY(an_projections_load(an_ane_route_find(part->known.ane_route), part->known.old_dialect,
+                               part->projections + first, part->count - first, error));
     for (size_t i = first; i < part->count; i++) an_projection_forget(&part->projections[i]);
     part->offload.programs++;
     return ANNEAL_OK;
@@ -127,47 +123,30 @@ static an_code compile(const an_func *func, const an_compile_options *options, s
     return an_cpu_compile(func, options, &part->offload, out, error);
 }
 
-static an_code compile_all(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
+an_code an_ane_model_compile(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
     return compile(func, options, 0, out, error);
 }
 
-static an_code compile_prompts(const an_func *func, const an_compile_options *options, an_exec **out, an_error *error) {
+an_code an_ane_model_compile_prefill(const an_func *func, const an_compile_options *options, an_exec **out,
+                                     an_error *error) {
     return compile(func, options, FEWEST_PROMPT_ROWS, out, error);
 }
 
-static an_code measure_all(const an_func *func, const an_compile_options *options, an_exec_info *out, an_error *error) {
+an_code an_ane_model_measure(const an_func *func, const an_compile_options *options, an_exec_info *out,
+                             an_error *error) {
     AN_TRY(check_weights(options, error));
     return an_cpu_measure(func, options, &(an_offload){.lanes = AN_LANES}, out, error);
 }
 
-static an_code measure_prompts(const an_func *func, const an_compile_options *options, an_exec_info *out,
-                               an_error *error) {
+an_code an_ane_model_measure_prefill(const an_func *func, const an_compile_options *options, an_exec_info *out,
+                                     an_error *error) {
     AN_TRY(check_weights(options, error));
     return an_cpu_measure(func, options, &(an_offload){.lanes = AN_LANES, .fewest_rows = FEWEST_PROMPT_ROWS}, out,
                           error);
 }
 
-static bool supports(const an_op *op, an_error *why_not) {
+bool an_ane_model_supports(const an_op *op, an_error *why_not) {
     if (op->kind != AN_OP_SCALE_BIAS) return an_plan_supports(op, why_not);
     an_error_set(why_not, ANNEAL_UNSUPPORTED, "it holds weights as fp16, and this folder's are quantised");
     return false;
-}
-
-/* The CPU runs the steps, and calls back for the products. */
-#define BACKEND(backend_name, measure_function, compile_function)                                                      \
-    {                                                                                                                  \
-        .name = (backend_name), .runner = &an_ane_runner, .supports = supports, .measure = (measure_function),         \
-        .compile = (compile_function), .destroy = an_cpu_destroy, .describe = an_cpu_describe, .step = an_cpu_step,    \
-        .page_new = an_cpu_page_new, .page_copy = an_cpu_page_copy, .page_free = an_cpu_page_free,                     \
-    }
-
-static const an_backend all = BACKEND("ane", measure_all, compile_all);
-static const an_backend prompts = BACKEND("ane-prefill", measure_prompts, compile_prompts);
-
-an_code an_ane_find(const char *name, const an_backend **out, an_error *error) {
-    if (an_load_symbols(AN_ANE_FRAMEWORK, NULL, 0, NULL) != ANNEAL_OK)
-        return an_fail(error, ANNEAL_UNAVAILABLE,
-                       "this machine has no Neural Engine: that needs a Mac with Apple silicon");
-    *out = strcmp(name, all.name) == 0 ? &all : &prompts;
-    return ANNEAL_OK;
 }

@@ -19,7 +19,7 @@ static size_t holds, programs;
 static int lock_file = -1;
 
 static an_code lock_machine(int *out, an_error *error) {
-    const char *chosen = an_variable("ANNEAL_ANE_LOCK"), *path = chosen ? chosen : "/tmp/anneal-ane.lock";
+    const char *chosen = an_environment_variable("ANNEAL_ANE_LOCK"), *path = chosen ? chosen : "/tmp/anneal-ane.lock";
     int file = open(path, O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644);
     if (file < 0) return an_fail_errno(error, errno, path);
     for (int tries = 1; flock(file, LOCK_EX | LOCK_NB) != 0; tries++) {

@@ -14,7 +14,7 @@ static const struct {
 
 an_objc an_apple;
 
-an_code an_load_symbols(const char *library, const an_library_symbol *symbols, size_t count, an_error *error) {
+an_code an_library_load(const char *library, const an_library_symbol *symbols, size_t count, an_error *error) {
     void *handle = dlopen(library, RTLD_NOW);
     if (!handle) return an_fail(error, ANNEAL_UNAVAILABLE, "this system has no %s", library);
     for (size_t i = 0; i < count; i++) {
@@ -41,11 +41,11 @@ an_code an_objc_open(an_objc *o, an_error *error) {
         {"kIOSurfaceBytesPerRow", &o->surface_keys[1]}, {"kIOSurfaceAllocSize", &o->surface_keys[2]},
         {"kIOSurfaceHeight", &o->surface_keys[3]},      {"kIOSurfaceBytesPerElement", &o->surface_keys[4]},
         {"kIOSurfacePixelFormat", &o->surface_keys[5]}};
-    AN_TRY(an_load_symbols("/usr/lib/libobjc.A.dylib", runtime, AN_COUNT(runtime), error));
-    AN_TRY(an_load_symbols(FRAMEWORK("Foundation"), NULL, 0, error));
-    AN_TRY(an_load_symbols(FRAMEWORK("CoreFoundation"), &(an_library_symbol){"CFRelease", &o->release}, 1, error));
-    AN_TRY(an_load_symbols(FRAMEWORK("IOSurface"), surfaces, AN_COUNT(surfaces), error));
-    AN_TRY(an_load_symbols(AN_ANE_FRAMEWORK, NULL, 0, error));
+    AN_TRY(an_library_load("/usr/lib/libobjc.A.dylib", runtime, AN_COUNT(runtime), error));
+    AN_TRY(an_library_load(FRAMEWORK("Foundation"), NULL, 0, error));
+    AN_TRY(an_library_load(FRAMEWORK("CoreFoundation"), &(an_library_symbol){"CFRelease", &o->release}, 1, error));
+    AN_TRY(an_library_load(FRAMEWORK("IOSurface"), surfaces, AN_COUNT(surfaces), error));
+    AN_TRY(an_library_load(AN_ANE_FRAMEWORK, NULL, 0, error));
     return an_objc_check(o, AN_FOUNDATION, NULL, error);
 }
 

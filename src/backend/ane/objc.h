@@ -94,7 +94,7 @@ typedef struct {
     const char *name;
     void *to;
 } an_library_symbol;
-an_code an_load_symbols(const char *library, const an_library_symbol *symbols, size_t count, an_error *error);
+an_code an_library_load(const char *library, const an_library_symbol *symbols, size_t count, an_error *error);
 
 #define AN_ANE_FRAMEWORK "/System/Library/PrivateFrameworks/AppleNeuralEngine.framework/AppleNeuralEngine"
 

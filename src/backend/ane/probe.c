@@ -5,7 +5,7 @@
 
 enum { SIDE = 64 };
 
-static an_code try_form(const an_route *route, bool old_dialect, size_t functions, an_error *error) {
+static an_code try_form(const an_ane_route *route, bool old_dialect, size_t functions, an_error *error) {
     an_projection projections[2] = {0};
     an_code code = ANNEAL_OK;
     for (size_t i = 0; code == ANNEAL_OK && i < functions; i++) {
@@ -20,16 +20,16 @@ static an_code try_form(const an_route *route, bool old_dialect, size_t function
     return code;
 }
 
-static void note(an_buffer *notes, const an_route *route, const char *what, an_code code, const an_error *failure) {
+static void note(an_buffer *notes, const an_ane_route *route, const char *what, an_code code, const an_error *failure) {
     if (!notes) return;
     an_buffer_printf(notes, "route %c, %s: %s\n", route->letter, what, code == ANNEAL_OK ? "works" : failure->message);
 }
 
-static an_code try_route(const an_route *route, an_record *found, an_buffer *notes, an_error *error) {
+static an_code try_route(const an_ane_route *route, an_machine_record *found, an_buffer *notes, an_error *error) {
     an_code code = route->check(notes, error);
     note(notes, route, "classes and functions", code, error);
     if (code != ANNEAL_OK) return code;
-    *found = (an_record){.ane_route = route->letter};
+    *found = (an_machine_record){.ane_route = route->letter};
 
     code = try_form(route, false, 1, error);
     note(notes, route, "program(1.3)", code, error);
@@ -63,12 +63,12 @@ static void describe_device(an_buffer *notes) {
     o->pop_pool(pool);
 }
 
-an_code an_ane_probe(an_record *found, an_buffer *notes, an_error *error) {
+an_code an_ane_probe(an_machine_record *found, an_buffer *notes, an_error *error) {
     if (notes) describe_device(notes);
     an_error reasons = {0};
     for (const char *letter = "ABC"; *letter; letter++) {
         an_error failure;
-        an_code code = try_route(an_ane_route(*letter), found, notes, &failure);
+        an_code code = try_route(an_ane_route_find(*letter), found, notes, &failure);
         if (code == ANNEAL_OK) return code;
         if (code == ANNEAL_NO_MEMORY || an_ane_thread_check(NULL) != ANNEAL_OK)
             return an_fail(error, code, "%s", failure.message);

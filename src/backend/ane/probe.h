@@ -5,4 +5,4 @@
 #include "backend/record.h"
 
 /* Finds the first route and dialect in which a small convolution gives the right numbers. `notes` may be NULL. */
-an_code an_ane_probe(an_record *found, an_buffer *notes, an_error *error);
+an_code an_ane_probe(an_machine_record *found, an_buffer *notes, an_error *error);

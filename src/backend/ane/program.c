@@ -163,7 +163,8 @@ static an_code write_out(an_ane_program *p, an_program *source, an_error *error)
     return an_ane_fingerprint_of(&p->text, &p->weights, &p->fingerprint, error);
 }
 
-an_code an_ane_load(const an_route *route, an_program *source, bool patient, an_ane_program **out, an_error *error) {
+an_code an_ane_load(const an_ane_route *route, an_program *source, bool patient, an_ane_program **out,
+                    an_error *error) {
     *out = NULL;
     AN_TRY(an_ane_thread_check(error));
     an_ane_program *p = calloc(1, sizeof *p);

@@ -27,7 +27,7 @@ typedef struct {
 
 /* The functions share their memory, a block for each slot, since only one runs at a time. */
 struct an_ane_program {
-    const an_route *route;
+    const an_ane_route *route;
     an_ane_function *functions;
     size_t function_count;
     void **blocks[2];
@@ -53,7 +53,7 @@ struct an_ane_program {
 
 /* Prints the program as it stands, with its weights in one file, and loads it. The caller must have entered the device.
  * Without `patient` nothing is tried twice. Several functions must be named in ascending order. */
-an_code an_ane_load(const an_route *route, an_program *source, bool patient, an_ane_program **out, an_error *error);
+an_code an_ane_load(const an_ane_route *route, an_program *source, bool patient, an_ane_program **out, an_error *error);
 an_code an_ane_evaluate(an_ane_program *program, size_t function, an_error *error);
 /* A block's memory, for writing an input or reading an output, until it is unmapped. */
 an_code an_ane_map(const an_ane_program *program, int side, size_t slot, uint8_t **out, an_error *error);

@@ -7,7 +7,7 @@
 #include "base/cpu_features.h"
 #include "ir/builder.h"
 #include "kernels/kernels.h"
-#include "mil/port.h"
+#include "mil/port/port.h"
 
 enum { TESTED_LANES = 2, BLOCK = 32 };
 /* The device's sums become infinite at 2^15, even on the way. No part of a sum exceeds the product of the two vectors'
@@ -102,7 +102,7 @@ static an_code read_lanes(const an_projection *p, const uint8_t *memory, const f
             float *to = out + lane * p->outputs + start;
             for (size_t i = 0; i < count; i++) {
                 memcpy(&halves[i], memory + (start + i) * stride + 2 * lane, 2);
-                finite &= (halves[i] & 0x7C00) != 0x7C00;
+                finite &= an_half_is_finite(halves[i]);
             }
             set->tensor->from_half(to, halves, count);
             set->row->scale(to, to, (float)(1 / ((double)gains[lane] * p->gain)), count);
@@ -171,7 +171,7 @@ static an_code lint(const an_program *source, an_error *error) {
     return code;
 }
 
-an_code an_projections_load(const an_route *route, bool old_dialect, an_projection *projections, size_t count,
+an_code an_projections_load(const an_ane_route *route, bool old_dialect, an_projection *projections, size_t count,
                             an_error *error) {
     an_program *source = an_program_new();
     an_buffer notes = {0};

@@ -21,7 +21,7 @@ typedef struct {
 an_code an_projection_set(an_projection *projection, float *weights, an_error *error);
 /* Loads them as one program, and checks each against the CPU. The first one's `program` is then to be unloaded, even
  * after a failure. */
-an_code an_projections_load(const an_route *route, bool old_dialect, an_projection *projections, size_t count,
+an_code an_projections_load(const an_ane_route *route, bool old_dialect, an_projection *projections, size_t count,
                             an_error *error);
 /* Frees what an_projection_set allocated. */
 void an_projection_forget(an_projection *projection);

@@ -19,9 +19,9 @@ typedef struct {
     /* Gives a block's memory, or NULL if the system will not lock it. */
     void *(*map)(const an_ane_program *program, int side, size_t slot);
     void (*unmap)(const an_ane_program *program, int side, size_t slot); /* may be NULL */
-} an_route;
+} an_ane_route;
 
-extern const an_route an_ane_in_memory_route, an_ane_client_route, an_ane_e5rt_route;
+extern const an_ane_route an_ane_in_memory_route, an_ane_client_route, an_ane_e5rt_route;
 
 /* For 'A', 'B' or 'C'. */
-const an_route *an_ane_route(char letter);
+const an_ane_route *an_ane_route_find(char letter);

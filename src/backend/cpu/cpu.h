@@ -5,4 +5,3 @@
 #include "backend/cpu/kernel_set.h"
 
 extern const an_backend an_cpu_backend;
-extern const an_runner an_cpu_runner;

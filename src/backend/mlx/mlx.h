@@ -9,4 +9,5 @@ an_code an_mlx_find(const an_backend **out, an_error *error);
 #define AN_MLX_ENTRY "anneal_mlx_backend"
 typedef const an_backend *an_mlx_entry(const char *version, size_t layout);
 #define AN_MLX_LAYOUT                                                                                                  \
-    (sizeof(an_backend) + sizeof(an_runner) + sizeof(an_op) + sizeof(an_func) + sizeof(an_exec_info) + AN_OP_COUNT)
+    (sizeof(an_backend) + sizeof(an_type) + sizeof(an_step) + sizeof(an_op) + sizeof(an_func) + sizeof(an_exec_info) + \
+     AN_OP_COUNT)

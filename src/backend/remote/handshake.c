@@ -14,7 +14,7 @@ typedef struct {
     char text[2 * BYTES + 1];
 } hex;
 
-const char *an_worker_secret(void) {
+const char *an_handshake_secret(void) {
     const char *secret = getenv("ANNEAL_WORKER_SECRET");
     return secret ? secret : "";
 }
@@ -94,7 +94,7 @@ static an_code check(const greeting *g, const char *role) {
     return an_fail(g->error, ANNEAL_UNAVAILABLE, "the two ends have different secrets in ANNEAL_WORKER_SECRET");
 }
 
-an_code an_greet_worker(an_link *link, const char *secret, an_error *error) {
+an_code an_handshake_as_client(an_link *link, const char *secret, an_error *error) {
     greeting g = {.link = link, .secret = secret, .error = error};
     hex proof;
     AN_TRY(receive(&g, &g.worker_challenge));
@@ -107,7 +107,7 @@ an_code an_greet_worker(an_link *link, const char *secret, an_error *error) {
 }
 
 /* The client proves itself first, so a stranger gets nothing to guess the secret from. */
-an_code an_greet_client(an_link *link, const char *secret, an_error *error) {
+an_code an_handshake_as_worker(an_link *link, const char *secret, an_error *error) {
     greeting g = {.link = link, .secret = secret, .error = error};
     hex proof;
     AN_TRY(make_challenge(&g, &g.worker_challenge));

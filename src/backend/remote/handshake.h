@@ -4,8 +4,8 @@
 #include "backend/remote/link.h"
 
 /* $ANNEAL_WORKER_SECRET, or "". */
-const char *an_worker_secret(void);
+const char *an_handshake_secret(void);
 /* The client's side of the handshake. */
-an_code an_greet_worker(an_link *link, const char *secret, an_error *error);
+an_code an_handshake_as_client(an_link *link, const char *secret, an_error *error);
 /* The worker's side. `error` must not be NULL. */
-an_code an_greet_client(an_link *link, const char *secret, an_error *error);
+an_code an_handshake_as_worker(an_link *link, const char *secret, an_error *error);

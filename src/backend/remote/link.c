@@ -15,7 +15,7 @@
 enum { POLL_MS = 10, PIECE = 1 << 16 };
 static const double CONNECT_S = 5;
 
-const char *an_read_address(const char *text, an_address *out) {
+const char *an_link_read_address(const char *text, an_link_address *out) {
     bool bracketed = text[0] == '[';
     const char *host = bracketed ? text + 1 : text;
     size_t length = strcspn(host, bracketed ? "]" : ":/");
@@ -25,7 +25,7 @@ const char *an_read_address(const char *text, an_address *out) {
     port++;
     size_t digits = strspn(port, "0123456789");
     if (!length || length >= sizeof out->host || !digits || digits > 5 || strtol(port, NULL, 10) > 65535) return NULL;
-    *out = (an_address){"", ""};
+    *out = (an_link_address){"", ""};
     memcpy(out->host, host, length);
     memcpy(out->port, port, digits);
     return port + digits;
@@ -82,7 +82,7 @@ static an_code connect_to(an_link *link, const struct addrinfo *to, an_error *er
     return failure ? an_fail_errno(error, failure, "cannot connect") : ANNEAL_OK;
 }
 
-an_code an_link_connect(an_link *link, const an_address *address, an_error *error) {
+an_code an_link_connect(an_link *link, const an_link_address *address, an_error *error) {
     struct addrinfo *found;
     int failure = getaddrinfo(address->host, address->port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure) return an_fail(error, ANNEAL_IO, "%s", gai_strerror(failure));

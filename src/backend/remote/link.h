@@ -17,11 +17,11 @@ typedef struct {
 
 typedef struct {
     char host[256], port[8];
-} an_address;
+} an_link_address;
 
 /* HOST:PORT, with an IPv6 address in brackets. Gives what follows, or NULL if it is not one. */
-const char *an_read_address(const char *text, an_address *out);
-an_code an_link_connect(an_link *link, const an_address *address, an_error *error);
+const char *an_link_read_address(const char *text, an_link_address *out);
+an_code an_link_connect(an_link *link, const an_link_address *address, an_error *error);
 /* Sets the options of a socket that was accepted. */
 void an_link_adopt(an_link *link, int socket);
 void an_link_close(an_link *link);
@@ -34,10 +34,3 @@ an_code an_link_send(an_link *link, const an_buffer *packet, an_error *error);
 an_code an_link_say(an_link *link, json_t *head, an_error *error);
 /* The packet points into `bytes`, whose old contents go. */
 an_code an_link_receive(an_link *link, an_buffer *bytes, an_packet *out, an_error *error);
-
-/* ---- handshake.c: each end proves that it knows the secret, which may be "", without sending it ---- */
-
-/* $ANNEAL_WORKER_SECRET, or "". */
-const char *an_worker_secret(void);
-an_code an_greet_worker(an_link *link, const char *secret, an_error *error);
-an_code an_greet_client(an_link *link, const char *secret, an_error *error);

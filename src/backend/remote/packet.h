@@ -2,7 +2,7 @@
  * the head describes in the order that they come. */
 #pragma once
 
-#include "backend/runner.h"
+#include "backend/evaluation.h"
 #include "base/json.h"
 
 /* Release `head`. The rest points into the bytes that were read. */

@@ -6,14 +6,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/remote/handshake.h"
 #include "backend/remote/link.h"
+#include "base/assert.h"
 #include "base/watch.h"
 
 static const double USUAL_TIMEOUT_S = 120, GREETING_S = 5, FAREWELL_S = 1;
 
 struct an_runnable {
     char name[128], backend[64], note[1024];
-    an_address address;
+    an_link_address address;
     an_link link;
     an_buffer program, reply;
     bool *is_state; /* for each input */
@@ -27,16 +29,16 @@ struct an_state {
     json_int_t number, connection;
 };
 
-static const char *read_name(const char *name, an_address *address) {
-    const char *rest = an_is_remote(name) ? an_read_address(name + strlen("remote:"), address) : NULL;
+static const char *read_name(const char *name, an_link_address *address) {
+    const char *rest = an_is_remote(name) ? an_link_read_address(name + strlen("remote:"), address) : NULL;
     return rest && (!*rest || (*rest == '/' && rest[1] && !an_is_remote(rest + 1))) ? rest + (*rest == '/') : NULL;
 }
 
 bool an_is_worker_among(const char *name, const char *list) {
-    an_address wanted, listed;
+    an_link_address wanted, listed;
     if (!read_name(name, &wanted)) return false;
     for (const char *at = list; at && *(at += strspn(at, ", ")); at += strcspn(at, ", "))
-        if (an_is_remote(at) && an_read_address(at + strlen("remote:"), &listed) &&
+        if (an_is_remote(at) && an_link_read_address(at + strlen("remote:"), &listed) &&
             memcmp(&wanted, &listed, sizeof listed) == 0)
             return true;
     return false;
@@ -92,7 +94,7 @@ static an_code connect_again(an_runnable *r, an_error *error) {
     r->link.timeout_s = fmin(GREETING_S, timeout_s());
     r->link.longest = AN_LONGEST_GREETING;
     an_code code = an_link_connect(&r->link, &r->address, error);
-    if (code == ANNEAL_OK && (code = an_greet_worker(&r->link, an_worker_secret(), error)) != ANNEAL_OK)
+    if (code == ANNEAL_OK && (code = an_handshake_as_client(&r->link, an_handshake_secret(), error)) != ANNEAL_OK)
         an_link_close(&r->link);
     r->link.timeout_s = timeout_s();
     r->link.longest = AN_LONGEST_FRAME;
@@ -180,17 +182,29 @@ static an_code evaluate(an_runnable *r, const an_evaluation *e, an_error *error)
     return code;
 }
 
-/* ---- The runner ---- */
+/* ---- The table ---- */
 
 static void destroy(an_runnable *r) {
     if (!r) return;
     an_link_close(&r->link);
-    an_buffer_free(&r->program), an_buffer_free(&r->reply);
-    free(r->is_state), free(r->outputs);
+    an_buffer_free(&r->program);
+    an_buffer_free(&r->reply);
+    free(r->is_state);
+    free(r->outputs);
     free(r);
 }
 
-static an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
+static an_code note_ports(an_runnable *r, const an_func *func, an_error *error) {
+    if (!r->is_state || !r->outputs) return an_no_memory(error);
+    for (size_t i = 0; i < func->input_count; i++) {
+        r->is_state[i] = func->inputs[i]->type.state;
+        if (r->is_state[i]) r->stateful = true;
+    }
+    for (size_t i = 0; i < func->output_count; i++) r->outputs[i] = func->outputs[i]->type;
+    return ANNEAL_OK;
+}
+
+static an_code compile(const an_func *func, const an_runnable_options *options, an_runnable **out, an_error *error) {
     *out = NULL;
     an_runnable *r = malloc(sizeof *r);
     if (!r) return an_no_memory(error);
@@ -201,16 +215,13 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
                        .output_count = func->output_count};
     (void)snprintf(r->name, sizeof r->name, "%s", options->name);
     const char *backend = read_name(options->name, &r->address);
-    for (size_t i = 0; r->is_state && i < func->input_count; i++)
-        r->stateful |= r->is_state[i] = func->inputs[i]->type.state;
-    for (size_t i = 0; r->outputs && i < func->output_count; i++) r->outputs[i] = func->outputs[i]->type;
-    an_code code = r->is_state && r->outputs ? ANNEAL_OK : an_no_memory(error);
+    an_code code = note_ports(r, func, error);
     if (code == ANNEAL_OK)
         code = an_packet_of_function(func,
                                      json_pack("{s:s, s:s*, s:b}", "op", "compile", "backend",
                                                backend && *backend ? backend : NULL, "verbatim", options->verbatim),
                                      &r->program, error);
-    r->link.interrupted = an_look_at;
+    r->link.interrupted = an_watch_poll_callback;
     r->link.user = options->watch;
     if (code == ANNEAL_OK) code = connect_again(r, error);
     r->link.interrupted = NULL;
@@ -228,16 +239,27 @@ static an_runnable_info describe(const an_runnable *r) {
 
 static void trim(an_runnable *r) { an_buffer_free(&r->reply); }
 
-static bool takes_no_model(const an_op *op, an_error *why_not) {
+static bool takes_no_model(const an_op *op, an_op_use use, an_error *why_not) {
     (void)op;
+    AN_ASSERT(use == AN_IN_STEP);
     an_error_set(why_not, ANNEAL_UNSUPPORTED, "it runs MIL programs; a language model is shared with anneal serve");
     return false;
 }
 
 an_code an_remote_find(const char *name, const an_backend **out, an_error *error) {
-    static const an_runner runner = {NULL, compile, evaluate, free_state, trim, describe, destroy};
-    static const an_backend backend = {.name = "remote", .runner = &runner, .supports = takes_no_model};
-    *out = read_name(name, &(an_address){0}) ? &backend : NULL;
+    static const an_backend backend = {
+        .name = "remote",
+        .device = "remote",
+        .forwards = true,
+        .supports = takes_no_model,
+        .compile_program = compile,
+        .evaluate = evaluate,
+        .free_state = free_state,
+        .trim = trim,
+        .describe_program = describe,
+        .destroy_program = destroy,
+    };
+    *out = read_name(name, &(an_link_address){0}) ? &backend : NULL;
     return *out ? ANNEAL_OK
                 : an_fail(error, ANNEAL_INVALID,
                           "\"%s\" is not of the form remote:HOST:PORT or remote:HOST:PORT/BACKEND", name);

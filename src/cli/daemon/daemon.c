@@ -48,8 +48,8 @@ const an_option an_daemon_telemetry_options[] = {
 /* ---- Running ---- */
 
 an_code an_daemon_announce(const an_daemon *daemon, json_t *where, an_error *error) {
-    an_record_event(daemon->service.telemetry, "started",
-                    json_pack("{s:s, s:s}", "role", daemon->telemetry.role, "version", anneal_version()));
+    an_telemetry_record_event(daemon->service.telemetry, "started",
+                              json_pack("{s:s, s:s}", "role", daemon->telemetry.role, "version", anneal_version()));
     if (!daemon->json) {
         json_decref(where);
         return ANNEAL_OK;
@@ -63,7 +63,7 @@ static void await_signal(an_service *service) {
     while (!an_shutdown_drain_begins(1)) {
         an_service_tidy(service);
         if (an_now() < metrics_at) continue;
-        an_record_service_metrics(service);
+        an_metrics_record(service);
         metrics_at = an_now() + METRICS_EVERY_S;
     }
 }
@@ -91,9 +91,9 @@ static an_code run_service(an_daemon *daemon, an_daemon_fn *serve, void *setting
     AN_TRY(an_service_new(&daemon->service, &service, error));
     if (*an_preferences_note(service)) an_cli_say("%s", an_preferences_note(service));
     an_code code = serve(service, settings, error);
-    if (code == ANNEAL_OK) an_record_service_metrics(service);
+    if (code == ANNEAL_OK) an_metrics_record(service);
     an_service_free(service);
-    if (code == ANNEAL_OK) an_record_event(daemon->service.telemetry, "stopped", json_object());
+    if (code == ANNEAL_OK) an_telemetry_record_event(daemon->service.telemetry, "stopped", json_object());
     return code;
 }
 

@@ -3,7 +3,7 @@
 
 #include "cli/core/command.h"
 #include "cli/core/option.h"
-#include "service/core/service.h"
+#include "service/service.h"
 
 typedef struct {
     an_service_settings service;

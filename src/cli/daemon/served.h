@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/core/option.h"
-#include "service/core/service.h"
+#include "service/service.h"
 
 /* The table is for an an_service_settings. */
 extern const an_option an_served_model_options[];

@@ -6,12 +6,12 @@
 #include "cli/daemon/daemon.h"
 #include "cli/daemon/served.h"
 #include "cli/models/loading.h"
-#include "service/fleet/fleet.h"
+#include "service/fleet/worker/worker.h"
 #include "service/worker/worker.h"
 
 typedef struct {
-    an_worker_settings link;
-    an_member_settings fleet;
+    an_remote_worker_settings link;
+    an_fleet_worker_settings fleet;
     an_daemon daemon;
 } settings;
 
@@ -37,28 +37,29 @@ static bool is_idle(void *service) { return !an_service_usage(service).calls; }
 
 static an_code offer(an_service *service, settings *options, an_error *error) {
     an_daemon_source source = {.self = service, .drain = drain_service, .is_drained = is_idle};
-    an_worker *worker;
-    an_code code = an_worker_start(service, &options->link, &worker, error);
-    if (code == ANNEAL_OK) an_cli_say("listening on %s", an_worker_address(worker));
+    an_remote_worker *worker;
+    an_code code = an_remote_worker_start(service, &options->link, &worker, error);
+    if (code == ANNEAL_OK) an_cli_say("listening on %s", an_remote_worker_address(worker));
     if (code == ANNEAL_OK)
-        code = an_daemon_announce(&options->daemon, json_pack("{s:s}", "address", an_worker_address(worker)), error);
+        code = an_daemon_announce(&options->daemon, json_pack("{s:s}", "address", an_remote_worker_address(worker)),
+                                  error);
     if (code == ANNEAL_OK) an_daemon_run_until_signal(&options->daemon, service, source);
-    an_worker_free(worker);
+    an_remote_worker_free(worker);
     return code;
 }
 
-static void drain_member(void *member) { an_member_drain(member); }
-static bool is_drained(void *member) { return an_member_is_drained(member); }
+static void drain_member(void *member) { an_fleet_worker_drain(member); }
+static bool is_drained(void *member) { return an_fleet_worker_is_drained(member); }
 
 static an_code join(an_service *service, settings *options, an_error *error) {
-    an_member *member;
-    an_code code = an_member_start(service, &options->fleet, &member, error);
+    an_fleet_worker *member;
+    an_code code = an_fleet_worker_start(service, &options->fleet, &member, error);
     an_daemon_source source = {.self = member, .drain = drain_member, .is_drained = is_drained};
-    if (code == ANNEAL_OK) an_cli_say("taking jobs as worker %s", an_member_id(member));
+    if (code == ANNEAL_OK) an_cli_say("taking jobs as worker %s", an_fleet_worker_id(member));
     if (code == ANNEAL_OK)
-        code = an_daemon_announce(&options->daemon, json_pack("{s:s}", "id", an_member_id(member)), error);
+        code = an_daemon_announce(&options->daemon, json_pack("{s:s}", "id", an_fleet_worker_id(member)), error);
     if (code == ANNEAL_OK) an_daemon_run_until_signal(&options->daemon, service, source);
-    an_member_free(member);
+    an_fleet_worker_free(member);
     return code;
 }
 

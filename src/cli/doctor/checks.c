@@ -1,6 +1,8 @@
 #include "cli/doctor/checks.h"
 
 #include "backend/ane/ane.h"
+#include "backend/ane/device.h"
+#include "backend/registry.h"
 #include "cli/doctor/lifecycle.h"
 
 enum { WIDTH = 32 };

@@ -66,7 +66,7 @@ static size_t find_fastest(const json_t *reports, const bool *listed, bool has_a
 }
 
 /* The fastest comes first. The CPU ends the list, since what is slower would be no better to fall back on. */
-static void order_backends(const json_t *reports, an_record *record) {
+static void order_backends(const json_t *reports, an_machine_record *record) {
     record->automatic[0] = '\0';
     bool listed[AN_MAX_BACKENDS] = {0}, has_ane = false;
     for (;;) {
@@ -123,7 +123,7 @@ static an_code examine(const settings *s, bool with_model, char **arguments, boo
     an_choices choices = {0};
     const char *usual = with_model ? "cpu,mlx,ane,ane-prefill" : "cpu,mlx,ane";
     AN_TRY(an_choices_read(&choices, s->load.backend ? s->load.backend : usual, NULL, error));
-    an_identity id = an_identify();
+    an_machine_identity id = an_machine_identify();
     if (!s->json) printf("anneal %s on %s, %s (%s)\n", anneal_version(), id.processor, id.system, id.build);
     json_t *reports = json_array();
     for (size_t i = 0; i < choices.count; i++) {
@@ -134,11 +134,11 @@ static an_code examine(const settings *s, bool with_model, char **arguments, boo
         reports = an_json_push(reports, report);
         if (!reports) return an_no_memory(error);
     }
-    an_record record = an_record_read();
+    an_machine_record record = an_machine_record_read();
     an_code code = record.out_of_memory ? an_no_memory(error) : ANNEAL_OK;
     if (code == ANNEAL_OK && with_model && !s->load.backend) {
         order_backends(reports, &record);
-        code = an_record_write(&record, error);
+        code = an_machine_record_write(&record, error);
     }
     const char *automatic = record.automatic[0] ? record.automatic : "cpu";
     const char *notice = anneal_ane_notice(language());

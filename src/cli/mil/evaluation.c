@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "cli/core/option.h"
 #include "cli/core/output.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 static an_code read_input(const an_option *option, const char *text, void *field, an_error *error) {
     (void)option;
@@ -53,7 +53,7 @@ static an_code read_file(an_cli_evaluation *evaluation, const char *item, an_err
     const anneal_program_info *info = evaluation->info;
     size_t length = strcspn(item, "="), i = 0;
     AN_TRY(find_input(info, item, length, &i, error));
-    an_array *array = &evaluation->arrays[i];
+    an_npy_array *array = &evaluation->arrays[i];
     if (array->data) return an_fail(error, ANNEAL_INVALID, "the input %s is given twice", info->inputs[i]->name);
     AN_TRY(an_npy_read(item + length + 1, an_dtype_from_public(info->inputs[i]->dtype), array, error));
     if (array->written_as[0])
@@ -63,12 +63,12 @@ static an_code read_file(an_cli_evaluation *evaluation, const char *item, an_err
 }
 
 /* It has the default shape. Floats are a wave within -1 and 1, and the rest are ones, which suit both ids and masks. */
-static an_code invent_input(const anneal_port *port, an_array *out, an_error *error) {
-    if (!an_usual_type(port, &out->type))
+static an_code invent_input(const anneal_port *port, an_npy_array *out, an_error *error) {
+    if (!an_ports_usual_type(port, &out->type))
         return an_fail(error, ANNEAL_INVALID, "the input %s has no default shape, so give it with --input", port->name);
     out->data = malloc(an_type_bytes(&out->type) + 1);
     if (!out->data) return an_no_memory(error);
-    an_invent_elements(&out->type, out->data);
+    an_ports_invent_elements(&out->type, out->data);
     return ANNEAL_OK;
 }
 
@@ -93,7 +93,7 @@ an_code an_cli_evaluation_prepare(an_cli_evaluation *evaluation, const char *pat
         AN_TRY(read_file(evaluation, evaluation->files.items[i], error));
     for (size_t i = 0; i < info->input_count; i++) {
         const anneal_port *port = info->inputs[i];
-        an_array *array = &evaluation->arrays[i];
+        an_npy_array *array = &evaluation->arrays[i];
         if (!array->data && !invent)
             return an_fail(error, ANNEAL_INVALID, "an input is missing: add --input %s=FILE.npy", port->name);
         if (!array->data) AN_TRY(invent_input(port, array, error));
@@ -111,8 +111,8 @@ an_code an_cli_evaluation_print_json(const an_cli_evaluation *evaluation, json_t
     const anneal_program_info *info = evaluation->info;
     json_t *all =
         json_pack("{s:s, s:s, s:o, s:s, s:i, s:o, s:f}", "function", info->function, "backend", info->backend,
-                  "fallbacks", an_fallbacks_json(info->fallbacks, info->fallback_count), "kernels", info->kernels,
-                  "threads", info->threads, "warnings", an_warnings_json(info), "compile_s", evaluation->compile_s);
+                  "fallbacks", an_report_fallbacks(info->fallbacks, info->fallback_count), "kernels", info->kernels,
+                  "threads", info->threads, "warnings", an_report_warnings(info), "compile_s", evaluation->compile_s);
     if (json_object_update_new(all, more) == 0) return an_cli_print_json(all, error);
     json_decref(all);
     return an_no_memory(error);

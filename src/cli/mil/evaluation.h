@@ -18,7 +18,7 @@ typedef struct {
     anneal_program *program;
     const anneal_program_info *info;
     double compile_s;
-    an_array *arrays;       /* one for each input */
+    an_npy_array *arrays;   /* one for each input */
     anneal_tensor *tensors; /* the same */
 } an_cli_evaluation;
 

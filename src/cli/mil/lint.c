@@ -4,11 +4,11 @@
 #include "cli/core/option.h"
 #include "cli/core/output.h"
 #include "cli/mil/program.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 typedef struct {
     bool json;
-    an_target target;
+    an_lint_target target;
 } settings;
 
 static const an_option options[] = {
@@ -32,7 +32,7 @@ static an_code lint(const char *path, const settings *s, an_diagnostics *list, a
     if (list->out_of_memory)
         code = an_no_memory(error);
     else if (s->json)
-        code = an_cli_print_json(an_lint_json(list), error);
+        code = an_cli_print_json(an_report_lint(list), error);
     else
         print_report(list, program);
     an_program_free(program);

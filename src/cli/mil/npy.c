@@ -95,7 +95,7 @@ static size_t stored_at(const layout *from, size_t index) {
     return position;
 }
 
-static an_code convert(const layout *from, const uint8_t *bytes, an_array *out, an_error *error) {
+static an_code convert(const layout *from, const uint8_t *bytes, an_npy_array *out, an_error *error) {
     an_dtype dtype = out->type.dtype;
     bool rounded = false;
     for (size_t i = 0, count = (size_t)an_type_elements(&out->type, 0); i < count; i++) {
@@ -114,7 +114,7 @@ static an_code convert(const layout *from, const uint8_t *bytes, an_array *out, 
     return ANNEAL_OK;
 }
 
-static an_code read_array(const an_file *file, an_dtype dtype, an_array *out, an_error *error) {
+static an_code read_array(const an_file *file, an_dtype dtype, an_npy_array *out, an_error *error) {
     layout from;
     uint64_t start;
     AN_TRY(read_header(file, &from, &start, error));
@@ -132,8 +132,8 @@ static an_code read_array(const an_file *file, an_dtype dtype, an_array *out, an
     return code;
 }
 
-an_code an_npy_read(const char *path, an_dtype dtype, an_array *out, an_error *error) {
-    *out = (an_array){0};
+an_code an_npy_read(const char *path, an_dtype dtype, an_npy_array *out, an_error *error) {
+    *out = (an_npy_array){0};
     an_file *file;
     AN_TRY(an_file_open(path, &file, error));
     an_code code = read_array(file, dtype, out, error);

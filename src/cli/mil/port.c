@@ -4,8 +4,8 @@
 #include "cli/core/option.h"
 #include "cli/core/output.h"
 #include "cli/mil/program.h"
-#include "mil/port.h"
-#include "service/programs/reports.h"
+#include "mil/port/port.h"
+#include "service/core/reports.h"
 
 typedef struct {
     an_port_options port;
@@ -61,7 +61,7 @@ static void say_lines(const an_buffer *lines) {
 static an_code write_out(an_program *program, const settings *s, const an_buffer *notes, an_error *error) {
     an_buffer text = {0};
     an_code code = s->output ? an_mil_write(program, s->output, error) : an_mil_print(program, &text, error);
-    if (code == ANNEAL_OK && s->json) code = an_cli_print_json(an_port_json(program, &text, notes), error);
+    if (code == ANNEAL_OK && s->json) code = an_cli_print_json(an_report_port(program, &text, notes), error);
     if (code == ANNEAL_OK && !s->json && text.length) an_cli_write(stdout, text.data, text.length);
     if (code == ANNEAL_OK && !s->json) say_lines(notes);
     an_buffer_free(&text);

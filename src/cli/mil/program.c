@@ -12,9 +12,9 @@ static an_code read_chip(const an_option *option, const char *text, void *field,
 }
 
 const an_option an_cli_target_options[] = {
-    {"chip", "CHIP", "m1 to m5 (default: every one of them)", read_chip, .offset = offsetof(an_target, chip)},
+    {"chip", "CHIP", "m1 to m5 (default: every one of them)", read_chip, .offset = offsetof(an_lint_target, chip)},
     {"macos", "N", "the major version of macOS (default: every one)", an_option_int32,
-     .offset = offsetof(an_target, macos), 12, 99},
+     .offset = offsetof(an_lint_target, macos), 12, 99},
     {0},
 };
 

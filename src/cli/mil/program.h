@@ -9,7 +9,7 @@
 
 #define AN_ABOUT_PROGRAM "PROGRAM is a .mil file, an .mlmodelc folder or an .mlpackage folder."
 
-/* The table is for an an_target. */
+/* The table is for an an_lint_target. */
 extern const an_option an_cli_target_options[];
 
 /* Prints each diagnostic with its line and caret, then how many were left out. `program` may be NULL. */

@@ -7,7 +7,7 @@
 #include "cli/mil/evaluation.h"
 #include "cli/mil/npy.h"
 #include "cli/mil/program.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 enum { MOST_SHOWN = 8 };
 
@@ -50,7 +50,7 @@ static json_t *element_json(an_dtype dtype, double number) {
 
 static json_t *output_json(const anneal_tensor *tensor, bool with_values) {
     an_type type = type_of(tensor);
-    json_t *item = an_tensor_json(tensor->name, &type);
+    json_t *item = an_report_tensor(tensor->name, &type);
     if (!with_values) return item;
     json_t *values = json_array();
     size_t count = (size_t)an_type_elements(&type, 0);

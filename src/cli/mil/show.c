@@ -7,13 +7,14 @@
 #include "cli/core/output.h"
 #include "cli/mil/dot.h"
 #include "cli/mil/program.h"
+#include "ir/verify.h"
 #include "mil/blobs.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 typedef struct {
     bool json, dot;
     const char *function;
-    an_target target;
+    an_lint_target target;
 } settings;
 
 static const an_option options[] = {
@@ -26,7 +27,7 @@ static const an_option options[] = {
 
 typedef struct {
     const an_func *func;
-    an_target target;
+    an_lint_target target;
     json_t *counts, *refused; /* counts by operation; the second also by the reason for refusing it */
     size_t total, taken;
     bool failed;
@@ -44,7 +45,7 @@ static void count_op(an_op *op, void *user) {
     if (op->kind == AN_OP_CONST) return;
     an_error why_not;
     c->total++;
-    if (an_ane_takes(c->func, op, c->target, &why_not)) {
+    if (an_lint_ane_takes(c->func, op, c->target, &why_not)) {
         c->taken++;
         return;
     }
@@ -65,7 +66,7 @@ static json_t *inputs_json(const an_func *func, bool states) {
     for (size_t i = 0; i < func->input_count; i++) {
         const an_value *input = func->inputs[i];
         if (input->type.state != states) continue;
-        json_t *item = an_tensor_json(input->name, &input->type);
+        json_t *item = an_report_tensor(input->name, &input->type);
         if (func->flexible && func->flexible[i] &&
             json_object_update_new(item, flexible_json(func->flexible[i], input->type.rank)) != 0) {
             json_decref(item);
@@ -83,14 +84,14 @@ static json_t *weight_bytes_json(const an_program *program, const an_func *func)
     return bytes;
 }
 
-static json_t *function_json(const an_func *func, an_target target) {
+static json_t *function_json(const an_func *func, an_lint_target target) {
     census c = {.func = func, .target = target, .counts = json_object(), .refused = json_object()};
     an_each_op(func->ops, count_op, &c);
     json_t *ane =
         json_pack("{s:I, s:I, s:o}", "takes", (json_int_t)c.taken, "of", (json_int_t)c.total, "refuses", c.refused);
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", c.failed ? NULL : func->name, "opset",
                      json_sprintf("ios%d", func->opset), "inputs", inputs_json(func, false), "states",
-                     inputs_json(func, true), "outputs", an_values_json(func->outputs, func->output_count),
+                     inputs_json(func, true), "outputs", an_report_values(func->outputs, func->output_count),
                      "operations", c.counts, "weight_bytes", weight_bytes_json(func->program, func), "ane", ane);
 }
 
@@ -159,7 +160,7 @@ static an_code summarise(const an_program *program, const an_func *only, const s
     return ANNEAL_OK;
 }
 
-static an_code draw(const an_program *program, const an_func *only, an_target target, an_error *error) {
+static an_code draw(const an_program *program, const an_func *only, an_lint_target target, an_error *error) {
     an_buffer text = {0};
     an_buffer_add_text(&text, "digraph {\n  node [shape=box, style=filled, fillcolor=white];\n  edge [fontsize=9];\n");
     for (const an_func *func = program->funcs; func; func = func->next)

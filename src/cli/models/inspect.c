@@ -58,9 +58,9 @@ static an_code print_text(const an_folder *folder, const settings *s, an_error *
     return code;
 }
 
-static an_code print_summary(const an_folder *folder, const char *path, const settings *s, an_error *error) {
+static an_code print_summary(const an_folder *folder, const settings *s, an_error *error) {
     json_t *summary;
-    AN_TRY(an_summary_make(folder, path, &s->load, &summary, error));
+    AN_TRY(an_summary_make(folder, &s->load, &summary, error));
     bool loads = an_summary_has_backend(summary);
     if (s->json) {
         AN_TRY(an_cli_print_json(summary, error));
@@ -81,8 +81,7 @@ static an_code run(an_invocation *call, an_error *error) {
     AN_TRY(an_loading_find(call->operands[0], false, &path, error));
     an_folder *folder;
     an_code code = open_folder(call->operands[0], path, &folder, error);
-    if (code == ANNEAL_OK)
-        code = s->ir || s->plan ? print_text(folder, s, error) : print_summary(folder, path, s, error);
+    if (code == ANNEAL_OK) code = s->ir || s->plan ? print_text(folder, s, error) : print_summary(folder, s, error);
     an_folder_free(folder);
     free(path);
     return code;

@@ -5,7 +5,6 @@
 #include "cli/core/output.h"
 #include "cli/models/loading.h"
 #include "model/config.h"
-#include "model/source/source.h"
 
 /* ---- What it is ---- */
 
@@ -28,25 +27,6 @@ static json_t *layers_json(const an_config *config) {
 static json_t *network_json(const an_config *config) {
     return json_pack("{s:i, s:i, s:o}", "hidden_size", config->hidden, "vocabulary", config->vocabulary, "layers",
                      layers_json(config));
-}
-
-/* A folder keeps its config to itself, so the settings are read again. `*out` is NULL if memory ran out. */
-static an_code read_network(const char *path, json_t **out, an_error *error) {
-    an_problems problems = {0};
-    an_config config = {0};
-    an_source directory = {.path = path, .problems = &problems};
-    an_model_source *source = an_model_source_open(&directory, true);
-    if (source && source->config) {
-        an_fields top = an_model_source_config(source, &problems),
-                  settings = an_model_source_settings(source, &problems);
-        an_config_read(&top, &settings, &config);
-    }
-    an_code code = an_problems_result(&problems, error);
-    if (code == ANNEAL_OK) *out = network_json(&config);
-    an_config_free(&config);
-    an_model_source_free(source);
-    an_problems_free(&problems);
-    return code;
 }
 
 /* The element types of the constants that lie in files, with the one that takes the most bytes first. */
@@ -114,8 +94,7 @@ static json_t *backends_json(const an_folder *folder, const anneal_load_options 
     return backends;
 }
 
-an_code an_summary_make(const an_folder *folder, const char *path, const anneal_load_options *options, json_t **out,
-                        an_error *error) {
+an_code an_summary_make(const an_folder *folder, const anneal_load_options *options, json_t **out, an_error *error) {
     anneal_load_options no_backend = *options;
     no_backend.text_only = true;
     an_load_estimate estimate;
@@ -124,11 +103,9 @@ an_code an_summary_make(const an_folder *folder, const char *path, const anneal_
     AN_TRY(an_choices_read(&choices, options->backend, NULL, error));
     an_program *program;
     AN_TRY(an_folder_build(folder, &program, error));
-    json_t *all = NULL;
-    an_code code = read_network(path, &all, error);
-    if (code == ANNEAL_OK) all = an_json_put(all, "stored_types", stored_types_json(program->funcs));
+    json_t *all = network_json(an_folder_config(folder));
+    all = an_json_put(all, "stored_types", stored_types_json(program->funcs));
     an_program_free(program);
-    AN_TRY(code);
     all = an_json_put(all, "stored_bytes", json_integer((json_int_t)estimate.stored_bytes));
     all = an_json_put(all, "architecture", json_string(estimate.architecture));
     all = an_json_put(all, "parameters", json_integer((json_int_t)estimate.parameters));

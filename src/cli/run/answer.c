@@ -4,7 +4,7 @@
 
 #include "cli/core/output.h"
 #include "cli/run/interrupt.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 /* ---- As it comes: the answer on standard output, the reasoning on standard error ---- */
 
@@ -84,7 +84,7 @@ static json_t *result_json(const anneal_result *result, bool with_logprobs, doub
                             result->reasoning, result->reasoning_length, "token_ids",
                             ids_json(result->tokens, result->token_count), "finish_reason",
                             anneal_finish_name(result->finish), "logprobs", logprobs, "usage", usage);
-    return an_add_origin(all, result, load_s);
+    return an_report_add_origin(all, result, load_s);
 }
 
 an_code an_answer_show(anneal_model *model, const anneal_request *request, const an_answer_options *options,

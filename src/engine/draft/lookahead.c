@@ -13,7 +13,7 @@ static bool is_past(void *deadline) { return an_now() > *(const double *)deadlin
 static bool work_within_allowance(an_lookahead *ahead) {
     if (ahead->was_slow) return false;
     double deadline = ahead->may_be_slow ? an_now() + ALLOWANCE_SECONDS : INFINITY;
-    return ahead->work(ahead->user, ahead, (an_interrupt){.check = is_past, .user = &deadline}) != ANNEAL_CANCELLED;
+    return ahead->work(ahead->user, ahead, &(an_watch){.interrupted = is_past, .user = &deadline}) != ANNEAL_CANCELLED;
 }
 
 bool an_lookahead_take(an_lookahead *ahead, size_t cheap, size_t room, an_error *error) {
@@ -50,9 +50,9 @@ bool an_lookahead_volunteer(an_lookahead *ahead) {
     return atomic_compare_exchange_strong(&ahead->stage, &stage, WORKING);
 }
 
-void an_lookahead_work(an_lookahead *ahead, an_interrupt interrupt) {
+void an_lookahead_work(an_lookahead *ahead, an_watch *watch) {
     double began = an_now();
-    an_code code = ahead->work(ahead->user, ahead, interrupt);
+    an_code code = ahead->work(ahead->user, ahead, watch);
     ahead->was_slow = an_now() - began > ALLOWANCE_SECONDS;
     atomic_store(&ahead->stage, code == ANNEAL_CANCELLED ? WAITING : READY);
 }

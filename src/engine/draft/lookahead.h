@@ -13,7 +13,7 @@
 /* Set the first three fields and zero the rest. */
 typedef struct an_lookahead {
     /* Reads `cheap` and `room`, and sets `draft` and `count`, or `error`. Interrupted, it gives ANNEAL_CANCELLED. */
-    an_code (*work)(void *user, struct an_lookahead *ahead, an_interrupt interrupt);
+    an_code (*work)(void *user, struct an_lookahead *ahead, an_watch *watch);
     void *user;
     bool may_be_slow; /* if not, the work is never timed */
     atomic_int stage;
@@ -38,4 +38,4 @@ bool an_lookahead_recall(an_lookahead *ahead);
 /* Whether the work was waiting, and is now this thread's to do with an_lookahead_work. */
 bool an_lookahead_volunteer(an_lookahead *ahead);
 /* If it is interrupted, it waits again. */
-void an_lookahead_work(an_lookahead *ahead, an_interrupt interrupt);
+void an_lookahead_work(an_lookahead *ahead, an_watch *watch);

@@ -37,17 +37,17 @@ static an_code append(an_generator *generator, const int32_t *ids, size_t count,
 
 /* Drafts the text that the constraint forces, or else the drafter's guess, and finds the tokens that are allowed after
  * each token of that draft. */
-static an_code look_ahead(void *user, an_lookahead *ahead, an_interrupt interrupt) {
+static an_code look_ahead(void *user, an_lookahead *ahead, an_watch *watch) {
     an_generator *generator = user;
     an_constraint *constraint = generator->constraint;
     size_t room = an_min(an_min(ahead->room, AN_MAX_DRAFT), generator->sequence.budget - generator->made - 1);
     if (generator->no_draft) room = 0;
     size_t proposed = 0;
-    if (constraint) AN_TRY(an_constraint_forced(constraint, room, ahead->draft, &proposed, interrupt, &ahead->error));
+    if (constraint) AN_TRY(an_constraint_forced(constraint, room, ahead->draft, &proposed, watch, &ahead->error));
     if (!proposed && room) proposed = an_drafter_propose(&generator->drafter, ahead->cheap, room, ahead->draft);
     ahead->count = 0;
     while (ahead->count < proposed && !ends_at(generator, ahead->draft[ahead->count])) ahead->count++;
-    if (constraint) AN_TRY(an_constraint_prepare(constraint, ahead->draft, &ahead->count, interrupt, &ahead->error));
+    if (constraint) AN_TRY(an_constraint_prepare(constraint, ahead->draft, &ahead->count, watch, &ahead->error));
     if (!ahead->count) return ANNEAL_OK;
     return an_sampler_note(&generator->sampler, ahead->draft, ahead->count, AN_SAMPLER_DRAFT, &ahead->error);
 }

@@ -183,7 +183,7 @@ static uint64_t total_weight(const an_sampler_candidate *candidates, size_t coun
 /* ---- Choosing ---- */
 
 static bool is_allowed(const an_logits *logits, const uint32_t *allowed, size_t index) {
-    return !allowed || an_set_has(allowed, logits->ids ? logits->ids[index] : (int32_t)index);
+    return !allowed || an_bitset_has(allowed, logits->ids ? logits->ids[index] : (int32_t)index);
 }
 
 /* SIZE_MAX if every id is forbidden. */

@@ -11,7 +11,8 @@ static void start_cache(an_batch *batch) {
     an_state_cache_init(&batch->cache, device->backend, device->exec, &device->info.state, batch->cache_bytes);
 }
 
-an_code an_batch_init(an_batch *batch, an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_error *error) {
+an_code an_batch_init(an_batch *batch, an_device *device, an_budget_tenant *tenant, uint64_t cache_bytes,
+                      an_error *error) {
     AN_ASSERT(device->options.max_rows <= AN_MAX_ROWS && device->options.max_rows <= device->options.max_tokens);
     batch->device = device;
     batch->tenant = tenant;

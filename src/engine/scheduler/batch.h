@@ -4,7 +4,8 @@
 #include "engine/scheduler/scheduler_internal.h"
 
 /* `batch` is zeroed; free it even if this fails. `cache_bytes` of 0 keeps nothing between requests. */
-an_code an_batch_init(an_batch *batch, an_device *device, an_tenant *tenant, uint64_t cache_bytes, an_error *error);
+an_code an_batch_init(an_batch *batch, an_device *device, an_budget_tenant *tenant, uint64_t cache_bytes,
+                      an_error *error);
 /* The batch must hold no sequence. It may be freed twice. */
 void an_batch_free(an_batch *batch);
 

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     an_device *device;
-    an_tenant *tenant;
+    an_budget_tenant *tenant;
     an_state_cache cache;
     uint64_t cache_bytes;
     an_sequence *sequences; /* oldest first */

@@ -33,7 +33,7 @@ AN_TYPE_RULE(matmul) {
     AN_TRY(expect_rank(op, "y", 1, AN_MAX_RANK, "a tensor", error));
     const an_type *x = an_type_of(op, "x"), *y = an_type_of(op, "y");
     AN_TRY(an_expect(an_dtype_is_float(x->dtype) == an_dtype_is_float(y->dtype), op, "y", "x's kind of number", error));
-    an_factors axes = an_factors_of(op);
+    an_matmul_axes axes = an_matmul_axes_of(op);
     AN_TRY(an_expect(an_dims_agree(x->dims[axes.x_depth], y->dims[axes.y_depth]), op, "y",
                      "as many rows as x has columns", error));
     an_type others = batch_of(*y);
@@ -63,7 +63,7 @@ static bool is_the_equation(const char *text, int rank) {
 
 AN_TYPE_RULE(einsum) {
     an_value *pair[2];
-    if (!an_pair_of(op, pair)) return an_fail(error, ANNEAL_INVALID, "values must be two tensors");
+    if (!an_einsum_operands(op, pair)) return an_fail(error, ANNEAL_INVALID, "values must be two tensors");
     an_type x = pair[0]->type, y = pair[1]->type;
     int rank = x.rank;
     const char *equation = an_arg_string(op, "equation", "");

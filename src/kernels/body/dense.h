@@ -183,7 +183,7 @@ INLINE void widen_four(uint8_t *to, an_encoding encoding, const uint8_t *w) {
 }
 
 KERNEL void dense_unpack(an_tile *tile, uint8_t *to) {
-    AN_ASSERT(!an_is_integer(tile->format->encoding));
+    AN_ASSERT(!an_encoding_is_integer(tile->format->encoding));
     AN_ASSERT(tile->k <= DENSE_BLOCK && tile->k % 4 == 0);
     AN_ASSERT(tile->patch || tile->format->encoding != AN_W_BF12);
     an_encoding encoding = tile->format->encoding;
@@ -228,8 +228,8 @@ KERNEL void dense_gemm_unpacked(const an_tile *tile, size_t rows) {
     FOR_ROWS(rows, FLOAT_ROWS, dense_gemm_tile, tile);
 }
 
-KERNEL an_squares dense_encode(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
-                               size_t k) {
+KERNEL an_squared_lengths dense_encode(const an_weight_format *format, uint8_t *to, size_t block_stride, const float *x,
+                                       size_t count, size_t k) {
     AN_ASSERT(count <= k && k % VL == 0);
     (void)format;
     for (size_t i = 0; i < k; i += VL) {
@@ -240,7 +240,7 @@ KERNEL an_squares dense_encode(const an_format *format, uint8_t *to, size_t bloc
         else
             vf_store(at, v);
     }
-    return (an_squares){0};
+    return (an_squared_lengths){0};
 }
 
 KERNEL double dense_peak_flops(size_t rounds) {

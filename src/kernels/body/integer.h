@@ -38,7 +38,7 @@ INLINE void add_unit(integer_sums *sums, const uint8_t *unit, size_t bits, bool 
 #endif
 
 /* What must be added to each code as it is multiplied. */
-INLINE uint32_t code_offset(const an_format *format) {
+INLINE uint32_t code_offset(const an_weight_format *format) {
     size_t bits = an_encoding_bits(format->encoding);
     return (bits == 8 && SIGNED_WEIGHTS ? 128U : 0U) - (format->affine ? 0U : 1U << (bits - 1));
 }
@@ -87,7 +87,7 @@ INLINE void prefetch_unit(const uint8_t *ahead, size_t bits, bool unpacked, size
 }
 
 INLINE void integer_tile(const an_tile *tile, size_t bits, bool unpacked, size_t rows) {
-    const an_format format = *tile->format;
+    const an_weight_format format = *tile->format;
     const an_q8_row *x = (const an_q8_row *)tile->x;
     const uint8_t *w = tile->w, *header = w, *ahead = tile->ahead;
     size_t unit_bytes = 128 * (unpacked ? 8 : bits), header_bytes = an_group_header(&format);
@@ -136,9 +136,10 @@ INTEGER_TILE(gemm_q6, 6, true)
 #endif
 
 INLINE bool is_valid_tile(const an_tile *tile) {
-    const an_format *format = tile->format;
+    const an_weight_format *format = tile->format;
     bool groups_fit = format->group % format->x_group == 0 && AN_X_BYTES % format->group == 0;
-    return an_is_integer(format->encoding) && groups_fit && tile->k <= AN_X_BYTES && tile->k % format->group == 0;
+    return an_encoding_is_integer(format->encoding) && groups_fit && tile->k <= AN_X_BYTES &&
+           tile->k % format->group == 0;
 }
 
 KERNEL void integer_gemv_packed(an_tile *tile, size_t rows) {
@@ -237,8 +238,8 @@ INLINE void encode_group(an_q8_row *row, size_t g, vf *x, size_t vectors, bool r
     if (BYTE_PAIRS) row->negatives[g] = vu_from_whole(vf_total(negatives))[0];
 }
 
-INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t block_stride, const float *x, size_t count,
-                                size_t k, size_t group) {
+INLINE an_squared_lengths encode_groups(const an_weight_format *format, uint8_t *to, size_t block_stride,
+                                        const float *x, size_t count, size_t k, size_t group) {
     vector_squares squares = {.length = vf_all(0), .error = vf_all(0)};
     for (size_t start = 0; start < k; start += group) {
         vf part[AN_ROTATED / VL];
@@ -252,11 +253,11 @@ INLINE an_squares encode_groups(const an_format *format, uint8_t *to, size_t blo
         encode_group(row, g, part, group / VL, format->rotated, &squares);
         if (format->split) encode_group(row + 1, g, part, group / VL, false, &(vector_squares){0});
     }
-    return (an_squares){.length = vf_total(squares.length)[0], .error = vf_total(squares.error)[0]};
+    return (an_squared_lengths){.length = vf_total(squares.length)[0], .error = vf_total(squares.error)[0]};
 }
 
-KERNEL an_squares integer_encode(const an_format *format, uint8_t *to, size_t block_stride, const float *x,
-                                 size_t count, size_t k) {
+KERNEL an_squared_lengths integer_encode(const an_weight_format *format, uint8_t *to, size_t block_stride,
+                                         const float *x, size_t count, size_t k) {
     AN_ASSERT(format->x_group == 32 || format->x_group == 64);
     AN_ASSERT(format->x_group == AN_ROTATED || !format->rotated);
     AN_ASSERT(count <= k && k % format->x_group == 0);

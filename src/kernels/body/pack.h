@@ -177,9 +177,9 @@ INLINE void round_lanes(uint8_t *steps, const vf *w, vf scale, float zero, size_
     vf_store(squares + AN_PANEL + v * VL, length[0] + length[1]);
 }
 
-KERNEL void pack_quantize(const an_format *format, uint8_t *to, an_encoding from, const uint8_t *panel,
+KERNEL void pack_quantize(const an_weight_format *format, uint8_t *to, an_encoding from, const uint8_t *panel,
                           const float *gains, size_t k, size_t tries, float squares[2 * AN_PANEL]) {
-    AN_ASSERT(an_is_integer(format->encoding) && format->rotated && !format->affine);
+    AN_ASSERT(an_encoding_is_integer(format->encoding) && format->rotated && !format->affine);
     AN_ASSERT(format->group == AN_ROTATED && format->scale_type == AN_W_BF16);
     AN_ASSERT(from == AN_W_F32 || from == AN_W_F16 || from == AN_W_BF16);
     AN_ASSERT(k % AN_ROTATED == 0);

@@ -46,7 +46,7 @@ KERNEL void tensor_copy(float *to, ptrdiff_t to_stride, const float *from, ptrdi
 KERNEL void tensor_from_half(float *out, const void *halves, size_t count) {
     size_t i = 0;
     for (; i + VL <= count; i += VL) vf_store(out + i, vf_load_half((const uint8_t *)halves + 2 * i));
-    for (; i < count; i++) out[i] = an_element(AN_W_F16, halves, i);
+    for (; i < count; i++) out[i] = an_encoding_element(AN_W_F16, halves, i);
 }
 
 /* The lanes past the end of a row are `filler`. */
@@ -133,6 +133,6 @@ const an_tensor_kernels TENSOR_NAME = {
     .layer_norm = tensor_layer_norm,
     .taps = tensor_taps,
     .long_taps = tensor_long_taps,
-    .spread = tensor_winograd_input,
-    .collect = tensor_winograd_output,
+    .winograd_input = tensor_winograd_input,
+    .winograd_output = tensor_winograd_output,
 };

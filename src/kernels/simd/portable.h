@@ -49,7 +49,7 @@ INLINE void vu_store_8(void *to, vu v) {
 
 INLINE vf vf_load_half(const void *from) {
     vf v = {0};
-    for (size_t i = 0; i < VL; i++) v[i] = an_element(AN_W_F16, from, i);
+    for (size_t i = 0; i < VL; i++) v[i] = an_encoding_element(AN_W_F16, from, i);
     return v;
 }
 

@@ -1,7 +1,7 @@
 #include "mil/port/down.h"
 
 #include "ir/geometry.h"
-#include "ir/lower.h"
+#include "ir/to_matmul.h"
 #include "mil/blobs.h"
 #include "mil/opset.h"
 #include "mil/port/constants.h"
@@ -50,7 +50,7 @@ bool an_port_ios18_op(an_builder *b, an_op *op, void *user) {
     an_value *lowered = NULL;
     if (op->kind == AN_OP_SLICE_UPDATE) lowered = slice_update(b, op);
     if (op->kind == AN_OP_SCALED_DOT_PRODUCT_ATTENTION)
-        lowered = an_lower_dot_attention(b, op, op->results->type.dtype);
+        lowered = an_dot_attention_to_matmul(b, op, op->results->type.dtype);
     if (lowered) an_define(b, op->results, lowered);
     return lowered != NULL;
 }

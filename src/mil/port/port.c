@@ -1,5 +1,5 @@
 /* port.c: the order of the rewrites. Each leaves alone what it cannot lower, and what is left at the end is refused. */
-#include "mil/port.h"
+#include "mil/port/port.h"
 
 #include "base/assert.h"
 #include "ir/passes.h"

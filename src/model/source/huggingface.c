@@ -53,7 +53,7 @@ static void check_named_weights(const an_fields *config, const char *ours) {
 
 /* ---- Tensors ---- */
 
-static void open_tensors(an_model_source *source, const an_source *dir) {
+static void open_tensors(an_model_source *source, const an_model_dir *dir) {
     an_shards *shards = &((folder_source *)source)->shards;
     an_shards_open(dir, shards);
     an_fields config = config_of(source, dir->problems);
@@ -103,8 +103,8 @@ static void read_tensor(const an_model_source *source, an_source_reader *reader,
 }
 
 static bool read_sample(an_problems *problems, const an_safetensor *tensor, uint64_t at, void *to, size_t size) {
-    an_source dir = {.problems = problems};
-    return an_source_read(&dir, tensor->file_name, tensor->file, tensor->offset + at, to, size);
+    an_model_dir dir = {.problems = problems};
+    return an_model_dir_read(&dir, tensor->file_name, tensor->file, tensor->offset + at, to, size);
 }
 
 /* Reading two vocabulary-sized tables whole would take longer than all the rest of validation, so rows spread from the
@@ -159,7 +159,7 @@ static const an_source_format FORMAT = {
     .destroy = destroy,
 };
 
-static bool check_is_folder(const an_source *dir) {
+static bool check_is_folder(const an_model_dir *dir) {
     struct stat status;
     an_error error;
     if (stat(dir->path, &status) != 0)
@@ -168,13 +168,13 @@ static bool check_is_folder(const an_source *dir) {
         an_error_set(&error, ANNEAL_INVALID, "found a file, expected a model folder that holds config.json");
     else
         return true;
-    an_problem(dir->problems, error.code, dir->path, "%s", error.message);
+    an_problems_add(dir->problems, error.code, dir->path, "%s", error.message);
     return false;
 }
 
-an_model_source *an_huggingface_open(const an_source *dir, bool text_only) {
+an_model_source *an_huggingface_open(const an_model_dir *dir, bool text_only) {
     if (!check_is_folder(dir)) return NULL;
-    if (!an_source_has(dir, CONFIG)) {
+    if (!an_model_dir_has(dir, CONFIG)) {
         /* If an adapter is all that there is, a list of the files that are missing would only mislead. */
         if (an_adapter_refuse(dir)) return NULL;
     } else if (!text_only) {
@@ -182,9 +182,10 @@ an_model_source *an_huggingface_open(const an_source *dir, bool text_only) {
     }
     folder_source *folder = calloc(1, sizeof *folder);
     if (!folder) {
-        an_problem(dir->problems, ANNEAL_NO_MEMORY, CONFIG, "out of memory");
+        an_problems_add(dir->problems, ANNEAL_NO_MEMORY, CONFIG, "out of memory");
         return NULL;
     }
-    folder->source = (an_model_source){.format = &FORMAT, .config = an_source_json(dir, CONFIG), .config_file = CONFIG};
+    folder->source =
+        (an_model_source){.format = &FORMAT, .config = an_model_dir_json(dir, CONFIG), .config_file = CONFIG};
     return &folder->source;
 }

@@ -4,4 +4,4 @@
 #include "model/source/source.h"
 
 /* As an_model_source_open. */
-an_model_source *an_huggingface_open(const an_source *dir, bool text_only);
+an_model_source *an_huggingface_open(const an_model_dir *dir, bool text_only);

@@ -54,15 +54,15 @@ static bool read_module_packing(const an_fields *config, const char *module, int
     an_fields fields = an_field_object(config, "quantization");
     if (!fields.object) fields = an_field_object(config, "quantization_config");
     if (!fields.object)
-        an_problem(problems, ANNEAL_INVALID, config->file, "quantization is missing, expected because %s is quantised",
-                   module);
+        an_problems_add(problems, ANNEAL_INVALID, config->file,
+                        "quantization is missing, expected because %s is quantised", module);
     if (json_is_object(an_field(&fields, module))) fields = an_field_object(&fields, module);
     *out = read_packing(&fields);
     if (problems->errors != errors) return false;
     if (out->group && columns % out->group == 0) return true;
-    an_problem(problems, ANNEAL_INVALID, config->file,
-               "the group_size of %s is %d, expected a divisor of its %" PRId64 " columns", module, out->group,
-               columns);
+    an_problems_add(problems, ANNEAL_INVALID, config->file,
+                    "the group_size of %s is %d, expected a divisor of its %" PRId64 " columns", module, out->group,
+                    columns);
     return false;
 }
 
@@ -102,8 +102,8 @@ static const an_safetensor *take_codes(const an_shards *shards, an_source_reader
                                        an_type words) {
     const an_safetensor *tensor = an_stored_take(shards, reader, name, &words);
     if (!tensor || strcmp(tensor->dtype, "U32") == 0) return tensor;
-    an_problem(reader->problems, ANNEAL_INVALID, tensor->file_name,
-               "%s has type %s, expected U32 because it has scales", tensor->name, tensor->dtype);
+    an_problems_add(reader->problems, ANNEAL_INVALID, tensor->file_name,
+                    "%s has type %s, expected U32 because it has scales", tensor->name, tensor->dtype);
     return NULL;
 }
 
@@ -134,8 +134,8 @@ void an_mlx_quantized_read(const an_shards *shards, const an_fields *config, an_
     const an_safetensor *biases = an_stored_take_floats(shards, reader, with_suffix(name, ".biases").text, &bias_type);
     if (!codes || !scales || !biases) return;
     if (scale_type.dtype != bias_type.dtype) {
-        an_problem(reader->problems, ANNEAL_INVALID, biases->file_name, "%s has type %s, expected %s like its scales",
-                   biases->name, biases->dtype, scales->dtype);
+        an_problems_add(reader->problems, ANNEAL_INVALID, biases->file_name,
+                        "%s has type %s, expected %s like its scales", biases->name, biases->dtype, scales->dtype);
         return;
     }
 

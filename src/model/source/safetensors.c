@@ -22,17 +22,17 @@ static const element elements[] = {
 };
 
 typedef struct {
-    const an_source *dir;
+    const an_model_dir *dir;
     const char *name;
     const an_file *file;
     uint64_t data_start;
     an_safetensor_list *list;
 } reader;
 
-#define REFUSE(r, ...) an_problem((r)->dir->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
+#define REFUSE(r, ...) an_problems_add((r)->dir->problems, ANNEAL_INVALID, (r)->name, __VA_ARGS__)
 
 static bool out_of_memory(const reader *r) {
-    an_problem(r->dir->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
+    an_problems_add(r->dir->problems, ANNEAL_NO_MEMORY, r->name, "out of memory");
     return false;
 }
 
@@ -42,7 +42,7 @@ static bool read_header_length(const reader *r, uint64_t *length) {
         REFUSE(r, "the file has %" PRIu64 " bytes, expected at least the 8 of the header's length", r->file->size);
         return false;
     }
-    if (!an_source_read(r->dir, r->name, r->file, 0, bytes, sizeof bytes)) return false;
+    if (!an_model_dir_read(r->dir, r->name, r->file, 0, bytes, sizeof bytes)) return false;
     *length = 0;
     for (size_t i = 0; i < sizeof bytes; i++) *length |= (uint64_t)bytes[i] << (8 * i);
     uint64_t most = an_min(r->file->size - sizeof bytes, LARGEST_HEADER);
@@ -57,8 +57,8 @@ static json_t *parse_header(const reader *r, const char *text, size_t length) {
     json_t *header;
     an_code code = an_json_parse(text, length, JSON_REJECT_DUPLICATES, &header, &error);
     if (!header)
-        an_problem(r->dir->problems, code, r->name, "the header is not valid JSON: %s, at its byte %d", error.text,
-                   error.position);
+        an_problems_add(r->dir->problems, code, r->name, "the header is not valid JSON: %s, at its byte %d", error.text,
+                        error.position);
     return header;
 }
 
@@ -70,7 +70,7 @@ static json_t *read_header(reader *r) {
     json_t *header = NULL;
     if (!text) {
         out_of_memory(r);
-    } else if (an_source_read(r->dir, r->name, r->file, LENGTH_BYTES, text, length)) {
+    } else if (an_model_dir_read(r->dir, r->name, r->file, LENGTH_BYTES, text, length)) {
         if (text[0] == '{')
             header = parse_header(r, text, length);
         else
@@ -186,7 +186,7 @@ bool an_safetensor_has_shape(const an_safetensor *tensor, const uint64_t *dims, 
     return tensor->rank == rank && memcmp(tensor->dims, dims, rank * sizeof *dims) == 0;
 }
 
-bool an_safetensors_list(const an_source *dir, const char *name, const an_file *file, an_safetensor_list *list) {
+bool an_safetensors_list(const an_model_dir *dir, const char *name, const an_file *file, an_safetensor_list *list) {
     reader r = {.dir = dir, .name = name, .file = file, .list = list};
     an_fields header = {.object = read_header(&r), .file = name, .problems = dir->problems};
     if (!header.object) return false;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/source.h"
+#include "model/source/directory.h"
 
 typedef struct {
     const char *name;
@@ -27,4 +27,4 @@ typedef struct {
 
 /* Appends the file's tensors, which refer to `name` and `file`. Gives false if some could not be listed. Problems with
  * their layout alone, such as a file that was cut short, leave the list complete. */
-bool an_safetensors_list(const an_source *dir, const char *name, const an_file *file, an_safetensor_list *list);
+bool an_safetensors_list(const an_model_dir *dir, const char *name, const an_file *file, an_safetensor_list *list);

@@ -12,7 +12,7 @@ typedef struct {
     bool complete;    /* if not, a problem has already explained why tensors may be absent */
 } an_shards;
 
-void an_shards_open(const an_source *dir, an_shards *shards);
+void an_shards_open(const an_model_dir *dir, an_shards *shards);
 /* NULL if there is none. */
 const an_safetensor *an_shards_find(const an_shards *shards, const char *name);
 /* Closes the files, and leaves `shards` as {0}. */

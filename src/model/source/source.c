@@ -2,7 +2,7 @@
 
 #include "model/source/huggingface.h"
 
-an_model_source *an_model_source_open(const an_source *dir, bool text_only) {
+an_model_source *an_model_source_open(const an_model_dir *dir, bool text_only) {
     return an_huggingface_open(dir, text_only);
 }
 

@@ -7,7 +7,7 @@
 
 #include "ir/builder.h"
 #include "model/fields.h"
-#include "model/source.h"
+#include "model/source/directory.h"
 
 typedef struct an_source_format an_source_format;
 
@@ -52,7 +52,7 @@ struct an_source_format {
      * be understood because of one. */
     bool (*check_settings)(const an_model_source *source, an_problems *problems);
     /* Lists the tensors, and keeps their files open. It reads none of their values. */
-    void (*open_tensors)(an_model_source *source, const an_source *dir);
+    void (*open_tensors)(an_model_source *source, const an_model_dir *dir);
     /* The entry of this name, or -1. */
     ptrdiff_t (*find)(const an_model_source *source, const char *name);
     an_source_entry (*entry)(const an_model_source *source, size_t index);
@@ -70,7 +70,7 @@ struct an_source_format {
 
 /* Reads the settings. Gives NULL, after an error, if nothing else there is worth reading. With `text_only`, what would
  * change only the weights is not refused. */
-an_model_source *an_model_source_open(const an_source *dir, bool text_only);
+an_model_source *an_model_source_open(const an_model_dir *dir, bool text_only);
 void an_model_source_free(an_model_source *source);
 
 /* All the settings. */

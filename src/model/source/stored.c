@@ -33,11 +33,11 @@ const an_safetensor *an_stored_take(const an_shards *shards, an_source_reader *r
     shape_text expected = format_shape(dims, rank);
     if (tensor) {
         shape_text found = format_shape(tensor->dims, tensor->rank);
-        an_problem(reader->problems, ANNEAL_INVALID, tensor->file_name, "%s has shape %s, expected %s from config.json",
-                   tensor->name, found.text, expected.text);
+        an_problems_add(reader->problems, ANNEAL_INVALID, tensor->file_name,
+                        "%s has shape %s, expected %s from config.json", tensor->name, found.text, expected.text);
     } else if (shards->complete) {
-        an_problem(reader->problems, ANNEAL_INVALID, shards->name, "%s is missing, expected a tensor of shape %s", name,
-                   expected.text);
+        an_problems_add(reader->problems, ANNEAL_INVALID, shards->name, "%s is missing, expected a tensor of shape %s",
+                        name, expected.text);
     }
     return NULL;
 }
@@ -52,8 +52,8 @@ const an_safetensor *an_stored_take_floats(const an_shards *shards, an_source_re
         type->dtype = (an_dtype)i;
         return tensor;
     }
-    an_problem(reader->problems, ANNEAL_UNSUPPORTED, tensor->file_name, "%s has type %s, expected BF16, F16 or F32",
-               tensor->name, tensor->dtype);
+    an_problems_add(reader->problems, ANNEAL_UNSUPPORTED, tensor->file_name,
+                    "%s has type %s, expected BF16, F16 or F32", tensor->name, tensor->dtype);
     return NULL;
 }
 

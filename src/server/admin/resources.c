@@ -8,7 +8,7 @@
 #include "server/http/server_internal.h"
 #include "server/http/settings.h"
 #include "service/core/metrics.h"
-#include "service/fleet/fleet.h"
+#include "service/core/status.h"
 
 typedef struct {
     const char *name;
@@ -89,7 +89,7 @@ static json_t *worker_json(json_t *announced) {
 static json_t *add_fleet(json_t *all, an_call *call, an_usage *usage) {
     json_t *announced = NULL, *workers = json_array(), *fleet = json_null();
     if (an_service_settings_of(call->service)->redis) {
-        bool reached = an_fleet_status(call, usage, &announced) == ANNEAL_OK;
+        bool reached = an_status_read(call, usage, &announced) == ANNEAL_OK;
         fleet = json_pack("{s:b, s:s?}", "reachable", reached, "reason", reached ? NULL : AN_ERROR(call)->message);
     }
     for (size_t i = 0; i < json_array_size(announced); i++)
@@ -103,7 +103,7 @@ static json_t *add_usage(json_t *all, an_server *server) {
     an_usage u = an_service_usage(server->service);
     loaded_models loaded = {json_array(), 0};
     all = add_fleet(all, &call, &u);
-    if (!call.failure.is_redis) (void)an_each_resident(&call, add_loaded, &loaded);
+    if (!call.failure.is_redis) (void)an_models_each_loaded(&call, add_loaded, &loaded);
     all = an_json_put(all, "language_models", loaded.list);
     all = an_json_put(
         all, "chat",

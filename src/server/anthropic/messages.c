@@ -146,6 +146,6 @@ an_code an_anthropic_count_tokens(an_exchange *x) {
     size_t count;
     AN_TRY(an_chat_exchange_open(x, &CODEC, false, &chat));
     AN_TRY(an_anthropic_read_request(chat));
-    AN_TRY(an_count_tokens(&x->call, &chat->order, &count));
+    AN_TRY(an_generation_count_tokens(&x->call, &chat->order, &count));
     return an_http_write_json(x, json_pack("{s:I}", "input_tokens", (json_int_t)count));
 }

@@ -12,6 +12,7 @@
 #include "server/http/json_body.h"
 #include "server/http/reply.h"
 #include "server/http/route.h"
+#include "service/core/random_name.h"
 
 static void close_chat(an_exchange *x) {
     an_chat_exchange *chat = x->stream_state;
@@ -49,7 +50,7 @@ an_code an_chat_exchange_open(an_exchange *x, const an_chat_codec *codec, bool s
     AN_TRY(an_chat_refuse(x, x->json, an_chat_foreign_options));
     /* No protocol has a switch for this, and a small model goes on adding to an open object for ever. */
     chat->request.closed_schema = true;
-    return an_new_name(&chat->id, AN_ERROR(&x->call));
+    return an_random_name_new(&chat->id, AN_ERROR(&x->call));
 }
 
 an_code an_chat_exchange_make_choices(an_chat_exchange *chat, size_t count) {
@@ -75,7 +76,7 @@ an_code an_chat_exchange_make_choices(an_chat_exchange *chat, size_t count) {
 
 /* ---- Answering ---- */
 
-static an_code next_event(an_chat_exchange *chat, an_event *event) {
+static an_code next_event(an_chat_exchange *chat, an_generation_event *event) {
     AN_TRY(an_generation_next(chat->generation, event));
     AN_ASSERT(event->choice < chat->order.count);
     an_chat_choice *choice = &chat->choices[event->choice];
@@ -88,7 +89,7 @@ static bool write_more_outline(an_exchange *x) { return an_chat_outline_write(x-
 
 static an_code answer_whole(an_chat_exchange *chat) {
     an_exchange *x = chat->x;
-    an_event event;
+    an_generation_event event;
     do {
         AN_TRY(next_event(chat, &event));
     } while (event.piece || event.result);
@@ -104,7 +105,7 @@ static an_code answer_whole(an_chat_exchange *chat) {
 }
 
 /* Says whether more will follow. */
-static bool write_event(an_chat_exchange *chat, const an_event *event) {
+static bool write_event(an_chat_exchange *chat, const an_generation_event *event) {
     if (event->piece) chat->codec->piece(chat, event->choice, event->piece);
     if (event->result) chat->codec->result(chat, event->choice);
     chat->choices[event->choice].logprobs.records.length = 0;
@@ -115,7 +116,7 @@ static bool write_event(an_chat_exchange *chat, const an_event *event) {
 }
 
 static bool write_more(an_exchange *x) {
-    an_event event;
+    an_generation_event event;
     if (next_event(x->stream_state, &event) == ANNEAL_OK) return write_event(x->stream_state, &event);
     x->protocol->write_stream_error(x);
     return false;
@@ -124,7 +125,7 @@ static bool write_more(an_exchange *x) {
 /* The head waits for the first token, so that whatever fails before then still has a status of its own. */
 static an_code begin_stream(an_chat_exchange *chat) {
     an_exchange *x = chat->x;
-    an_event event;
+    an_generation_event event;
     AN_TRY(next_event(chat, &event));
     AN_ASSERT(x->protocol->stream_type && x->protocol->write_stream_error);
     x->content_type = x->protocol->stream_type;

@@ -7,6 +7,7 @@
 #include "server/http/headers.h"
 #include "server/http/server_internal.h"
 #include "service/core/listen.h"
+#include "service/core/random_name.h"
 #include "service/core/table.h"
 
 typedef struct {
@@ -35,12 +36,13 @@ an_code an_chat_cache_salt(an_exchange *x, const char *salt, const char **out) {
     if (!salt) salt = "";
     if (!caller.kind && (*salt || !x->server->settings.public_endpoint)) caller = (identity){"peer", address};
     if (!caller.kind) { /* the peer may be a proxy for everybody, so the request shares with no other */
-        AN_TRY(an_new_name(&unique, AN_ERROR(&x->call)));
+        AN_TRY(an_random_name_new(&unique, AN_ERROR(&x->call)));
         caller = (identity){"request", unique.text};
     }
     an_sha256 *digest = an_arena_alloc(&x->arena, sizeof *digest);
     if (!digest) return an_exchange_no_memory(x);
     *out = digest->text;
-    an_part parts[] = {{caller.kind, strlen(caller.kind)}, {caller.name, strlen(caller.name)}, {salt, strlen(salt)}};
-    return an_hash_parts(parts, AN_COUNT(parts), digest, AN_ERROR(&x->call));
+    an_digest_part parts[] = {
+        {caller.kind, strlen(caller.kind)}, {caller.name, strlen(caller.name)}, {salt, strlen(salt)}};
+    return an_digest_parts(parts, AN_COUNT(parts), digest, AN_ERROR(&x->call));
 }

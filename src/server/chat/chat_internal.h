@@ -4,6 +4,7 @@
 
 #include "server/chat/logprobs.h"
 #include "server/http/exchange.h"
+#include "service/core/random_name.h"
 #include "service/core/table.h"
 #include "service/models/generation.h"
 
@@ -45,7 +46,7 @@ struct an_chat_exchange {
 
     /* The request */
     anneal_request request; /* what the choices have in common */
-    an_order order;
+    an_generation_order order;
     json_t *conversation; /* the request's chat_json, while it is being put together */
     bool stream;
 

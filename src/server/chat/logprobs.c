@@ -15,7 +15,7 @@ typedef struct {
     const char *bytes;
 } entry;
 
-bool an_logprobs_add(an_logprob_list *list, const an_event *event) {
+bool an_logprobs_add(an_logprob_list *list, const an_generation_event *event) {
     size_t count = event->piece->logprob_count;
     AN_ASSERT(count <= 1 << 5); /* a record has five bits for its alternatives */
     for (size_t i = 0; i < count; i++) {

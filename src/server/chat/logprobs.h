@@ -27,7 +27,7 @@ typedef struct {
 } an_logprob_cursor;
 
 /* False if memory ran out. */
-bool an_logprobs_add(an_logprob_list *list, const an_event *event);
+bool an_logprobs_add(an_logprob_list *list, const an_generation_event *event);
 static inline bool an_logprobs_remain(const an_logprob_list *list, const an_logprob_cursor *cursor) {
     return cursor->at < list->records.length;
 }

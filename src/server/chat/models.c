@@ -6,7 +6,7 @@
 
 json_t *an_chat_model_json(const an_model_view *m) {
     static const char *const sources[] = {
-        [AN_NAMED] = "named", [AN_IN_DIRECTORY] = "directory", [AN_IN_CACHE] = "cache"};
+        [AN_MODEL_NAMED] = "named", [AN_MODEL_IN_DIRECTORY] = "directory", [AN_MODEL_IN_HUB_CACHE] = "cache"};
     json_t *all =
         json_pack("{s:s, s:s, s:I, s:s, s:s, s:s, s:o, s:s, s:s, s:b, s:s, s:I, s:s, s:s?, s:I, s:I}", "id", m->name,
                   "object", "model", "created", (json_int_t)m->modified, "owned_by", "anneal", "type", "model",
@@ -27,13 +27,13 @@ static void write_model(const an_model_view *model, void *x) {
 
 an_code an_chat_list_models(an_exchange *x) {
     an_http_write_text(x, "{\"object\":\"list\",\"has_more\":false,\"data\":[");
-    AN_TRY(an_each_model(&x->call, write_model, x));
+    AN_TRY(an_models_each(&x->call, write_model, x));
     return an_http_write_text(x, "]}");
 }
 
 an_code an_chat_get_model(an_exchange *x) {
     an_model_view model;
-    AN_TRY(an_describe_model(&x->call, x->name, &model));
+    AN_TRY(an_models_describe(&x->call, x->name, &model));
     return an_http_write_json(x, an_chat_model_json(&model));
 }
 
@@ -46,8 +46,10 @@ static an_code act(an_exchange *x, an_code (*action)(an_call *, const char *, an
     return an_http_write_json(x, an_chat_model_json(&model));
 }
 
-static an_code load(an_call *call, const char *name, an_model_view *out) { return an_load_model(call, name, NAN, out); }
+static an_code load(an_call *call, const char *name, an_model_view *out) {
+    return an_models_load(call, name, NAN, out);
+}
 
 an_code an_chat_load_model(an_exchange *x) { return act(x, load); }
-an_code an_chat_unload_model(an_exchange *x) { return act(x, an_unload_model); }
-an_code an_chat_switch_model(an_exchange *x) { return act(x, an_switch_model); }
+an_code an_chat_unload_model(an_exchange *x) { return act(x, an_models_unload); }
+an_code an_chat_switch_model(an_exchange *x) { return act(x, an_models_switch); }

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "server/chat/outline.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 anneal_piece an_chat_whole_piece(const anneal_result *result) {
     return (anneal_piece){.text = result->text,
@@ -15,7 +15,7 @@ anneal_piece an_chat_whole_piece(const anneal_result *result) {
 }
 
 json_t *an_chat_add_origin(const an_chat_exchange *chat, size_t choice, json_t *object) {
-    return an_add_origin(object, chat->choices[choice].result, chat->view.load_s);
+    return an_report_add_origin(object, chat->choices[choice].result, chat->view.load_s);
 }
 
 json_t *an_chat_logprobs(an_chat_exchange *chat, size_t choice, an_logprob_form form) {

@@ -23,6 +23,6 @@ an_code an_chat_put_settings(an_exchange *x) {
     AN_TRY(read_setting(x, "model", "", &change.model));
     AN_TRY(read_setting(x, "backend", "auto", &change.backend));
     AN_TRY(read_setting(x, "fallback", "", &change.fallback));
-    AN_TRY(an_save_preferences(&x->call, change));
+    AN_TRY(an_models_save_preferences(&x->call, change));
     return an_chat_get_settings(x);
 }

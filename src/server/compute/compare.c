@@ -5,6 +5,7 @@
 #include "server/http/fields.h"
 #include "server/http/reply.h"
 #include "service/programs/compare.h"
+#include "service/programs/diff.h"
 
 #define COMMON_FIELDS "mil weights function backends inputs tolerance"
 enum { MOST_ITERATIONS = 10000 };

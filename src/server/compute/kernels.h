@@ -3,12 +3,12 @@
 #pragma once
 
 #include "server/http/exchange.h"
-#include "service/programs/kernels.h"
+#include "service/programs/program_types.h"
 
 /* Which of the two the exchange's route is about. */
 an_catalog an_compute_catalog(const an_exchange *x);
 
-typedef an_code an_compute_kernel_fn(an_exchange *x, an_kernel *kernel);
+typedef an_code an_compute_kernel_fn(an_exchange *x, an_lease *kernel);
 /* Holds the kernel that the path names while `answer` runs. */
 an_code an_compute_with_kernel(an_exchange *x, an_catalog catalog, an_compute_kernel_fn *answer);
 

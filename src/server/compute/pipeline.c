@@ -8,7 +8,7 @@
 #include "service/programs/pipeline.h"
 
 static an_code read_wire(an_exchange *x, const json_t *item, size_t index, void *wires) {
-    return an_fields_as_text(x, item, &((an_wire *)wires)[index].from);
+    return an_fields_as_text(x, item, &((an_pipeline_wire *)wires)[index].from);
 }
 
 /* A step's inputs are an object by the function's input names, or an array in their order. */
@@ -19,7 +19,7 @@ static an_code read_wires(an_exchange *x, const json_t *object, an_pipeline_step
     if (!step->wires) return an_exchange_no_memory(x);
     if (json_is_array(inputs)) return an_fields_each(x, object, "inputs", read_wire, step->wires);
     if (!json_is_object(inputs)) return an_malformed(&x->call, "inputs", "expected an object or an array");
-    an_wire *wire = step->wires;
+    an_pipeline_wire *wire = step->wires;
     const json_t *from;
     const char *name;
     json_object_foreach(inputs, name, from) {
@@ -58,7 +58,7 @@ static json_t *steps_json(const an_pipeline *pipeline) {
 static an_code run(an_exchange *x, an_pipeline *pipeline) {
     AN_TRY(an_fields_each(x, x->json, "steps", read_step, pipeline->steps));
     AN_TRY(an_fields_texts(x, x->json, "outputs", &pipeline->outputs, &pipeline->output_count));
-    AN_TRY(an_run_pipeline(&x->call, pipeline, &x->outputs));
+    AN_TRY(an_pipeline_run(&x->call, pipeline, &x->outputs));
     an_http_write_open(x, json_pack("{s:o}", "steps", steps_json(pipeline)));
     return an_compute_write_outputs(x, &x->outputs);
 }

@@ -16,9 +16,9 @@ static an_code read_weights(an_exchange *x, json_t *weights, an_items *files) {
 }
 
 static an_code read_descriptor(an_exchange *x, const json_t *item, size_t index, void *descriptors) {
-    an_descriptor *d = (an_descriptor *)descriptors + index;
+    an_output_descriptor *d = (an_output_descriptor *)descriptors + index;
     AN_TRY(an_fields_expect(x, item, "", "name dtype shape byte_length"));
-    *d = (an_descriptor){
+    *d = (an_output_descriptor){
         .has_dtype = an_json_given(item, "dtype"), .has_shape = an_json_given(item, "shape"), .byte_length = -1};
     AN_TRY(an_fields_text(x, item, "name", &d->name));
     if (d->name && (!d->name[0] || strlen(d->name) > AN_LONGEST_NAME))
@@ -28,7 +28,7 @@ static an_code read_descriptor(an_exchange *x, const json_t *item, size_t index,
     return an_compute_get_byte_length(x, item, &d->byte_length);
 }
 
-an_code an_compute_read_source(an_exchange *x, const json_t *object, an_source *source) {
+an_code an_compute_read_source(an_exchange *x, const json_t *object, an_program_source *source) {
     AN_TRY(an_fields_text(x, object, "mil", &source->text));
     source->length = source->text ? strlen(source->text) : 0;
     AN_TRY(an_fields_text(x, object, "backend", &source->backend));

@@ -141,9 +141,9 @@ static an_code read_base64(an_exchange *x, const char *name, const an_type *type
 
 static an_code read_ref(an_exchange *x, const char *name, const json_t *object, an_items *items) {
     const char *id = "";
-    an_stored stored;
+    an_stored_tensor stored;
     AN_TRY(an_fields_text(x, object, "ref", &id));
-    AN_TRY(an_in_field(&x->call, an_store_get(&x->call, id, &stored), "ref"));
+    AN_TRY(an_in_field(&x->call, an_tensor_store_get(&x->call, id, &stored), "ref"));
     an_code code = an_items_add(items, name, &stored.item, AN_ERROR(&x->call));
     an_type claimed = stored.item.type, own = claimed;
     an_item_free(&stored.item);

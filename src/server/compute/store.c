@@ -12,13 +12,13 @@
 #include "server/http/headers.h"
 #include "server/http/json_body.h"
 #include "server/http/reply.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 #include "service/tensors/store.h"
 
 #define OCTETS "application/octet-stream"
 
-static json_t *stored_json(const an_stored *stored) {
-    json_t *all = an_json_put(an_tensor_json(stored->item.name, &stored->item.type), "id", json_string(stored->id));
+static json_t *stored_json(const an_stored_tensor *stored) {
+    json_t *all = an_json_put(an_report_tensor(stored->item.name, &stored->item.type), "id", json_string(stored->id));
     return an_json_put(all, "expires_in_s", json_real(fmax(stored->expires - an_now(), 0)));
 }
 
@@ -80,9 +80,9 @@ an_code an_compute_put_tensor(an_exchange *x) {
     double ttl = 0;
     AN_TRY(raw ? read_upload(x) : read_document(x));
     AN_TRY(an_fields_number(x, raw ? x->query : x->json, "ttl_s", 0.001, &ttl));
-    an_stored stored;
+    an_stored_tensor stored;
     an_error fallback = {0};
-    AN_TRY(an_store_put(&x->call, x->inputs.at, ttl, &stored, &fallback));
+    AN_TRY(an_tensor_store_put(&x->call, x->inputs.at, ttl, &stored, &fallback));
     an_http_write_json(x, an_compute_add_store_fallback(stored_json(&stored), &fallback));
     an_item_free(&stored.item);
     return ANNEAL_OK;
@@ -102,8 +102,8 @@ static void write_raw(an_exchange *x, const an_item *item) {
 }
 
 an_code an_compute_get_tensor(an_exchange *x) {
-    an_stored stored;
-    AN_TRY(an_store_get(&x->call, x->name, &stored));
+    an_stored_tensor stored;
+    AN_TRY(an_tensor_store_get(&x->call, x->name, &stored));
     if (!an_json_given(x->query, "format") && says_octets(x, "Accept")) x->format = AN_HTTP_AS_RAW;
     an_code code = an_http_charge_reply(x, stored.item.bytes->length);
     if (code == ANNEAL_OK && x->format == AN_HTTP_AS_RAW) {
@@ -116,24 +116,24 @@ an_code an_compute_get_tensor(an_exchange *x) {
     return code;
 }
 
-static void list_one(const an_stored *stored, void *x) {
+static void list_one(const an_stored_tensor *stored, void *x) {
     an_http_write_comma(x);
     an_http_write_json(x, stored_json(stored));
 }
 
 an_code an_compute_list_tensors(an_exchange *x) {
     an_http_write_text(x, "{\"tensors\":[");
-    an_code code = an_each_stored(&x->call, list_one, x);
+    an_code code = an_tensor_store_each(&x->call, list_one, x);
     if (code != ANNEAL_OK && !x->call.failure.is_redis) return code;
     an_http_write_text(x, "],\"unreachable\":");
     an_http_write_json(x, code == ANNEAL_OK
                               ? json_array()
                               : json_pack("[{s:s, s:s}]", "tier", "remote", "reason", AN_ERROR(&x->call)->message));
-    an_forget_failure(&x->call);
+    an_call_forget_failure(&x->call);
     return an_http_write_text(x, "}");
 }
 
 an_code an_compute_delete_tensor(an_exchange *x) {
-    AN_TRY(an_store_remove(&x->call, x->name));
+    AN_TRY(an_tensor_store_remove(&x->call, x->name));
     return an_http_write_json(x, json_pack("{s:s, s:b}", "id", x->name, "deleted", true));
 }

@@ -5,17 +5,18 @@
 #include "server/http/reply.h"
 #include "service/programs/workbench.h"
 
-static an_code lint(an_exchange *x, const an_source *source, json_t **report) {
+static an_code lint(an_exchange *x, const an_program_source *source, json_t **report) {
     const char *chip = NULL;
     int64_t macos = 0;
     AN_TRY(an_fields_text(x, x->json, "chip", &chip));
     AN_TRY(an_fields_whole(x, x->json, "macos", 12, 99, &macos));
     if (chip && !an_is_among(chip, "m1 m2 m3 m4 m5"))
         return an_malformed(&x->call, "chip", "expected m1, m2, m3, m4 or m5");
-    return an_lint_source(&x->call, source, (an_target){.chip = chip ? chip[1] - '0' : 0, .macos = (int)macos}, report);
+    return an_workbench_lint(&x->call, source, (an_lint_target){.chip = chip ? chip[1] - '0' : 0, .macos = (int)macos},
+                             report);
 }
 
-static an_code port(an_exchange *x, const an_source *source, json_t **report) {
+static an_code port(an_exchange *x, const an_program_source *source, json_t **report) {
     const char *to = "ios16", *io = NULL;
     AN_TRY(an_fields_text(x, x->json, "to", &to));
     AN_TRY(an_fields_text(x, x->json, "io", &io));
@@ -24,13 +25,13 @@ static an_code port(an_exchange *x, const an_source *source, json_t **report) {
     an_port_options options = {.function = source->function, .fp16_io = io != NULL};
     if (strcmp(to, "ios16") == 0) options.opset = 16;
     if (strcmp(to, "ios18") == 0) options.opset = 18;
-    return an_port_source(&x->call, source, &options, report);
+    return an_workbench_port(&x->call, source, &options, report);
 }
 
 static an_code answer(an_exchange *x, const char *optional,
-                      an_code (*work)(an_exchange *, const an_source *, json_t **)) {
+                      an_code (*work)(an_exchange *, const an_program_source *, json_t **)) {
     AN_TRY(an_fields_expect(x, x->json, "mil", optional));
-    an_source source = {0};
+    an_program_source source = {0};
     json_t *report = NULL;
     an_code code = an_compute_read_source(x, x->json, &source);
     if (code == ANNEAL_OK) code = work(x, &source, &report);

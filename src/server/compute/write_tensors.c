@@ -5,7 +5,7 @@
 #include "base/assert.h"
 #include "base/base64.h"
 #include "server/http/reply.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 #include "service/tensors/store.h"
 
 /* Enough for a number to read back as the same element. */
@@ -62,24 +62,25 @@ json_t *an_compute_add_store_fallback(json_t *object, const an_error *fallback) 
 }
 
 /* Stores one output, and adds its description to `*list`. `stored` keeps only its id. */
-static an_code store_output(an_exchange *x, const an_item *item, an_stored *stored, an_error *fallback, json_t **list) {
+static an_code store_output(an_exchange *x, const an_item *item, an_stored_tensor *stored, an_error *fallback,
+                            json_t **list) {
     /* A program's names may be too long for the store. */
     an_item nameless = {.type = item->type, .bytes = item->bytes};
-    AN_TRY(an_store_put(&x->call, &nameless, 0, stored, fallback));
+    AN_TRY(an_tensor_store_put(&x->call, &nameless, 0, stored, fallback));
     an_item_free(&stored->item);
-    json_t *tensor = an_json_put(an_tensor_json(item->name, &item->type), "ref", json_string(stored->id));
+    json_t *tensor = an_json_put(an_report_tensor(item->name, &item->type), "ref", json_string(stored->id));
     *list = an_json_push(*list, an_compute_add_store_fallback(tensor, fallback));
     return ANNEAL_OK;
 }
 
 /* Each removal has a call of its own, since the exchange's has failed and may be past its deadline. */
-static void remove_stored(an_service *service, const an_stored *stored, size_t count) {
+static void remove_stored(an_service *service, const an_stored_tensor *stored, size_t count) {
     for (size_t i = 0; i < count; i++)
-        (void)an_store_remove(&(an_call){.service = service, .deadline = INFINITY}, stored[i].id);
+        (void)an_tensor_store_remove(&(an_call){.service = service, .deadline = INFINITY}, stored[i].id);
 }
 
 static an_code write_refs(an_exchange *x, const an_items *items) {
-    an_stored *stored = calloc(items->count + 1, sizeof *stored);
+    an_stored_tensor *stored = calloc(items->count + 1, sizeof *stored);
     an_code code = stored ? ANNEAL_OK : an_exchange_no_memory(x);
     json_t *list = json_array();
     size_t kept = 0;
@@ -101,7 +102,7 @@ static an_code write_inline(an_exchange *x, const an_items *items) {
     an_http_write_text(x, "[");
     for (size_t i = 0; i < items->count; i++) {
         if (i) an_http_write_text(x, ",");
-        an_http_write_open(x, an_tensor_json(items->at[i].name, &items->at[i].type));
+        an_http_write_open(x, an_report_tensor(items->at[i].name, &items->at[i].type));
         an_compute_write_elements(x, &items->at[i]);
     }
     return an_http_write_text(x, "]");

@@ -8,7 +8,7 @@
 #include "server/http/route.h"
 #include "server/http/settings.h"
 #include "server/http/url.h"
-#include "service/core/service.h"
+#include "service/service.h"
 
 struct an_server {
     an_server_settings settings; /* with the port that was bound */

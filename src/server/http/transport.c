@@ -89,7 +89,7 @@ static void end_stream(an_exchange *x) {
 }
 
 static void end_span(an_exchange *x) {
-    if (!x->call.span.ended_ns) an_span_end(&x->call, x->status ? x->status : CLIENT_LEFT);
+    if (!x->call.span.ended_ns) an_call_end_span(&x->call, x->status ? x->status : CLIENT_LEFT);
 }
 
 /* A client that takes nothing is closed at its deadline, if that comes before the idle timeout. The library counts
@@ -170,7 +170,7 @@ static enum MHD_Result begin(an_exchange *x, const char *method, const char *pat
     x->content_type = "application/json";
     x->protocol = an_router_protocol(x->server->routes, path);
     /* What the caller wrote stays out of the log and the labels. */
-    an_span_begin(&x->call, an_http_header(x, "traceparent"), "OTHER", "/unknown");
+    an_call_begin_span(&x->call, an_http_header(x, "traceparent"), "OTHER", "/unknown");
     const char *declared = an_http_header(x, "Content-Length");
     uint64_t length = declared ? strtoull(declared, NULL, 10) : 0;
     an_code code = read_head(x, method, path, length);

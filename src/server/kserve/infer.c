@@ -10,6 +10,8 @@
 #include "server/http/reply.h"
 #include "server/kserve/fields.h"
 #include "server/kserve/models.h"
+#include "service/programs/evaluate.h"
+#include "service/programs/lease.h"
 
 #define JSON_LENGTH "Inference-Header-Content-Length"
 
@@ -141,8 +143,8 @@ static void write_outputs(an_exchange *x, const inference *request) {
             an_buffer_add(&x->reply, x->outputs.at[w->output].bytes->data, x->outputs.at[w->output].bytes->length);
 }
 
-static an_code infer(an_exchange *x, an_kernel *kernel) {
-    an_kernel_view view = an_kernel_describe(kernel);
+static an_code infer(an_exchange *x, an_lease *kernel) {
+    an_lease_view view = an_lease_describe(kernel);
     inference request = {.offered = view.outputs};
     const char *id = NULL;
     AN_TRY(read_request(x, &request));

@@ -3,19 +3,21 @@
 #include "server/http/fields.h"
 #include "server/http/reply.h"
 #include "server/kserve/fields.h"
+#include "service/programs/catalog.h"
+#include "service/programs/lease.h"
 
 an_code an_kserve_with_model(an_exchange *x, an_compute_kernel_fn *answer) {
     if (x->version && strcmp(x->version, "1") != 0)
         return an_refuse(&x->call, AN_UNKNOWN_NAME, "there is no version \"%.40s\": a model has only version 1",
                          x->version);
-    return an_compute_with_kernel(x, AN_MODELS, answer);
+    return an_compute_with_kernel(x, AN_CATALOG_MODELS, answer);
 }
 
 /* ---- A model ---- */
 
 typedef json_t *tensor_spelling(const char *name, const an_type *type);
 
-static json_t *inputs_json(an_kernel_view view, tensor_spelling *spell) {
+static json_t *inputs_json(an_lease_view view, tensor_spelling *spell) {
     json_t *list = json_array();
     for (size_t i = 0; i < view.info->input_count; i++) {
         an_type type = an_port_type(view.info->inputs[i]);
@@ -24,15 +26,15 @@ static json_t *inputs_json(an_kernel_view view, tensor_spelling *spell) {
     return list;
 }
 
-static json_t *outputs_json(an_kernel_view view, tensor_spelling *spell) {
+static json_t *outputs_json(an_lease_view view, tensor_spelling *spell) {
     json_t *list = json_array();
     for (size_t i = 0; i < view.outputs->count; i++)
         list = an_json_push(list, spell(view.outputs->at[i].name, &view.outputs->at[i].type));
     return list;
 }
 
-static an_code write_metadata(an_exchange *x, an_kernel *kernel) {
-    an_kernel_view view = an_kernel_describe(kernel);
+static an_code write_metadata(an_exchange *x, an_lease *kernel) {
+    an_lease_view view = an_lease_describe(kernel);
     return an_http_write_json(x, json_pack("{s:s, s:[s], s:s, s:o, s:o}", "name", view.name, "versions", "1",
                                            "platform", "anneal_mil", "inputs", inputs_json(view, an_kserve_tensor_json),
                                            "outputs", outputs_json(view, an_kserve_tensor_json)));
@@ -43,16 +45,16 @@ static json_t *config_tensor_json(const char *name, const an_type *type) {
                      an_kserve_shape_json(type));
 }
 
-static an_code write_config(an_exchange *x, an_kernel *kernel) {
-    an_kernel_view view = an_kernel_describe(kernel);
+static an_code write_config(an_exchange *x, an_lease *kernel) {
+    an_lease_view view = an_lease_describe(kernel);
     return an_http_write_json(x, json_pack("{s:s, s:s, s:s, s:i, s:o, s:o}", "name", view.name, "platform",
                                            "anneal_mil", "backend", view.info->backend, "max_batch_size", 0, "input",
                                            inputs_json(view, config_tensor_json), "output",
                                            outputs_json(view, config_tensor_json)));
 }
 
-static an_code write_ready(an_exchange *x, an_kernel *kernel) {
-    return an_http_write_json(x, json_pack("{s:s, s:b}", "name", an_kernel_describe(kernel).name, "ready", true));
+static an_code write_ready(an_exchange *x, an_lease *kernel) {
+    return an_http_write_json(x, json_pack("{s:s, s:b}", "name", an_lease_describe(kernel).name, "ready", true));
 }
 
 an_code an_kserve_model(an_exchange *x) { return an_kserve_with_model(x, write_metadata); }
@@ -61,34 +63,35 @@ an_code an_kserve_model_ready(an_exchange *x) { return an_kserve_with_model(x, w
 
 /* ---- Statistics ---- */
 
-static json_t *tally_json(const an_kernel_stats *stats, bool failed) {
+static json_t *tally_json(const an_lease_stats *stats, bool failed) {
     return json_pack("{s:I, s:I}", "count", (json_int_t)stats->counts[failed], "ns",
                      (json_int_t)stats->nanoseconds[failed]);
 }
 
-static an_code write_stats(an_exchange *x, an_kernel *kernel) {
-    an_kernel_stats stats = an_kernel_statistics(kernel);
+static an_code write_stats(an_exchange *x, an_lease *kernel) {
+    an_lease_stats stats = an_lease_statistics(kernel);
     an_http_write_comma(x);
     return an_http_write_json(x, json_pack("{s:s, s:s, s:I, s:I, s:I, s:{s:o, s:o}}", "name",
-                                           an_kernel_describe(kernel).name, "version", "1", "last_inference",
+                                           an_lease_describe(kernel).name, "version", "1", "last_inference",
                                            (json_int_t)stats.last_ms, "inference_count", (json_int_t)stats.counts[0],
                                            "execution_count", (json_int_t)stats.counts[0], "inference_stats", "success",
                                            tally_json(&stats, false), "fail", tally_json(&stats, true)));
 }
 
-static void list_stats(an_kernel *kernel, void *x) { (void)write_stats(x, kernel); }
+static void list_stats(an_lease *kernel, void *x) { (void)write_stats(x, kernel); }
 
 an_code an_kserve_stats(an_exchange *x) {
     an_http_write_text(x, "{\"model_stats\":[");
-    AN_TRY(x->name ? an_kserve_with_model(x, write_stats) : an_each_kernel(&x->call, AN_MODELS, list_stats, x));
+    AN_TRY(x->name ? an_kserve_with_model(x, write_stats)
+                   : an_catalog_each(&x->call, AN_CATALOG_MODELS, list_stats, x));
     return an_http_write_text(x, "]}");
 }
 
 /* ---- The repository, in which every model is loaded ---- */
 
-static void list_model(an_kernel *kernel, void *x) {
+static void list_model(an_lease *kernel, void *x) {
     an_http_write_comma(x);
-    an_http_write_json(x, json_pack("{s:s, s:s, s:s, s:s}", "name", an_kernel_describe(kernel).name, "version", "1",
+    an_http_write_json(x, json_pack("{s:s, s:s, s:s, s:s}", "name", an_lease_describe(kernel).name, "version", "1",
                                     "state", "READY", "reason", ""));
 }
 
@@ -96,7 +99,7 @@ an_code an_kserve_index(an_exchange *x) {
     AN_TRY(an_fields_expect(x, x->json, "", "ready"));
     AN_TRY(an_fields_flag(x, x->json, "ready", &(bool){0}));
     an_http_write_text(x, "[");
-    AN_TRY(an_each_kernel(&x->call, AN_MODELS, list_model, x));
+    AN_TRY(an_catalog_each(&x->call, AN_CATALOG_MODELS, list_model, x));
     return an_http_write_text(x, "]");
 }
 
@@ -115,6 +118,6 @@ an_code an_kserve_unload(an_exchange *x) {
     AN_TRY(an_fields_expect(x, x->json, "", "parameters"));
     AN_TRY(an_kserve_parameters(x, x->json, "unload_dependents", &parameters)); /* no model has any */
     AN_TRY(an_in_field(&x->call, an_fields_flag(x, parameters, "unload_dependents", &(bool){0}), "parameters"));
-    AN_TRY(an_remove_kernel(&x->call, AN_MODELS, x->name));
+    AN_TRY(an_catalog_remove(&x->call, AN_CATALOG_MODELS, x->name));
     return an_http_write_text(x, "{}");
 }

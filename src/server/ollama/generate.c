@@ -108,8 +108,8 @@ static an_code answer_idle(an_chat_exchange *chat) {
     an_call *call = &chat->x->call;
     an_model_view view;
     bool unloads = chat->order.keep_s == 0;
-    AN_TRY(unloads ? an_unload_model(call, chat->order.model, &view)
-                   : an_load_model(call, chat->order.model, chat->order.keep_s, &view));
+    AN_TRY(unloads ? an_models_unload(call, chat->order.model, &view)
+                   : an_models_load(call, chat->order.model, chat->order.keep_s, &view));
     AN_TRY(an_chat_exchange_make_choices(chat, 1));
     chat->model = view.name;
     write_line(chat, &(anneal_piece){.text = ""},

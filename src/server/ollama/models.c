@@ -49,13 +49,13 @@ static void write_running(const an_model_view *model, void *exchange) {
 
 an_code an_ollama_tags(an_exchange *x) {
     an_http_write_text(x, "{\"models\":[");
-    AN_TRY(an_each_model(&x->call, write_tag, x));
+    AN_TRY(an_models_each(&x->call, write_tag, x));
     return an_http_write_text(x, "]}");
 }
 
 an_code an_ollama_ps(an_exchange *x) {
     an_http_write_text(x, "{\"models\":[");
-    AN_TRY(an_each_resident(&x->call, write_running, x));
+    AN_TRY(an_models_each_loaded(&x->call, write_running, x));
     return an_http_write_text(x, "]}");
 }
 
@@ -63,7 +63,7 @@ an_code an_ollama_show(an_exchange *x) {
     const char *name;
     an_model_view model;
     AN_TRY(an_ollama_read_model(x, &name));
-    AN_TRY(an_describe_model(&x->call, name, &model));
+    AN_TRY(an_models_describe(&x->call, name, &model));
     char context_key[96];
     (void)snprintf(context_key, sizeof context_key, "%s.context_length", model.architecture);
     return an_http_write_json(x, json_pack("{s:o, s:o, s:{s:s, s:I, s:i}, s:[s, s*, s*]}", "modified_at",

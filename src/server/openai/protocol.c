@@ -2,7 +2,7 @@
 
 #include "server/http/failure.h"
 #include "server/http/reply.h"
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 /* A program that was refused also gets its diagnostics, from this machine or from the worker that compiled it. */
 static json_t *error_json(const an_exchange *x) {
@@ -10,7 +10,7 @@ static json_t *error_json(const an_exchange *x) {
     if (an_reason_of(&x->call.failure) == AN_REFUSED) {
         json_t *relayed = x->call.relayed_diagnostics;
         error = an_json_put(error, "diagnostics",
-                            relayed ? json_incref(relayed) : an_diagnostics_json(&x->call.diagnostics));
+                            relayed ? json_incref(relayed) : an_report_diagnostics(&x->call.diagnostics));
     }
     return json_pack("{s:o}", "error", error);
 }

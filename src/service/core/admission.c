@@ -5,9 +5,14 @@
 
 static const double LONGEST_SLEEP = 0.05; /* nothing wakes a waiter whose client has left */
 
-an_lanes *an_admission_lanes(an_service *service, const an_runner *runner) {
+static bool serves(const an_lanes *lanes, const an_backend *backend) {
+    if (!lanes->backend || !backend) return lanes->backend == backend;
+    return strcmp(lanes->backend->device, backend->device) == 0;
+}
+
+an_lanes *an_admission_lanes(an_service *service, const an_backend *backend) {
     an_lanes *lanes = service->lanes;
-    while (lanes->runner != runner && lanes + 1 < service->lanes + AN_MAX_BACKENDS) lanes++;
+    while (!serves(lanes, backend) && lanes + 1 < service->lanes + AN_MAX_BACKENDS) lanes++;
     return lanes;
 }
 

@@ -26,8 +26,8 @@ an_code an_admission_take_slots(an_call *call, size_t count);
 /* `executing` is how many of them the caller has counted in the service's usage as executing. */
 void an_admission_return_slots(an_service *service, size_t count, size_t executing);
 
-/* A runner that belongs to no backend of this machine gets a spare set of lanes. */
-an_lanes *an_admission_lanes(an_service *service, const an_runner *runner);
+/* Backends with one device share them. One that is not of this machine gets a spare set of lanes. */
+an_lanes *an_admission_lanes(an_service *service, const an_backend *backend);
 /* Takes a slot and joins the lane. After a success, call an_admission_leave. */
 an_code an_admission_enter(an_call *call, an_ticket **lane, an_ticket *ticket);
 /* Joins the lane with no slot. Call an_admission_leave afterwards. */

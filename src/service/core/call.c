@@ -47,23 +47,23 @@ an_reason an_reason_named(const char *name) {
     return AN_BY_CODE;
 }
 
-void an_forget_failure(an_call *call) {
+void an_call_forget_failure(an_call *call) {
     call->failure = (an_failure){0};
     an_diagnostics_free(&call->diagnostics);
     json_decref(call->relayed_diagnostics);
     call->relayed_diagnostics = NULL;
 }
 
-void an_span_begin(an_call *call, const char *traceparent, const char *method, const char *route) {
+void an_call_begin_span(an_call *call, const char *traceparent, const char *method, const char *route) {
     call->span = (an_span_record){an_trace_begin(traceparent), method, route, .began_ns = an_wall_ns()};
 }
 
-void an_span_end(an_call *call, unsigned status) {
+void an_call_end_span(an_call *call, unsigned status) {
     an_span_record *span = &call->span;
     span->status = status;
     span->ended_ns = an_max(an_wall_ns(), span->began_ns);
     if (call->failure.error.code != ANNEAL_OK) span->failure = an_reason_name(an_reason_of(&call->failure));
-    an_record_span(call->service->settings.telemetry, span);
+    an_telemetry_record_span(call->service->settings.telemetry, span);
 }
 
 void an_failure_enclose(an_failure *failure, const char *format, ...) {
@@ -88,7 +88,7 @@ an_code an_call_begin(an_call *call, bool brings_work) {
 }
 
 void an_call_end(an_call *call) {
-    an_forget_failure(call);
+    an_call_forget_failure(call);
     if (!call->counted) return;
     pthread_mutex_lock(&call->service->lock);
     AN_ASSERT(call->service->usage.calls > 0);
@@ -117,7 +117,7 @@ void an_call_give_back(an_call *call, uint64_t bytes) {
 
 void an_call_note_fallbacks(const an_call *call, const char *backend, const anneal_fallback *fallbacks, size_t count) {
     for (size_t i = 0; i < count; i++)
-        an_record_event(
+        an_telemetry_record_event(
             call->service->settings.telemetry, "fallback",
             json_pack("{s:s, s:s, s:s}", "id", call->span.trace.span, "from", fallbacks[i].from, "to", backend));
 }

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "ir/diagnostics.h"
-#include "service/core/service.h"
+#include "service/service.h"
 #include "service/tensors/tensors.h"
 
 typedef enum {
@@ -72,11 +72,11 @@ enum { AN_FATE_OPEN, AN_FATE_CANCELLED, AN_FATE_COMMITTED };
 an_code an_call_begin(an_call *call, bool brings_work);
 /* Frees what the call holds. It need not have begun, or have begun with success. */
 void an_call_end(an_call *call);
-void an_forget_failure(an_call *call);
+void an_call_forget_failure(an_call *call);
 /* Starts the call's span in a trace. `traceparent` may be NULL, and the names are static. */
-void an_span_begin(an_call *call, const char *traceparent, const char *method, const char *route);
+void an_call_begin_span(an_call *call, const char *traceparent, const char *method, const char *route);
 /* Records the span. `status` is HTTP's, or 0. */
-void an_span_end(an_call *call, unsigned status);
+void an_call_end_span(an_call *call, unsigned status);
 /* Fails if the work should stop. It is cheap enough to ask between operations. */
 an_code an_call_check(an_call *call);
 /* Reserves memory for the call, until it is given back or the answer is sent. */

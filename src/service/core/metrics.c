@@ -1,16 +1,16 @@
 #include "service/core/metrics.h"
 
 #include "base/process.h"
-#include "service/core/service.h"
 #include "service/core/service_internal.h"
 #include "service/core/status.h"
+#include "service/service.h"
 
 enum { MOST_METRICS = 20 };
 
 static void gather(an_service *service, an_metric out[MOST_METRICS]) {
     an_usage u = an_service_usage(service);
     an_call call = {.service = service, .deadline = INFINITY};
-    bool reached = an_fleet_status(&call, &u, NULL) == ANNEAL_OK;
+    bool reached = an_status_read(&call, &u, NULL) == ANNEAL_OK;
     const an_metric all[MOST_METRICS] = {
         {"pending", "Evaluations and replies that are queued or executing", (double)u.pending},
         {"executing", "Those of them that are executing", (double)u.executing},
@@ -32,20 +32,20 @@ static void gather(an_service *service, an_metric out[MOST_METRICS]) {
     memcpy(out, all, sizeof all);
 }
 
-void an_write_service_metrics(an_service *service, an_buffer *out) {
+void an_metrics_write(an_service *service, an_buffer *out) {
     an_metric metrics[MOST_METRICS];
     gather(service, metrics);
-    an_write_prometheus(service->settings.telemetry, metrics, out);
+    an_telemetry_write_prometheus(service->settings.telemetry, metrics, out);
 }
 
-void an_record_service_metrics(an_service *service) {
+void an_metrics_record(an_service *service) {
     an_metric metrics[MOST_METRICS];
     if (!an_telemetry_wants_metrics(service->settings.telemetry)) return;
     gather(service, metrics);
-    an_record_metrics(service->settings.telemetry, metrics);
+    an_telemetry_record_metrics(service->settings.telemetry, metrics);
 }
 
-bool an_service_flush(an_service *service, bool finish) {
-    an_record_service_metrics(service);
+bool an_metrics_flush(an_service *service, bool finish) {
+    an_metrics_record(service);
     return an_telemetry_flush(service->settings.telemetry, finish);
 }

@@ -7,4 +7,4 @@ typedef struct {
     char text[33]; /* 32 hexadecimal digits */
 } an_random_name;
 
-an_code an_new_name(an_random_name *out, an_error *error);
+an_code an_random_name_new(an_random_name *out, an_error *error);

@@ -119,8 +119,8 @@ static void note_health(an_redis *r, an_code code, const an_call *call) {
     if (!down && code != ANNEAL_OK) return;
     bool was_down = atomic_exchange(&r->down, down);
     if (was_down == down) return;
-    an_record_event(r->telemetry, down ? "redis_lost" : "redis_back",
-                    json_pack("{s:s*}", "reason", down ? call->failure.error.message : NULL));
+    an_telemetry_record_event(r->telemetry, down ? "redis_lost" : "redis_back",
+                              json_pack("{s:s*}", "reason", down ? call->failure.error.message : NULL));
 }
 
 /* The reply may be an error. Frees the command. */

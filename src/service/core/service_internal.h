@@ -14,7 +14,7 @@
 
 /* The queues of one backend. Each is the first of a list of tickets, which admission.h describes. */
 typedef struct {
-    const an_runner *runner;
+    const an_backend *backend;
     struct an_ticket *evaluating, *compiling, *compiling_long;
 } an_lanes;
 

@@ -49,6 +49,6 @@ typedef struct {
     size_t submissions, tensors;
     uint64_t store_bytes;
     uint64_t loads, prompt_tokens, completion_tokens; /* of language models, since the start */
-    bool is_front;                                    /* an_fleet_status sets these two */
+    bool is_front;                                    /* an_status_read sets these two */
     size_t workers;
 } an_usage;

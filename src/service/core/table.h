@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/json.h"
-#include "service/core/random_name.h"
 
 typedef struct {
     json_t *entries;

@@ -23,7 +23,7 @@ static const an_struct_field INFO[] = {AN_FIELD(anneal_program_info, TEXT, funct
 /* ---- Writing ---- */
 
 static json_t *port_json(const anneal_port *port) {
-    an_type type = an_type_of_port(port);
+    an_type type = an_ports_type_of(port);
     json_t *all = an_packet_tensor(port->name, &type), *choices = json_array();
     for (size_t i = 0; i < port->choice_count; i++)
         choices = an_json_push(choices, an_json_sizes(port->choices[i], port->rank));
@@ -40,8 +40,8 @@ static json_t *ports_json(const anneal_port *const *ports, size_t count) {
     return list;
 }
 
-json_t *an_lease_record_write(const an_kernel *lease) {
-    an_kernel_view view = an_kernel_describe(lease);
+json_t *an_lease_record_write(const an_lease *lease) {
+    an_lease_view view = an_lease_describe(lease);
     const anneal_program_info *info = view.info;
     json_t *warnings = json_array(), *told = json_array();
     for (size_t i = 0; i < info->warning_count; i++)
@@ -124,14 +124,14 @@ static void read_program(reader *r, const json_t *record, anneal_program *progra
     info->warnings = list;
 }
 
-static void read_lease(const json_t *record, an_kernel *lease, reader *r) {
+static void read_lease(const json_t *record, an_lease *lease, reader *r) {
     anneal_program *program = lease->compiled->program;
     size_t count;
     read_program(r, record, program);
     const anneal_port *const *told = read_ports(r, json_object_get(record, "told"), &count);
     r->fine &= count == program->info.output_count;
     for (size_t i = 0; r->fine && i < count; i++)
-        r->fine = an_items_add(&lease->outputs, told[i]->name, &(an_item){.type = an_type_of_port(told[i])}, NULL) ==
+        r->fine = an_items_add(&lease->outputs, told[i]->name, &(an_item){.type = an_ports_type_of(told[i])}, NULL) ==
                   ANNEAL_OK;
     const char *source = json_string_value(json_object_get(record, "source"));
     (void)snprintf(lease->source.text, sizeof lease->source.text, "%s", source ? source : "");
@@ -139,16 +139,16 @@ static void read_lease(const json_t *record, an_kernel *lease, reader *r) {
     lease->compiled->bytes = (uint64_t)json_integer_value(json_object_get(record, "bytes"));
 }
 
-void an_lease_record_free(an_kernel *lease) {
+void an_lease_record_free(an_lease *lease) {
     anneal_program_free(lease->compiled->program);
     an_items_free(&lease->outputs);
     free(lease->compiled);
     free(lease);
 }
 
-an_code an_lease_record_read(an_call *call, const json_t *record, an_kernel **out) {
+an_code an_lease_record_read(an_call *call, const json_t *record, an_lease **out) {
     *out = NULL;
-    an_kernel *lease = malloc(sizeof *lease);
+    an_lease *lease = malloc(sizeof *lease);
     an_shared_program *compiled = calloc(1, sizeof *compiled);
     anneal_program *program = calloc(1, sizeof *program);
     if (!lease || !compiled || !program) {
@@ -159,7 +159,7 @@ an_code an_lease_record_read(an_call *call, const json_t *record, an_kernel **ou
     }
     program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     compiled->program = program;
-    *lease = (an_kernel){call->service, .holders = 1, .compiled = compiled};
+    *lease = (an_lease){call->service, .holders = 1, .compiled = compiled};
     reader r = {&program->arena, true};
     read_lease(record, lease, &r);
     if (!r.fine) {

@@ -29,12 +29,12 @@ _Static_assert(sizeof(anneal_request) == offsetof(anneal_request, cache_salt) + 
 #undef F
 
 static const an_struct_field ORDER[] = {
-    AN_FIELD(an_order, TEXT, model),
-    AN_LIST(an_order, choices, count, REQUEST),
-    AN_FIELD(an_order, OPTIONAL, must_think),
-    AN_FIELD(an_order, WHOLE, context),
-    AN_FIELD(an_order, REAL, keep_s),
-    AN_FIELD(an_order, FLAG, streams),
+    AN_FIELD(an_generation_order, TEXT, model),
+    AN_LIST(an_generation_order, choices, count, REQUEST),
+    AN_FIELD(an_generation_order, OPTIONAL, must_think),
+    AN_FIELD(an_generation_order, WHOLE, context),
+    AN_FIELD(an_generation_order, REAL, keep_s),
+    AN_FIELD(an_generation_order, FLAG, streams),
     {0},
 };
 
@@ -46,15 +46,15 @@ const an_struct_field an_generation_view_fields[] = {
     {0},
 };
 
-void an_message_write_order(an_buffer *out, json_t *head, const an_order *order) {
+void an_message_write_order(an_buffer *out, json_t *head, const an_generation_order *order) {
     size_t start = out->length;
     head = an_json_put(head, "order", an_struct_to_json(ORDER, order));
     an_packet_begin(out, an_json_put(head, "shared", an_shared_fields_describe(order->choices, order->count)));
     an_shared_fields_add(out, start, order->choices, order->count);
 }
 
-bool an_message_read_order(an_packet *packet, an_arena *arena, an_order *out) {
-    *out = (an_order){0};
+bool an_message_read_order(an_packet *packet, an_arena *arena, an_generation_order *out) {
+    *out = (an_generation_order){0};
     if (!an_struct_from_json(ORDER, json_object_get(packet->head, "order"), out, arena)) return false;
     for (size_t i = 0; i < out->count; i++) out->choices[i].struct_size = sizeof(anneal_request);
     return an_shared_fields_take(packet, json_object_get(packet->head, "shared"), arena, out->choices, out->count);
@@ -93,7 +93,7 @@ void an_message_append_model(const an_model_view *view, void *list) {
 
 bool an_message_read_model(const json_t *from, an_model_view *out) {
     *out = (an_model_view){0};
-    return an_struct_from_json(MODEL, from, out, NULL) && (unsigned)out->source <= AN_IN_CACHE;
+    return an_struct_from_json(MODEL, from, out, NULL) && (unsigned)out->source <= AN_MODEL_IN_HUB_CACHE;
 }
 
 /* ---- Events ---- */
@@ -158,7 +158,7 @@ static json_t *without_empty_fields(json_t *object) {
     return object;
 }
 
-void an_message_write_event(an_buffer *out, const an_event *e) {
+void an_message_write_event(an_buffer *out, const an_generation_event *e) {
     json_t *head = json_pack("{s:I}", "choice", (json_int_t)e->choice);
     if (!e->piece) {
         an_packet_begin(out, an_json_put(head, "result", an_struct_to_json(RESULT, e->result)));
@@ -184,7 +184,7 @@ static bool take_logprob(an_packet *packet, an_arena *arena, anneal_logprob *log
     return spelling->bytes != NULL;
 }
 
-static bool take_piece(an_packet *packet, an_arena *arena, an_event *out) {
+static bool take_piece(an_packet *packet, an_arena *arena, an_generation_event *out) {
     anneal_piece *piece = an_arena_alloc(arena, sizeof *piece);
     anneal_logprob *logprobs = an_arena_alloc(arena, AN_MOST_LOGPROBS * sizeof *logprobs);
     an_spelling *spellings = an_arena_alloc(arena, AN_MOST_LOGPROBS * sizeof *spellings);
@@ -203,8 +203,8 @@ static bool take_piece(an_packet *packet, an_arena *arena, an_event *out) {
     return true;
 }
 
-bool an_message_read_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_event *out) {
-    *out = (an_event){.choice = (size_t)an_packet_number(packet, "choice")};
+bool an_message_read_event(an_packet *packet, an_arena *brief, an_arena *lasting, an_generation_event *out) {
+    *out = (an_generation_event){.choice = (size_t)an_packet_number(packet, "choice")};
     if (json_object_get(packet->head, "piece")) return take_piece(packet, brief, out);
     const json_t *fields = json_object_get(packet->head, "result");
     anneal_result *result = fields ? an_arena_alloc(lasting, sizeof *result) : NULL;

@@ -8,4 +8,4 @@
 
 /* Names for the beginnings of the order's prompt, longest first. An order that goes on from another shares one, if its
  * model and its salt are the same. NULL if memory ran out. */
-json_t *an_prefixes_of(const an_order *order);
+json_t *an_prefixes_of(const an_generation_order *order);

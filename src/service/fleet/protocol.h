@@ -10,4 +10,6 @@
 /* The "op" of a chat's job, which is all that Redis stores of its order. The 1 is the pipe's version. */
 #define AN_PIPED_OP "pipe-1"
 
-static inline const char *an_catalog_key(an_catalog catalog) { return catalog == AN_MODELS ? "models" : "kernels"; }
+static inline const char *an_catalog_key(an_catalog catalog) {
+    return catalog == AN_CATALOG_MODELS ? "models" : "kernels";
+}

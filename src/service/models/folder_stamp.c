@@ -57,7 +57,7 @@ bool an_folder_stamp(const char *folder, an_sha256 *out) {
     listing l = {.is_reliable = true};
     add_folder(&l, folder, 0);
     bool made = l.is_reliable && !l.stamps.failed &&
-                an_hash_parts(&(an_part){l.stamps.data, l.stamps.length}, 1, out, NULL) == ANNEAL_OK;
+                an_digest_parts(&(an_digest_part){l.stamps.data, l.stamps.length}, 1, out, NULL) == ANNEAL_OK;
     an_buffer_free(&l.stamps);
     return made;
 }

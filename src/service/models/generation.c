@@ -7,7 +7,7 @@
 #include "service/models/generation_internal.h"
 #include "service/ops.h"
 
-an_code an_generation_start(an_call *call, const an_order *order, an_generation **out) {
+an_code an_generation_start(an_call *call, const an_generation_order *order, an_generation **out) {
     AN_ASSERT(order->count > 0);
     *out = NULL;
     AN_TRY(call->service->ops->generation_start(call, order, out));
@@ -41,8 +41,8 @@ static void note_result(an_generation *g, const anneal_result *r) {
     an_call_note_fallbacks(g->call, r->backend, r->fallbacks, r->fallback_count);
 }
 
-an_code an_generation_next(an_generation *g, an_event *out) {
-    *out = (an_event){0};
+an_code an_generation_next(an_generation *g, an_generation_event *out) {
+    *out = (an_generation_event){0};
     AN_TRY(g->call->service->ops->generation_next(g, out));
     if (out->result) note_result(g, out->result);
     return ANNEAL_OK;
@@ -52,7 +52,7 @@ void an_generation_free(an_generation *g) {
     if (g) g->call->service->ops->generation_free(g);
 }
 
-an_code an_count_tokens(an_call *call, const an_order *order, size_t *out) {
+an_code an_generation_count_tokens(an_call *call, const an_generation_order *order, size_t *out) {
     AN_ASSERT(order->count > 0);
     return call->service->ops->generation_count_tokens(call, order, out);
 }

@@ -33,7 +33,7 @@ static an_code blame(an_call *call, an_code code) {
     return code;
 }
 
-static an_code check_model(an_call *call, const an_order *order, const generation *g) {
+static an_code check_model(an_call *call, const an_generation_order *order, const generation *g) {
     anneal_info *info;
     AN_TRY(anneal_describe(an_model_cache_handle(g->cached), &info, AN_ERROR(call)));
     bool thinks = info->can_think;
@@ -80,9 +80,9 @@ static an_code reserve_in_all(generation *g, uint64_t bytes) {
 }
 
 /* Gives the most bytes of pages that one of them needs. */
-static an_code prepare_streams(generation *g, const an_order *order, uint64_t *page_bytes) {
+static an_code prepare_streams(generation *g, const an_generation_order *order, uint64_t *state_bytes) {
     an_call *call = g->common.call;
-    an_sibling sibling = {0};
+    an_stream_sibling sibling = {0};
     uint64_t repeated = 0;
     for (size_t i = 0; i < order->count; i++) {
         const anneal_request *choice = &order->choices[i];
@@ -94,9 +94,9 @@ static an_code prepare_streams(generation *g, const an_order *order, uint64_t *p
         if (i) repeated += stream->own_bytes;
         AN_TRY(an_reply_check_bytes(call, repeated, "the choices", "fewer of them"));
         AN_TRY(reserve_in_all(g, before + stream->own_bytes));
-        *page_bytes = an_max(*page_bytes, stream->page_bytes);
+        *state_bytes = an_max(*state_bytes, stream->state_bytes);
         g->common.view.most_tokens = (int32_t)an_max((size_t)g->common.view.most_tokens, stream->sequence->budget);
-        sibling = (an_sibling){choice, stream};
+        sibling = (an_stream_sibling){choice, stream};
     }
     return ANNEAL_OK;
 }
@@ -112,7 +112,7 @@ static void close_streams(generation *g) {
 
 /* Gets the model, and room for the streams' pages beside it. If another request has displaced the model meanwhile, this
  * begins again. */
-static an_code find_room(generation *g, const an_order *order) {
+static an_code find_room(generation *g, const an_generation_order *order) {
     an_call *call = g->common.call;
     for (;;) {
         double began = an_now();
@@ -120,10 +120,10 @@ static an_code find_room(generation *g, const an_order *order) {
         g->common.view =
             (an_generation_view){g->location.view.name, .load_s = g->common.view.load_s + an_now() - began};
         AN_TRY(check_model(call, order, g));
-        uint64_t page_bytes = 0;
+        uint64_t state_bytes = 0;
         bool displaced;
-        AN_TRY(prepare_streams(g, order, &page_bytes));
-        AN_TRY(an_model_cache_await_pages(call, g->cached, page_bytes, &displaced));
+        AN_TRY(prepare_streams(g, order, &state_bytes));
+        AN_TRY(an_model_cache_await_pages(call, g->cached, state_bytes, &displaced));
         if (!displaced) return ANNEAL_OK;
         close_streams(g);
         an_model_cache_release(call->service, g->cached, NAN);
@@ -131,7 +131,7 @@ static an_code find_room(generation *g, const an_order *order) {
     }
 }
 
-static an_code open_streams(generation *g, const an_order *order) {
+static an_code open_streams(generation *g, const an_generation_order *order) {
     an_call *call = g->common.call;
     AN_TRY(find_room(g, order));
     AN_TRY(an_reply_reserve_logprobs(call, order, g->common.view.most_tokens));
@@ -140,7 +140,7 @@ static an_code open_streams(generation *g, const an_order *order) {
     return an_deadline_monitor_add(call->service->deadline_monitor, &g->monitored, AN_ERROR(call));
 }
 
-an_code an_local_generation_start(an_call *call, const an_order *order, an_generation **out) {
+an_code an_local_generation_start(an_call *call, const an_generation_order *order, an_generation **out) {
     generation *g = malloc(sizeof *g);
     if (!g) return an_no_memory(AN_ERROR(call));
     *g = (generation){.common.call = call, .keep_s = order->keep_s};
@@ -167,7 +167,7 @@ static void forget_spellings(generation *g) {
     }
 }
 
-static an_code give_piece(generation *g, const anneal_piece *piece, an_event *out) {
+static an_code give_piece(generation *g, const anneal_piece *piece, an_generation_event *out) {
     an_service *service = g->common.call->service;
     pthread_mutex_lock(&service->lock);
     service->usage.executing += g->open - g->executing;
@@ -183,7 +183,7 @@ static an_code give_piece(generation *g, const anneal_piece *piece, an_event *ou
     return ANNEAL_OK;
 }
 
-static an_code give_result(generation *g, an_event *out) {
+static an_code give_result(generation *g, an_generation_event *out) {
     an_call *call = g->common.call;
     an_service *service = call->service;
     an_failure stopped;
@@ -211,7 +211,7 @@ static size_t choose_stream(generation *g) {
     }
 }
 
-an_code an_local_generation_next(an_generation *common, an_event *out) {
+an_code an_local_generation_next(an_generation *common, an_generation_event *out) {
     generation *g = (generation *)common;
     forget_spellings(g);
     if (!g->open) return ANNEAL_OK;
@@ -236,7 +236,7 @@ void an_local_generation_free(an_generation *common) {
 }
 
 /* If the model is not in memory, only its tokenizer and template are loaded. */
-an_code an_local_generation_count_tokens(an_call *call, const an_order *order, size_t *out) {
+an_code an_local_generation_count_tokens(an_call *call, const an_generation_order *order, size_t *out) {
     an_model_location location;
     AN_TRY(an_model_resolve(call, order->model, &location));
     AN_TRY(an_call_reserve(call, working_bytes(order->choices, NULL)));

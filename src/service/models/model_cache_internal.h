@@ -13,7 +13,7 @@ typedef struct an_cached_model {
     bool retired;        /* nobody new may use it, and its last user frees it */
     bool text_only;      /* it has the tokenizer and the template alone, and is not listed */
     double idle_since, keep_s;
-    an_tenant tenant;
+    an_budget_tenant tenant;
     uint64_t awaited_bytes; /* the most bytes of pages that a request has needed since it was last idle */
 } an_cached_model;
 

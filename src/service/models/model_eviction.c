@@ -14,8 +14,8 @@ void an_eviction_retire(an_service *service, an_cached_model *m) {
     if (m->users) return;
     pthread_mutex_unlock(&service->lock);
     if (m->model && !m->text_only)
-        an_record_event(service->settings.telemetry, "model_unloaded",
-                        json_pack("{s:s}", "model", m->location.view.name));
+        an_telemetry_record_event(service->settings.telemetry, "model_unloaded",
+                                  json_pack("{s:s}", "model", m->location.view.name));
     anneal_model_free(m->model);
     an_budget_leave(&m->tenant);
     pthread_mutex_lock(&service->lock);

@@ -142,8 +142,8 @@ static an_code fill_in_view(an_call *call, const findings *found, an_model_locat
     view->stored_bytes = found->estimate.stored_bytes;
     view->modified = config_modified(location->folder);
     an_sha256 digest;
-    an_part parts[] = {{location->folder, strlen(location->folder)}, {&view->modified, sizeof view->modified}};
-    AN_TRY(an_hash_parts(parts, AN_COUNT(parts), &digest, AN_ERROR(call)));
+    an_digest_part parts[] = {{location->folder, strlen(location->folder)}, {&view->modified, sizeof view->modified}};
+    AN_TRY(an_digest_parts(parts, AN_COUNT(parts), &digest, AN_ERROR(call)));
     memcpy(view->digest, digest.text, sizeof view->digest);
     return ANNEAL_OK;
 }

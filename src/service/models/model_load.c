@@ -21,7 +21,7 @@ static an_code check_limit(an_call *call, const an_model_location *location, con
 }
 
 static an_code load_folder(an_call *call, const an_model_location *location, const anneal_load_options *options,
-                           an_tenant *tenant, anneal_model **out) {
+                           an_budget_tenant *tenant, anneal_model **out) {
     anneal_model *model = anneal_model_new();
     if (!model) return an_no_memory(AN_ERROR(call));
     model->tenant = tenant;
@@ -58,7 +58,8 @@ static an_code measure_and_load(an_call *call, an_cached_model *m, an_model_loca
     options.progress_user = call;
     AN_TRY(load_folder(call, location, &options, &m->tenant, out));
     if (!m->text_only)
-        an_record_event(service->settings.telemetry, "model_loaded", json_pack("{s:s}", "model", location->view.name));
+        an_telemetry_record_event(service->settings.telemetry, "model_loaded",
+                                  json_pack("{s:s}", "model", location->view.name));
     return ANNEAL_OK;
 }
 

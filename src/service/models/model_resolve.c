@@ -36,14 +36,14 @@ static char *path_in_directory(const an_service_settings *settings, const char *
 
 /* The folder, to be freed, or NULL. */
 static char *find_folder(const an_service_settings *settings, const char *name, an_model_origin *source) {
-    *source = AN_NAMED;
+    *source = AN_MODEL_NAMED;
     for (size_t i = 0; i < settings->model_count; i++)
         if (strcmp(name, settings->models[i].name) == 0) return strdup(settings->models[i].folder);
-    *source = AN_IN_DIRECTORY;
+    *source = AN_MODEL_IN_DIRECTORY;
     char *folder = path_in_directory(settings, name);
     if (folder && has_config(folder)) return folder;
     free(folder);
-    *source = AN_IN_CACHE;
+    *source = AN_MODEL_IN_HUB_CACHE;
     return an_hub_find_cached(name);
 }
 
@@ -74,7 +74,7 @@ static an_code explain_absence(an_call *call, an_model_location *location) {
     an_code code = an_model_inspect(call, location);
     bool was_interrupted = code != ANNEAL_OK && call->failure.reason != AN_REFUSED;
     if (code == ANNEAL_UNSUPPORTED || was_interrupted) return code;
-    an_forget_failure(call);
+    an_call_forget_failure(call);
     return not_found(call, location->view.name);
 }
 

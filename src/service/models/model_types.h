@@ -4,7 +4,7 @@
 #include "service/core/call.h"
 
 enum { AN_LONGEST_MODEL_NAME = 1023 };
-typedef enum { AN_NAMED, AN_IN_DIRECTORY, AN_IN_CACHE } an_model_origin;
+typedef enum { AN_MODEL_NAMED, AN_MODEL_IN_DIRECTORY, AN_MODEL_IN_HUB_CACHE } an_model_origin;
 
 typedef struct {
     char name[AN_LONGEST_MODEL_NAME + 1];
@@ -15,7 +15,7 @@ typedef struct {
     char digest[65];  /* of its folder's path and `modified` */
     bool is_default;
 
-    /* Known only if it is loaded, or in the answer of an_describe_model */
+    /* Known only if it is loaded, or in the answer of an_models_describe */
     int32_t context;
     bool can_think, can_call_tools;
 
@@ -51,9 +51,9 @@ typedef struct {
     size_t count;
     const char *must_think; /* if a model that cannot think is to be refused, the option that asked for it */
     int32_t context;        /* the least that the model must have, or 0 */
-    double keep_s;          /* as for an_load_model */
+    double keep_s;          /* as for an_models_load */
     bool streams; /* the caller passes each piece on at once. Otherwise pieces with no logprobs may be left out. */
-} an_order;
+} an_generation_order;
 
 typedef struct {
     char *bytes; /* they may be part of a character */
@@ -67,7 +67,7 @@ typedef struct {
     const anneal_piece *piece;
     const an_spelling *spellings; /* of the piece's logprobs */
     const anneal_result *result;
-} an_event;
+} an_generation_event;
 
 typedef struct {
     const char *model;     /* its name, with any "default" resolved */

@@ -11,7 +11,7 @@ an_code an_reply_check_bytes(an_call *call, uint64_t bytes, const char *what, co
                      what, bytes, limit, cure);
 }
 
-an_code an_reply_reserve_logprobs(an_call *call, const an_order *order, int32_t most_tokens) {
+an_code an_reply_reserve_logprobs(an_call *call, const an_generation_order *order, int32_t most_tokens) {
     enum { LOGPROB_BYTES = 40 };              /* the engine's copy, the result's, and the caller's with its spelling */
     if (!call->count_bytes) return ANNEAL_OK; /* on a worker, whose front counts them */
     uint64_t count = order->count * (uint64_t)most_tokens * (uint64_t)(order->choices->logprobs + 1);

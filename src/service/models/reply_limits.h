@@ -8,4 +8,4 @@
 an_code an_reply_check_bytes(an_call *call, uint64_t bytes, const char *what, const char *cure);
 /* Reserves room for all the log-probabilities that so many tokens for each choice could have, so that no reply is
  * refused half way. It lasts until the answer has been sent. */
-an_code an_reply_reserve_logprobs(an_call *call, const an_order *order, int32_t most_tokens);
+an_code an_reply_reserve_logprobs(an_call *call, const an_generation_order *order, int32_t most_tokens);

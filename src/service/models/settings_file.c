@@ -160,7 +160,7 @@ static void adopt(an_service *service, const an_preferences *saved) {
     if (!saved->model[0]) return;
     if (an_model_resolve(&call, saved->model, &location) != ANNEAL_OK)
         pass_over(service, "model", call.failure.error.message);
-    else if (location.view.source == AN_IN_CACHE && service->settings.model_count)
+    else if (location.view.source == AN_MODEL_IN_HUB_CACHE && service->settings.model_count)
         pass_over(service, "model", "the command line names others");
     else
         memcpy(now->model, saved->model, sizeof now->model);

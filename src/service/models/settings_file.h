@@ -10,7 +10,7 @@ an_code an_settings_file_open(an_service *service, an_error *error);
 /* It may be called after a failed open, or none. */
 void an_settings_file_close(an_service *service);
 
-/* As an_save_preferences. */
+/* As an_models_save_preferences. */
 an_code an_settings_file_save(an_call *call, an_preference_change change);
 /* Makes this the default model until the service ends. The file stays as it is. */
 void an_settings_file_override_model(an_service *service, const an_model_view *model);

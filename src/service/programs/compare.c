@@ -8,7 +8,7 @@
 #include "service/programs/outputs.h"
 
 typedef struct {
-    an_kernel *lease;
+    an_lease *lease;
     an_items outputs; /* of the first evaluation */
     double compile_s, first_s, *times;
 } side;
@@ -69,7 +69,7 @@ an_code an_compare(an_call *call, an_comparison *c, json_t **out) {
     for (size_t i = 0; code == ANNEAL_OK && i < 2; i++) code = time_side(call, c, &sides[i]);
     if (code == ANNEAL_OK) *out = report(c, sides);
     for (side *s = sides; s < sides + 2; s++) {
-        an_kernel_release(s->lease);
+        an_lease_release(s->lease);
         an_items_free(&s->outputs);
         free(s->times);
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "service/programs/comparison.h"
-#include "service/programs/diff.h"
 
 /* Gives the report that docs/compute-api.md describes. */
 an_code an_compare(an_call *call, an_comparison *comparison, json_t **out);

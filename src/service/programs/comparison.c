@@ -26,19 +26,19 @@ an_code an_comparison_begin(an_call *call, an_comparison *c) {
     return an_admission_check_room(call);
 }
 
-an_code an_comparison_make_inputs(an_call *call, an_comparison *c, const an_kernel *lease) {
+an_code an_comparison_make_inputs(an_call *call, an_comparison *c, const an_lease *lease) {
     const anneal_program_info *info = an_lease_info(lease);
     if (c->has_inputs) return ANNEAL_OK;
     for (size_t i = c->inputs.count; i < info->input_count; i++) {
         const char *name = info->inputs[i]->name;
         an_type type;
         void *data;
-        if (!an_usual_type(info->inputs[i], &type))
+        if (!an_ports_usual_type(info->inputs[i], &type))
             return an_malformed(call, "inputs", "%.80s has no default shape, so it cannot be made up", name);
         if (an_items_bytes(&c->inputs) + an_type_bytes(&type) > call->service->settings.max_output)
             return an_refuse(call, AN_TOO_LARGE, "the input %.80s is too large to make up", name);
         AN_TRY(an_items_add_new(&c->inputs, name, &type, &data, AN_ERROR(call)));
-        an_invent_elements(&type, data);
+        an_ports_invent_elements(&type, data);
     }
     return ANNEAL_OK;
 }

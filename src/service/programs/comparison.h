@@ -18,7 +18,7 @@ typedef struct {
 /* Checks the names and the queue, and fills in the demonstration. */
 an_code an_comparison_begin(an_call *call, an_comparison *comparison);
 /* Makes up the inputs, unless the caller gave them or this has been done. */
-an_code an_comparison_make_inputs(an_call *call, an_comparison *comparison, const an_kernel *lease);
+an_code an_comparison_make_inputs(an_call *call, an_comparison *comparison, const an_lease *lease);
 /* Adds the error figures of two tensors to `report`, and gives it back; NULL if memory ran out. */
 json_t *an_comparison_add_errors(json_t *report, const an_item *found, const an_item *reference, double tolerance,
                                  bool *agree);

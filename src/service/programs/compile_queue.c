@@ -52,16 +52,16 @@ static an_code take_turns(turn *t, uint64_t memory, an_compile_fn *work, void *c
         an_code code = work(t->call, (an_bounds){&watch, memory}, context);
         count_executing(t->call->service, false);
         if (!an_has_stopped(&watch)) return code;
-        an_forget_failure(t->call);
+        an_call_forget_failure(t->call);
         t->call->failure = t->own;
         AN_TRY(t->own.error.code);
     }
 }
 
-an_code an_compile_queue_run(an_call *call, const an_runner *runner, const an_program_source *source,
+an_code an_compile_queue_run(an_call *call, const an_backend *backend, const an_program_source *source,
                              an_compile_fn *work, void *context) {
     AN_TRY(an_admission_take_slots(call, 1));
-    turn t = {.call = call, .lanes = an_admission_lanes(call->service, runner)};
+    turn t = {.call = call, .lanes = an_admission_lanes(call->service, backend)};
     an_admission_line_up(call, &t.lanes->compiling, &t.ticket);
     uint64_t memory = an_max(call->service->settings.kernel_memory, LEAST_MEMORY + source->length);
     an_code code = take_turns(&t, memory, work, context);

@@ -12,7 +12,7 @@ static an_code disagreement(an_call *call, const char *name, const an_type *own,
 }
 
 /* Where the program's sizes vary, the byte lengths are compared at each evaluation instead. */
-static an_code apply(an_call *call, const an_descriptor *wanted, an_item *output) {
+static an_code apply(an_call *call, const an_output_descriptor *wanted, an_item *output) {
     an_type own = output->type, type = wanted->has_shape ? wanted->type : own;
     type.dtype = wanted->has_dtype ? wanted->type.dtype : own.dtype;
     if (!an_type_is_fixed(&type) && (type.dtype != own.dtype || wanted->byte_length >= 0))
@@ -31,14 +31,14 @@ static an_code apply(an_call *call, const an_descriptor *wanted, an_item *output
 }
 
 /* A descriptor is for the output that it names, and otherwise for the one at its position. */
-static an_code apply_all(an_call *call, const an_program_source *source, an_kernel *lease, an_table *by_name,
+static an_code apply_all(an_call *call, const an_program_source *source, an_lease *lease, an_table *by_name,
                          bool *taken) {
     const anneal_program_info *info = an_lease_info(lease);
     an_item *outputs = lease->outputs.at;
     for (size_t i = 0; i < info->output_count; i++)
         if (!an_table_put(by_name, info->outputs[i]->name, &outputs[i])) return an_no_memory(AN_ERROR(call));
     for (size_t i = 0; i < source->descriptor_count; i++) {
-        const an_descriptor *wanted = &source->descriptors[i];
+        const an_output_descriptor *wanted = &source->descriptors[i];
         const an_item *named = wanted->name ? an_table_get(by_name, wanted->name) : NULL;
         size_t which = named ? (size_t)(named - outputs) : i;
         an_code code = taken[which]
@@ -51,7 +51,7 @@ static an_code apply_all(an_call *call, const an_program_source *source, an_kern
     return ANNEAL_OK;
 }
 
-an_code an_descriptors_apply(an_call *call, const an_program_source *source, an_kernel *lease) {
+an_code an_descriptors_apply(an_call *call, const an_program_source *source, an_lease *lease) {
     const anneal_program_info *info = an_lease_info(lease);
     for (size_t i = 0; i < info->output_count; i++)
         AN_TRY(an_items_add(&lease->outputs, info->outputs[i]->name, &(an_item){.type = an_port_type(info->outputs[i])},

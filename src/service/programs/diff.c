@@ -54,12 +54,12 @@ static json_t *describe(const an_value *result) {
 }
 
 static an_code run_on(search *s, const char *backend, an_items *outputs) {
-    an_kernel *lease;
+    an_lease *lease;
     AN_TRY(an_lease_new_unshared(s->call, &s->parsed, backend, &lease));
     an_code code = an_comparison_make_inputs(s->call, s->comparison, lease);
     const an_items *inputs = &s->comparison->inputs;
     if (code == ANNEAL_OK) code = an_evaluate(s->call, lease, inputs->at, inputs->count, outputs);
-    an_kernel_release(lease);
+    an_lease_release(lease);
     return code;
 }
 
@@ -94,7 +94,7 @@ static an_code probe(search *s, size_t begin, size_t end) {
 
 static an_code note_failure(search *s, const an_value *result, an_reason reason) {
     json_t *item = an_json_put(describe(result), "reason", json_string(AN_ERROR(s->call)->message));
-    an_forget_failure(s->call);
+    an_call_forget_failure(s->call);
     if (reason == AN_DEVICE_FAILED)
         s->first = an_json_put(item, "agree", json_false());
     else
@@ -115,7 +115,7 @@ static an_code search_between(search *s, size_t begin, size_t end) {
     if (code == ANNEAL_OK || (reason != AN_REFUSED && reason != AN_TOO_LARGE && reason != AN_DEVICE_FAILED))
         return code;
     if (end - begin == 1) return note_failure(s, s->results[begin], reason);
-    an_forget_failure(call);
+    an_call_forget_failure(call);
     AN_TRY(search_between(s, begin, (begin + end) / 2));
     return search_between(s, (begin + end) / 2, end);
 }
@@ -125,9 +125,9 @@ static an_code check_whole(search *s, an_failure *failed) {
     an_call *call = s->call;
     an_failure absence = {0};
     for (size_t i = 0; i < 2; i++) {
-        an_kernel *lease;
+        an_lease *lease;
         an_code code = an_lease_new_unshared(call, &s->parsed, s->comparison->backends[i], &lease);
-        an_kernel_release(lease);
+        an_lease_release(lease);
         if (code != ANNEAL_BACKEND && code != ANNEAL_UNAVAILABLE) AN_TRY(code);
         if (code == ANNEAL_BACKEND) *failed = call->failure;
         if (code == ANNEAL_UNAVAILABLE && absence.error.code == ANNEAL_OK) absence = call->failure;
@@ -148,7 +148,7 @@ static an_code parse(an_call *call, an_bounds bounds, void *context) {
 
 static an_code run_search(search *s) {
     an_failure failed = {0};
-    AN_TRY(an_compile_queue_run(s->call, &an_cpu_runner, s->parsed.source, parse, &s->parsed));
+    AN_TRY(an_compile_queue_run(s->call, &an_cpu_backend, s->parsed.source, parse, &s->parsed));
     AN_TRY(check_whole(s, &failed));
     AN_TRY(list_results(s));
     AN_TRY(search_between(s, 0, s->result_count));

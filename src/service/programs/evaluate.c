@@ -5,16 +5,16 @@
 #include "service/ops.h"
 #include "service/programs/lease_internal.h"
 
-an_code an_evaluate(an_call *call, an_kernel *lease, const an_item *inputs, size_t count, an_items *outputs) {
+an_code an_evaluate(an_call *call, an_lease *lease, const an_item *inputs, size_t count, an_items *outputs) {
     AN_ASSERT(outputs->count == 0);
     return call->service->ops->evaluate(call, lease, inputs, count, outputs);
 }
 
-an_code an_reset(an_call *call, an_kernel *lease) { return call->service->ops->reset_state(call, lease); }
+an_code an_evaluate_reset_state(an_call *call, an_lease *lease) { return call->service->ops->reset_state(call, lease); }
 
 /* ---- Batches ---- */
 
-static an_code check_batch(an_call *call, const an_kernel *lease, const an_items *inputs, size_t each) {
+static an_code check_batch(an_call *call, const an_lease *lease, const an_items *inputs, size_t each) {
     if (!inputs->count) return an_malformed(call, "inputs", "a batch needs at least one");
     if (!each || inputs->count % each)
         return an_malformed(call, "inputs_per_item", "it is %zu, expected a divisor of the %zu inputs", each,
@@ -28,7 +28,7 @@ static an_code check_batch(an_call *call, const an_kernel *lease, const an_items
     return ANNEAL_OK;
 }
 
-an_code an_evaluate_batch(an_call *call, an_kernel *lease, const an_items *inputs, size_t inputs_per_item,
+an_code an_evaluate_batch(an_call *call, an_lease *lease, const an_items *inputs, size_t inputs_per_item,
                           an_batch_item_fn *on_item, void *user) {
     AN_TRY(check_batch(call, lease, inputs, inputs_per_item));
     for (size_t first = 0; first < inputs->count; first += inputs_per_item) {
@@ -39,7 +39,7 @@ an_code an_evaluate_batch(an_call *call, an_kernel *lease, const an_items *input
         if (reason == AN_ABANDONED || (first == 0 && could_not_begin)) return code;
         on_item(code == ANNEAL_OK ? &outputs : NULL, user);
         an_items_free(&outputs); /* they still count, since the answer holds them */
-        an_forget_failure(call);
+        an_call_forget_failure(call);
     }
     return ANNEAL_OK;
 }

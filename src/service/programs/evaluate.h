@@ -5,13 +5,13 @@
 
 /* Checks the inputs, takes a slot, waits its turn, and fills the empty `outputs`. A failure leaves the lease's state as
  * it was. */
-an_code an_evaluate(an_call *call, an_kernel *lease, const an_item *inputs, size_t count, an_items *outputs);
+an_code an_evaluate(an_call *call, an_lease *lease, const an_item *inputs, size_t count, an_items *outputs);
 /* Zeroes the state, after the evaluations that are already waiting. */
-an_code an_reset(an_call *call, an_kernel *lease);
+an_code an_evaluate_reset_state(an_call *call, an_lease *lease);
 
 enum { AN_LARGEST_BATCH = 4096 };
 /* Gets one item's outputs, or NULL with its failure in the call. */
 typedef void an_batch_item_fn(const an_items *outputs, void *user);
 /* Evaluates the items one after another, each admitted alone. It fails as a whole only if none could begin. */
-an_code an_evaluate_batch(an_call *call, an_kernel *lease, const an_items *inputs, size_t inputs_per_item,
+an_code an_evaluate_batch(an_call *call, an_lease *lease, const an_items *inputs, size_t inputs_per_item,
                           an_batch_item_fn *on_item, void *user);

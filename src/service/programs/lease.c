@@ -10,7 +10,7 @@
 #include "service/programs/compile.h"
 #include "service/programs/lease_internal.h"
 
-an_code an_lease_new(an_call *call, const an_program_source *source, const an_kernel *replaced, an_kernel **out) {
+an_code an_lease_new(an_call *call, const an_program_source *source, const an_lease *replaced, an_lease **out) {
     *out = NULL;
     uint64_t limit = call->service->settings.kernel_memory;
     if (an_items_bytes(&source->weights) > limit)
@@ -24,21 +24,21 @@ an_code an_lease_new(an_call *call, const an_program_source *source, const an_ke
     return code;
 }
 
-an_code an_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_kernel **out) {
+an_code an_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_lease **out) {
     AN_ASSERT(parsed->compilation.func);
     *out = NULL;
     AN_TRY(an_compile_choose_backends(call, parsed, backend));
     return call->service->ops->lease_new_unshared(call, parsed, backend, out);
 }
 
-an_kernel *an_lease_hold(an_kernel *lease) {
+an_lease *an_lease_hold(an_lease *lease) {
     if (!lease) return NULL;
     AN_ASSERT(lease->holders > 0);
     lease->holders++;
     return lease;
 }
 
-void an_kernel_release(an_kernel *lease) {
+void an_lease_release(an_lease *lease) {
     if (!lease) return;
     an_service *service = lease->service;
     pthread_mutex_lock(&service->lock);
@@ -49,31 +49,32 @@ void an_kernel_release(an_kernel *lease) {
     if (was_last) service->ops->lease_free(lease);
 }
 
-an_kernel_view an_kernel_describe(const an_kernel *lease) {
-    return (an_kernel_view){.name = lease->name,
-                            .info = an_lease_info(lease),
-                            .outputs = &lease->outputs,
-                            .bytes = lease->compiled->bytes + lease->state_bytes};
+an_lease_view an_lease_describe(const an_lease *lease) {
+    return (an_lease_view){.name = lease->name,
+                           .info = an_lease_info(lease),
+                           .outputs = &lease->outputs,
+                           .bytes = lease->compiled->bytes + lease->state_bytes};
 }
 
-an_kernel_stats an_kernel_statistics(an_kernel *lease) {
+an_lease_stats an_lease_statistics(an_lease *lease) {
     pthread_mutex_lock(&lease->service->lock);
-    an_kernel_stats stats = lease->stats;
+    an_lease_stats stats = lease->stats;
     pthread_mutex_unlock(&lease->service->lock);
     return stats;
 }
 
-an_code an_lease_check_inputs(an_call *call, const an_kernel *lease, const an_item *inputs, size_t count) {
+an_code an_lease_check_inputs(an_call *call, const an_lease *lease, const an_item *inputs, size_t count) {
     anneal_tensor *tensors = an_items_to_public(inputs, count);
     an_error *error = AN_ERROR(call);
-    an_code code = tensors ? an_check_inputs(lease->compiled->program, tensors, count, error) : an_no_memory(error);
+    an_code code =
+        tensors ? an_ports_check_inputs(lease->compiled->program, tensors, count, error) : an_no_memory(error);
     free(tensors);
     return an_in_field(call, code, "inputs");
 }
 
-void an_lease_note_evaluation(an_call *call, const an_kernel *lease, double seconds) {
+void an_lease_note_evaluation(an_call *call, const an_lease *lease, double seconds) {
     call->evaluation_s = seconds;
     call->span.evaluation_s = seconds;
     (void)snprintf(call->span.backend, sizeof call->span.backend, "%s", an_lease_info(lease)->backend);
-    if (lease->catalog == AN_MODELS) memcpy(call->span.model, lease->name, sizeof lease->name);
+    if (lease->catalog == AN_CATALOG_MODELS) memcpy(call->span.model, lease->name, sizeof lease->name);
 }

@@ -7,13 +7,13 @@ struct an_parsed_source;
 
 /* Compiles the source, unless an equal program is compiled already. The new lease may pass the limits by the one that
  * it is about to replace, which may be NULL. */
-an_code an_lease_new(an_call *call, const an_program_source *source, const an_kernel *replaced, an_kernel **out);
+an_code an_lease_new(an_call *call, const an_program_source *source, const an_lease *replaced, an_lease **out);
 /* Compiles the parsed function as it now stands, which may differ from its text, so no other lease shares it. */
-an_code an_lease_new_unshared(an_call *call, struct an_parsed_source *parsed, const char *backend, an_kernel **out);
+an_code an_lease_new_unshared(an_call *call, struct an_parsed_source *parsed, const char *backend, an_lease **out);
 /* With the service's lock held: adds a holder, and gives the lease back. Accepts NULL. */
-an_kernel *an_lease_hold(an_kernel *lease);
+an_lease *an_lease_hold(an_lease *lease);
 /* Accepts NULL. */
-void an_kernel_release(an_kernel *lease);
+void an_lease_release(an_lease *lease);
 
 /* It lasts while the lease is held. */
 typedef struct {
@@ -21,12 +21,12 @@ typedef struct {
     const anneal_program_info *info;
     const an_items *outputs; /* with the caller's descriptors applied */
     uint64_t bytes;
-} an_kernel_view;
+} an_lease_view;
 
-an_kernel_view an_kernel_describe(const an_kernel *lease);
-an_kernel_stats an_kernel_statistics(an_kernel *lease);
+an_lease_view an_lease_describe(const an_lease *lease);
+an_lease_stats an_lease_statistics(an_lease *lease);
 
 /* The tensors may have no bytes, and sizes that are not known. */
-an_code an_lease_check_inputs(an_call *call, const an_kernel *lease, const an_item *inputs, size_t count);
+an_code an_lease_check_inputs(an_call *call, const an_lease *lease, const an_item *inputs, size_t count);
 /* Puts an evaluation's time, backend and model in the call and its span. */
-void an_lease_note_evaluation(an_call *call, const an_kernel *lease, double seconds);
+void an_lease_note_evaluation(an_call *call, const an_lease *lease, double seconds);

@@ -17,7 +17,7 @@ typedef struct {
     struct an_ticket *lane; /* a remote program has its own, since it takes none of this machine's cores */
 } an_shared_program;
 
-struct an_kernel {
+struct an_lease {
     an_service *service;
     size_t holders; /* under the service's lock, as `stats` is */
     an_shared_program *compiled;
@@ -25,7 +25,7 @@ struct an_kernel {
     uint64_t state_bytes;
     an_items outputs; /* what the caller is told, with no bytes */
     bool described;   /* the caller sent output descriptors */
-    an_kernel_stats stats;
+    an_lease_stats stats;
     char name[AN_LONGEST_NAME + 1]; /* "" unless it is in a catalog */
     an_catalog catalog;
 
@@ -34,6 +34,6 @@ struct an_kernel {
     bool owns_source;      /* freeing the lease deletes that program */
 };
 
-static inline const anneal_program_info *an_lease_info(const an_kernel *lease) {
+static inline const anneal_program_info *an_lease_info(const an_lease *lease) {
     return &lease->compiled->program->info;
 }

@@ -25,7 +25,7 @@ static uint64_t state_bytes(const anneal_program_info *info) {
     return bytes;
 }
 
-an_code an_lease_limits_count_state(an_call *call, an_kernel *lease, const an_kernel *replaced) {
+an_code an_lease_limits_count_state(an_call *call, an_lease *lease, const an_lease *replaced) {
     an_service *service = call->service;
     lease->state_bytes = state_bytes(an_lease_info(lease));
     pthread_mutex_lock(&service->lock);
@@ -39,7 +39,7 @@ an_code an_lease_limits_count_state(an_call *call, an_kernel *lease, const an_ke
                      service->settings.kernel_memory);
 }
 
-void an_lease_limits_uncount(const an_kernel *lease) {
+void an_lease_limits_uncount(const an_lease *lease) {
     an_service *service = lease->service;
     pthread_mutex_lock(&service->lock);
     AN_ASSERT(service->usage.leases > 0 && service->usage.kernel_bytes >= lease->state_bytes);
@@ -59,7 +59,7 @@ static uint64_t update_working_bytes(an_service *service, an_shared_program *com
     return total;
 }
 
-void an_lease_limits_count_working_memory(const an_kernel *lease) {
+void an_lease_limits_count_working_memory(const an_lease *lease) {
     an_service *service = lease->service;
     uint64_t total = update_working_bytes(service, lease->compiled, false);
     if (total > service->settings.kernel_memory) (void)update_working_bytes(service, lease->compiled, true);

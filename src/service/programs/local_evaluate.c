@@ -11,12 +11,12 @@
 #include "service/programs/outputs.h"
 #include "service/programs/program_cache.h"
 
-static an_ticket **lane_of(const an_kernel *lease) {
+static an_ticket **lane_of(const an_lease *lease) {
     if (an_is_remote(an_lease_info(lease)->backend)) return &lease->compiled->lane;
-    return &an_admission_lanes(lease->service, lease->compiled->program->runner)->evaluating;
+    return &an_admission_lanes(lease->service, lease->compiled->program->backend)->evaluating;
 }
 
-an_code an_local_evaluate_accept(an_call *call, an_kernel *lease, const an_item *inputs, size_t count,
+an_code an_local_evaluate_accept(an_call *call, an_lease *lease, const an_item *inputs, size_t count,
                                  an_ticket *ticket) {
     AN_TRY(an_lease_check_inputs(call, lease, inputs, count));
     return an_admission_enter(call, lane_of(lease), ticket);
@@ -26,7 +26,7 @@ an_code an_local_evaluate_accept(an_call *call, an_kernel *lease, const an_item 
 
 typedef struct {
     an_call *call;
-    const an_kernel *lease;
+    const an_lease *lease;
     an_items *outputs;
     an_failure own; /* why the service stopped it; the backend's error would only say that it was stopped */
 } evaluation;
@@ -67,7 +67,7 @@ static an_code deliver(void *user, an_error *error) {
     return earlier == AN_FATE_CANCELLED ? keep_failure(e, an_call_check(e->call)) : ANNEAL_OK;
 }
 
-static void account(an_kernel *lease, an_code code, double seconds) {
+static void account(an_lease *lease, an_code code, double seconds) {
     an_lease_limits_count_working_memory(lease);
     size_t outcome = code == ANNEAL_OK ? 0 : 1;
     pthread_mutex_lock(&lease->service->lock);
@@ -79,7 +79,7 @@ static void account(an_kernel *lease, an_code code, double seconds) {
     if (code == ANNEAL_BACKEND) an_program_cache_evict(lease->service, lease->compiled);
 }
 
-static an_code run(an_call *call, an_kernel *lease, const an_item *inputs, size_t count, an_items *outputs) {
+static an_code run(an_call *call, an_lease *lease, const an_item *inputs, size_t count, an_items *outputs) {
     anneal_tensor *tensors = an_items_to_public(inputs, count);
     if (!tensors) return an_no_memory(AN_ERROR(call));
     evaluation e = {.call = call, .lease = lease, .outputs = outputs};
@@ -95,7 +95,7 @@ static an_code run(an_call *call, an_kernel *lease, const an_item *inputs, size_
     return code;
 }
 
-an_code an_local_evaluate_execute(an_ticket *ticket, an_kernel *lease, const an_item *inputs, size_t count,
+an_code an_local_evaluate_execute(an_ticket *ticket, an_lease *lease, const an_item *inputs, size_t count,
                                   an_items *outputs) {
     an_call *call = ticket->call;
     an_code code = an_admission_await_turn(ticket);
@@ -106,18 +106,18 @@ an_code an_local_evaluate_execute(an_ticket *ticket, an_kernel *lease, const an_
     return code;
 }
 
-an_code an_local_evaluate(an_call *call, an_kernel *lease, const an_item *inputs, size_t count, an_items *outputs) {
+an_code an_local_evaluate(an_call *call, an_lease *lease, const an_item *inputs, size_t count, an_items *outputs) {
     an_ticket ticket;
     AN_TRY(an_local_evaluate_accept(call, lease, inputs, count, &ticket));
     return an_local_evaluate_execute(&ticket, lease, inputs, count, outputs);
 }
 
-an_code an_local_reset_state(an_call *call, an_kernel *lease) {
+an_code an_local_reset_state(an_call *call, an_lease *lease) {
     if (!lease->state_bytes) return ANNEAL_OK;
     an_ticket ticket;
     an_admission_line_up(call, lane_of(lease), &ticket);
     an_code code = an_admission_await_turn(&ticket);
-    if (code == ANNEAL_OK) an_program_forget(lease->compiled->program, &lease->state);
+    if (code == ANNEAL_OK) an_program_reset_state(lease->compiled->program, &lease->state);
     an_admission_leave(&ticket);
     return code;
 }

@@ -11,8 +11,8 @@
 typedef struct {
     an_parsed_source *parsed;
     const an_sha256 *key;
-    const an_kernel *replaced;
-    an_kernel *lease;
+    const an_lease *replaced;
+    an_lease *lease;
     bool is_counted; /* against the limit on leases */
 } new_lease;
 
@@ -40,7 +40,7 @@ static an_code obtain_program(an_call *call, new_lease *n) {
     n->lease->compiled = an_program_cache_take(call->service, n->key);
     if (n->lease->compiled) return count_once(call, n);
     const an_backend *first = n->parsed->compilation.choices.items[0].backend;
-    return an_compile_queue_run(call, first ? first->runner : NULL, n->parsed->source, compile_in_turn, n);
+    return an_compile_queue_run(call, first, n->parsed->source, compile_in_turn, n);
 }
 
 static an_code fill_in(an_call *call, new_lease *n) {
@@ -51,18 +51,18 @@ static an_code fill_in(an_call *call, new_lease *n) {
     return an_call_check(call);
 }
 
-static void destroy(an_kernel *lease, bool is_counted) {
-    if (lease->state) an_program_forget(lease->compiled->program, &lease->state);
+static void destroy(an_lease *lease, bool is_counted) {
+    if (lease->state) an_program_reset_state(lease->compiled->program, &lease->state);
     an_program_cache_release(lease->service, lease->compiled);
     if (is_counted) an_lease_limits_uncount(lease);
     an_items_free(&lease->outputs);
     free(lease);
 }
 
-static an_code create(an_call *call, new_lease n, an_kernel **out) {
+static an_code create(an_call *call, new_lease n, an_lease **out) {
     n.lease = malloc(sizeof *n.lease);
     if (!n.lease) return an_no_memory(AN_ERROR(call));
-    *n.lease = (an_kernel){.service = call->service, .holders = 1};
+    *n.lease = (an_lease){.service = call->service, .holders = 1};
     an_code code = fill_in(call, &n);
     if (code == ANNEAL_OK)
         *out = n.lease;
@@ -71,15 +71,15 @@ static an_code create(an_call *call, new_lease n, an_kernel **out) {
     return code;
 }
 
-an_code an_local_lease_new(an_call *call, an_parsed_source *parsed, const an_kernel *replaced, an_kernel **out) {
+an_code an_local_lease_new(an_call *call, an_parsed_source *parsed, const an_lease *replaced, an_lease **out) {
     an_sha256 key;
     AN_TRY(an_program_cache_key(parsed, &key, AN_ERROR(call)));
     return create(call, (new_lease){.parsed = parsed, .key = &key, .replaced = replaced}, out);
 }
 
-an_code an_local_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_kernel **out) {
+an_code an_local_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_lease **out) {
     (void)backend; /* `parsed` has it among its choices */
     return create(call, (new_lease){.parsed = parsed, .key = &(an_sha256){""}}, out);
 }
 
-void an_local_lease_free(an_kernel *lease) { destroy(lease, true); }
+void an_local_lease_free(an_lease *lease) { destroy(lease, true); }

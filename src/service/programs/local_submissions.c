@@ -19,7 +19,7 @@ typedef struct an_submission {
     an_submission_view view; /* under the lock */
     an_call call;
     an_ticket ticket;
-    an_kernel *lease;
+    an_lease *lease;
     an_items inputs;
     bool finished;
     double finished_at;
@@ -85,7 +85,7 @@ static void finish(an_service *service, submission *s, an_code code) {
     if (earlier == AN_FATE_CANCELLED)
         s->view.stage = AN_SUBMISSION_CANCELLED;
     else
-        s->view.stage = code == ANNEAL_OK ? AN_COMPLETED : AN_FAILED;
+        s->view.stage = code == ANNEAL_OK ? AN_SUBMISSION_COMPLETED : AN_SUBMISSION_FAILED;
     s->view.failure = s->call.failure;
     s->finished = true;
     s->finished_at = an_now();
@@ -106,10 +106,10 @@ static void *work(void *context) {
     an_service *service = s->call.service;
     an_items outputs = {0};
     an_code code = an_local_evaluate_execute(&s->ticket, s->lease, s->inputs.at, s->inputs.count, &outputs);
-    an_span_end(&s->call, 0);
+    an_call_end_span(&s->call, 0);
     uint64_t input_bytes = an_items_bytes(&s->inputs);
     an_items_free(&s->inputs);
-    an_kernel_release(s->lease);
+    an_lease_release(s->lease);
     pthread_mutex_lock(&service->lock);
     service->submissions->waiting_bytes -= input_bytes;
     s->view.outputs = outputs;
@@ -144,14 +144,14 @@ static an_code launch(submission *s, an_submission_view *out) {
     return an_refuse(&s->call, AN_BUSY, "the system has no room for another thread");
 }
 
-an_code an_local_submission_start(an_call *call, an_kernel *lease, const an_items *inputs, an_submission_view *out) {
+an_code an_local_submission_start(an_call *call, an_lease *lease, const an_items *inputs, an_submission_view *out) {
     an_random_name id;
-    AN_TRY(an_new_name(&id, AN_ERROR(call)));
+    AN_TRY(an_random_name_new(&id, AN_ERROR(call)));
     submission *s = calloc(1, sizeof *s);
     if (!s) return an_no_memory(AN_ERROR(call));
     s->call.service = call->service;
     s->call.deadline = call->deadline;
-    an_span_begin(&s->call, an_traceparent_of(&call->span.trace).text, "job", "evaluate");
+    an_call_begin_span(&s->call, an_traceparent_of(&call->span.trace).text, "job", "evaluate");
     s->lease = lease;
     memcpy(s->view.id, id.text, sizeof s->view.id);
     (void)snprintf(s->view.backend, sizeof s->view.backend, "%s", an_lease_info(lease)->backend);

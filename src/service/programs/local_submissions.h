@@ -11,6 +11,6 @@ void an_local_submissions_close(an_service *service);
 void an_local_submissions_prune(an_service *service);
 
 /* Entries of ops.h */
-an_code an_local_submission_start(an_call *call, an_kernel *lease, const an_items *inputs, an_submission_view *out);
+an_code an_local_submission_start(an_call *call, an_lease *lease, const an_items *inputs, an_submission_view *out);
 an_code an_local_submission_find(an_call *call, const char *id, an_submission_view *out);
 an_code an_local_submission_cancel(an_call *call, const char *id, an_submission_view *out);

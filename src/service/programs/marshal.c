@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "service/programs/reports.h"
+#include "service/core/reports.h"
 
 static json_t *describe(const an_item *items, size_t count) {
     json_t *list = json_array();
@@ -67,7 +67,7 @@ json_t *an_marshal_failure(const an_call *call) {
     const an_failure *f = &call->failure;
     return json_pack("{s:s, s:i, s:s, s:s, s:o}", "reason", an_reason_name(an_reason_of(f)), "code", (int)f->error.code,
                      "message", f->error.message, "field", f->field, "diagnostics",
-                     an_diagnostics_json(&call->diagnostics));
+                     an_report_diagnostics(&call->diagnostics));
 }
 
 an_code an_unmarshal_failure(an_call *call, const an_packet *packet) {
@@ -75,7 +75,7 @@ an_code an_unmarshal_failure(an_call *call, const an_packet *packet) {
                *field = an_packet_text(packet, "field");
     if (!message) return ANNEAL_OK;
     json_int_t code = an_packet_number(packet, "code");
-    an_forget_failure(call);
+    an_call_forget_failure(call);
     call->failure.reason = an_reason_named(reason ? reason : "");
     call->relayed_diagnostics = json_incref(json_object_get(packet->head, "diagnostics"));
     (void)snprintf(call->failure.field, sizeof call->failure.field, "%s", field ? field : "");

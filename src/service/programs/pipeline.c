@@ -19,7 +19,7 @@ typedef struct {
 } tensor_link;
 
 typedef struct {
-    an_kernel *lease;
+    an_lease *lease;
     tensor_link *outputs;
 } stage;
 
@@ -68,9 +68,10 @@ static an_item *gather(plan *p, const an_pipeline_step *step) {
     return inputs;
 }
 
-static an_code find_lease(an_call *call, const an_pipeline_step *step, an_kernel **out) {
-    if (step->model) return an_in_field(call, an_find_kernel(call, AN_MODELS, step->model, out), "model");
-    if (step->kernel_id) return an_in_field(call, an_find_kernel(call, AN_KERNELS, step->kernel_id, out), "kernel_id");
+static an_code find_lease(an_call *call, const an_pipeline_step *step, an_lease **out) {
+    if (step->model) return an_in_field(call, an_catalog_find(call, AN_CATALOG_MODELS, step->model, out), "model");
+    if (step->kernel_id)
+        return an_in_field(call, an_catalog_find(call, AN_CATALOG_KERNELS, step->kernel_id, out), "kernel_id");
     return an_lease_new(call, &step->source, NULL, out);
 }
 
@@ -215,7 +216,7 @@ static an_code run(plan *p, an_items *outputs) {
     return ANNEAL_OK;
 }
 
-an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs) {
+an_code an_pipeline_run(an_call *call, an_pipeline *pipeline, an_items *outputs) {
     if (pipeline->step_count < 1 || pipeline->step_count > AN_MOST_STEPS)
         return an_malformed(call, "steps", "it has %zu items, expected 1 to %d", pipeline->step_count, AN_MOST_STEPS);
     AN_TRY(an_admission_check_room(call));
@@ -224,7 +225,7 @@ an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs)
     if (code == ANNEAL_OK) code = run(&p, outputs);
     for (void *at = an_table_first(&p.links); at; at = an_table_next(&p.links, at))
         an_item_free(&((tensor_link *)an_table_value(at))->item);
-    for (size_t i = 0; i < pipeline->step_count; i++) an_kernel_release(p.stages[i].lease);
+    for (size_t i = 0; i < pipeline->step_count; i++) an_lease_release(p.stages[i].lease);
     an_table_free(&p.links);
     an_arena_free(&p.arena);
     return code;

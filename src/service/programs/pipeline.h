@@ -8,7 +8,7 @@
 enum { AN_MOST_STEPS = 256 };
 
 /* Feeds one input of a step from the tensor named `from`. */
-typedef struct an_pipeline_wire {
+typedef struct {
     const char *input; /* of the step's function; NULL for the declared order */
     const char *from;
 } an_pipeline_wire;
@@ -35,4 +35,4 @@ typedef struct {
 } an_pipeline;
 
 /* Finds every lease and checks every wire before any step runs. Each step is admitted alone. */
-an_code an_run_pipeline(an_call *call, an_pipeline *pipeline, an_items *outputs);
+an_code an_pipeline_run(an_call *call, an_pipeline *pipeline, an_items *outputs);

@@ -6,27 +6,27 @@
 #include "service/core/service_internal.h"
 
 static int by_name(const void *a, const void *b) {
-    return strcmp(((const an_part *)a)->bytes, ((const an_part *)b)->bytes);
+    return strcmp(((const an_digest_part *)a)->bytes, ((const an_digest_part *)b)->bytes);
 }
 
-static an_part text_part(const char *text) { return (an_part){text, text ? strlen(text) + 1 : 0}; }
+static an_digest_part text_part(const char *text) { return (an_digest_part){text, text ? strlen(text) + 1 : 0}; }
 
 an_code an_program_cache_key(const an_parsed_source *parsed, an_sha256 *out, an_error *error) {
     const an_program_source *source = parsed->source;
     const an_items *files = &source->weights;
-    an_part *parts = calloc(2 * files->count + AN_MAX_BACKENDS + 3, sizeof *parts);
+    an_digest_part *parts = calloc(2 * files->count + AN_MAX_BACKENDS + 3, sizeof *parts);
     if (!parts) return an_no_memory(error);
     size_t count = 0;
     for (size_t i = 0; i < files->count; i++) {
         parts[count++] = text_part(files->at[i].name);
-        parts[count++] = (an_part){files->at[i].bytes->data, files->at[i].bytes->length};
+        parts[count++] = (an_digest_part){files->at[i].bytes->data, files->at[i].bytes->length};
     }
     qsort(parts, files->count, 2 * sizeof *parts, by_name);
     for (size_t i = 0; i < AN_MAX_BACKENDS; i++) parts[count++] = text_part(parsed->compilation.choices.items[i].name);
     parts[count++] = text_part(source->function);
-    parts[count++] = (an_part){&source->verbatim, sizeof source->verbatim};
-    parts[count++] = (an_part){source->text, source->length};
-    an_code code = an_hash_parts(parts, count, out, error);
+    parts[count++] = (an_digest_part){&source->verbatim, sizeof source->verbatim};
+    parts[count++] = (an_digest_part){source->text, source->length};
+    an_code code = an_digest_parts(parts, count, out, error);
     free(parts);
     return code;
 }

@@ -10,37 +10,37 @@ typedef struct {
     an_type type;
     bool has_dtype, has_shape;
     int64_t byte_length; /* or -1 */
-} an_descriptor;
+} an_output_descriptor;
 
 /* A program as a caller sends it. */
 typedef struct {
     const char *text;
     size_t length;
-    an_items weights;               /* files, by name */
-    const char *backend, *function; /* either may be NULL */
-    an_descriptor *descriptors;     /* or NULL */
+    an_items weights;                  /* files, by name */
+    const char *backend, *function;    /* either may be NULL */
+    an_output_descriptor *descriptors; /* or NULL */
     size_t descriptor_count;
     bool verbatim; /* as anneal_program_options has it */
 } an_program_source;
 
 /* A counted reference to a compiled program, with a state of its own. The compute API calls it a kernel. */
-typedef struct an_kernel an_kernel;
-typedef void an_lease_visit_fn(an_kernel *lease, void *user);
+typedef struct an_lease an_lease;
+typedef void an_lease_visit_fn(an_lease *lease, void *user);
 
 typedef struct {
     uint64_t counts[2], nanoseconds[2]; /* of evaluations that succeeded, and that failed */
     int64_t last_ms;                    /* since 1970, or 0 */
-} an_kernel_stats;
+} an_lease_stats;
 
 /* Where a lease can be found again: by an id that the service made, or by a name that its owner gave. */
-typedef enum { AN_KERNELS, AN_MODELS } an_catalog;
-enum { AN_CATALOG_COUNT = AN_MODELS + 1 };
+typedef enum { AN_CATALOG_KERNELS, AN_CATALOG_MODELS } an_catalog;
+enum { AN_CATALOG_COUNT = AN_CATALOG_MODELS + 1 };
 
 typedef enum {
     AN_SUBMISSION_QUEUED,
     AN_SUBMISSION_EXECUTING,
-    AN_COMPLETED,
-    AN_FAILED,
+    AN_SUBMISSION_COMPLETED,
+    AN_SUBMISSION_FAILED,
     AN_SUBMISSION_CANCELLED,
 } an_submission_stage;
 

@@ -3,13 +3,13 @@
 #include "backend/cpu/cpu.h"
 #include "base/watch.h"
 #include "mil/mil.h"
+#include "service/core/reports.h"
 #include "service/programs/compile.h"
 #include "service/programs/compile_queue.h"
-#include "service/programs/reports.h"
 
 typedef struct {
     const an_program_source *source;
-    an_target target;
+    an_lint_target target;
     const an_port_options *options;
     json_t **out;
 } request;
@@ -22,15 +22,15 @@ static an_code lint(an_call *call, an_bounds bounds, void *context) {
     if (c->source) an_lint_program(c->source, r->target, &c->reading);
     if ((c->source || c->reading.count) && code != ANNEAL_NO_MEMORY && !an_has_stopped(bounds.watch)) {
         call->failure = (an_failure){0};
-        *r->out = c->reading.out_of_memory ? NULL : an_lint_json(&c->reading);
+        *r->out = c->reading.out_of_memory ? NULL : an_report_lint(&c->reading);
         code = ANNEAL_OK;
     }
     an_compile_free(&parsed);
     return code;
 }
 
-an_code an_lint_source(an_call *call, const an_program_source *source, an_target target, json_t **out) {
-    return an_compile_queue_run(call, &an_cpu_runner, source, lint, &(request){source, .target = target, .out = out});
+an_code an_workbench_lint(an_call *call, const an_program_source *source, an_lint_target target, json_t **out) {
+    return an_compile_queue_run(call, &an_cpu_backend, source, lint, &(request){source, .target = target, .out = out});
 }
 
 static an_code port(an_call *call, an_bounds bounds, void *context) {
@@ -47,7 +47,7 @@ static an_code port(an_call *call, an_bounds bounds, void *context) {
     if (code == ANNEAL_OK) code = an_mil_print(program, &text, AN_ERROR(call));
     if (code == ANNEAL_OK && !an_has_stopped(bounds.watch)) {
         code = an_call_reserve(call, 2 * (text.length + notes.length)); /* as a value, and in the reply */
-        if (code == ANNEAL_OK) *r->out = an_port_json(program, &text, &notes);
+        if (code == ANNEAL_OK) *r->out = an_report_port(program, &text, &notes);
     }
     an_buffer_free(&notes);
     an_buffer_free(&text);
@@ -55,6 +55,8 @@ static an_code port(an_call *call, an_bounds bounds, void *context) {
     return code;
 }
 
-an_code an_port_source(an_call *call, const an_program_source *source, const an_port_options *options, json_t **out) {
-    return an_compile_queue_run(call, &an_cpu_runner, source, port, &(request){source, .options = options, .out = out});
+an_code an_workbench_port(an_call *call, const an_program_source *source, const an_port_options *options,
+                          json_t **out) {
+    return an_compile_queue_run(call, &an_cpu_backend, source, port,
+                                &(request){source, .options = options, .out = out});
 }

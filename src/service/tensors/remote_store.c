@@ -12,12 +12,12 @@ an_code an_remote_store_open(const char *url, an_telemetry *telemetry, an_redis 
     return an_redis_open(url, script, telemetry, out, error);
 }
 
-static void write_id(const an_redis *redis, const char *tid, an_stored *out) {
+static void write_id(const an_redis *redis, const char *tid, an_stored_tensor *out) {
     (void)snprintf(out->id, sizeof out->id, "remote:%s:%.32s", an_redis_host(redis), tid);
 }
 
 static an_code tid_of(an_redis *redis, an_call *call, const char *id, const char **out) {
-    an_stored own = {0};
+    an_stored_tensor own = {0};
     *out = strrchr(id, ':') + 1;
     if (redis) write_id(redis, "", &own);
     if (strlen(own.id) == (size_t)(*out - id) && strncmp(own.id, id, strlen(own.id)) == 0) return ANNEAL_OK;
@@ -25,7 +25,7 @@ static an_code tid_of(an_redis *redis, an_call *call, const char *id, const char
                      id);
 }
 
-an_code an_remote_store_put(an_redis *redis, an_call *call, const char *tid, double ttl, an_stored *stored) {
+an_code an_remote_store_put(an_redis *redis, an_call *call, const char *tid, double ttl, an_stored_tensor *stored) {
     an_bytes *bytes = stored->item.bytes;
     uint64_t limit = call->service->settings.store_memory;
     an_buffer head = {0};
@@ -53,11 +53,11 @@ an_code an_remote_store_put(an_redis *redis, an_call *call, const char *tid, dou
 }
 
 /* [TID, its description, milliseconds left]. The item has no bytes. */
-static an_code read_entry(an_redis *redis, an_call *call, const redisReply *entry, an_stored *out) {
+static an_code read_entry(an_redis *redis, an_call *call, const redisReply *entry, an_stored_tensor *out) {
     const redisReply *text = an_redis_element(entry, 1);
     json_t *head = NULL;
     an_item described = {0};
-    *out = (an_stored){.expires = an_now() + (double)an_redis_element(entry, 2)->integer / 1000};
+    *out = (an_stored_tensor){.expires = an_now() + (double)an_redis_element(entry, 2)->integer / 1000};
     write_id(redis, an_redis_text(an_redis_element(entry, 0)), out);
     bool fine = an_json_parse(an_redis_text(text), text->len, 0, &head, &(json_error_t){0}) == ANNEAL_OK &&
                 an_packet_type(head, &described.type);
@@ -68,7 +68,7 @@ static an_code read_entry(an_redis *redis, an_call *call, const redisReply *entr
     return code;
 }
 
-static an_code read_bytes(an_redis *redis, an_call *call, const redisReply *start, an_stored *stored) {
+static an_code read_bytes(an_redis *redis, an_call *call, const redisReply *start, an_stored_tensor *stored) {
     an_buffer bytes = {0};
     an_code code = an_redis_value_fetch(redis, call, start, &bytes);
     if (call->failure.reason == AN_UNKNOWN_NAME ||
@@ -82,7 +82,7 @@ static an_code read_bytes(an_redis *redis, an_call *call, const redisReply *star
     return code;
 }
 
-an_code an_remote_store_get(an_redis *redis, an_call *call, const char *id, an_stored *out) {
+an_code an_remote_store_get(an_redis *redis, an_call *call, const char *id, an_stored_tensor *out) {
     const char *tid;
     redisReply *reply;
     AN_TRY(tid_of(redis, call, id, &tid));
@@ -108,7 +108,7 @@ an_code an_remote_store_each(an_redis *redis, an_call *call, an_stored_visit_fn 
     AN_TRY(an_redis_run(redis, call, &reply, "list"));
     an_code code = ANNEAL_OK;
     for (size_t i = 0; code == ANNEAL_OK && i < reply->elements; i++) {
-        an_stored stored;
+        an_stored_tensor stored;
         code = read_entry(redis, call, reply->element[i], &stored);
         if (code == ANNEAL_OK) visit(&stored, user);
         an_item_free(&stored.item);

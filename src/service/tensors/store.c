@@ -19,7 +19,7 @@ typedef struct an_tensor_store {
 
 /* ---- The local tier, with the lock held ---- */
 
-static void drop(an_service *service, an_stored *stored) {
+static void drop(an_service *service, an_stored_tensor *stored) {
     an_table_take(&service->tensor_store->tensors, stored->id);
     service->usage.tensors--;
     service->usage.store_bytes -= stored->item.bytes->length;
@@ -31,7 +31,7 @@ static void prune(an_service *service, double now) {
     if (now < service->tensor_store->next_expiry) return;
     service->tensor_store->next_expiry = INFINITY;
     for (void *at = an_table_first(&service->tensor_store->tensors); at;) {
-        an_stored *stored = an_table_value(at);
+        an_stored_tensor *stored = an_table_value(at);
         at = an_table_next(&service->tensor_store->tensors, at);
         if (stored->expires <= now)
             drop(service, stored);
@@ -40,7 +40,7 @@ static void prune(an_service *service, double now) {
     }
 }
 
-static an_code copy(an_stored *to, const an_stored *from, an_error *error) {
+static an_code copy(an_stored_tensor *to, const an_stored_tensor *from, an_error *error) {
     *to = *from;
     to->item = (an_item){0};
     return an_item_copy(&to->item, from->item.name, &from->item, error);
@@ -59,10 +59,10 @@ static an_code check_room(an_call *call, size_t length) {
                      service->usage.store_bytes, limit, length);
 }
 
-static an_code add(an_call *call, const an_stored *from) {
+static an_code add(an_call *call, const an_stored_tensor *from) {
     an_service *service = call->service;
     AN_TRY(check_room(call, from->item.bytes->length));
-    an_stored *stored = calloc(1, sizeof *stored);
+    an_stored_tensor *stored = calloc(1, sizeof *stored);
     if (stored && copy(stored, from, NULL) == ANNEAL_OK &&
         an_table_put(&service->tensor_store->tensors, stored->id, stored)) {
         service->usage.tensors++;
@@ -75,7 +75,7 @@ static an_code add(an_call *call, const an_stored *from) {
     return an_no_memory(AN_ERROR(call));
 }
 
-static an_code find(an_call *call, const char *id, an_stored **out) {
+static an_code find(an_call *call, const char *id, an_stored_tensor **out) {
     *out = an_table_get(&call->service->tensor_store->tensors, id);
     return *out && (*out)->expires > an_now() ? ANNEAL_OK : an_stored_unknown(call, id);
 }
@@ -108,14 +108,14 @@ void an_tensor_store_prune(an_service *service) {
 static bool is_remote(const char *id) { return strncmp(id, "remote:", strlen("remote:")) == 0; }
 
 /* `fallback` is set from the start if an earlier put of the same request has found the remote tier down. */
-static an_code place(an_call *call, const char *tid, double ttl, an_stored *stored, an_error *fallback) {
+static an_code place(an_call *call, const char *tid, double ttl, an_stored_tensor *stored, an_error *fallback) {
     an_service *service = call->service;
     if (service->tensor_store->remote && fallback->code == ANNEAL_OK) {
         an_code code = an_remote_store_put(service->tensor_store->remote, call, tid, ttl, stored);
         if (code == ANNEAL_OK || !call->failure.is_redis) return code;
         *fallback = call->failure.error;
-        an_forget_failure(call);
-        an_record_event(
+        an_call_forget_failure(call);
+        an_telemetry_record_event(
             service->settings.telemetry, "fallback",
             json_pack("{s:s, s:s, s:s}", "id", call->span.trace.span, "from", "remote store", "to", "local store"));
     }
@@ -126,23 +126,23 @@ static an_code place(an_call *call, const char *tid, double ttl, an_stored *stor
     return code;
 }
 
-an_code an_store_put(an_call *call, const an_item *item, double ttl, an_stored *out, an_error *fallback) {
+an_code an_tensor_store_put(an_call *call, const an_item *item, double ttl, an_stored_tensor *out, an_error *fallback) {
     int32_t longest = call->service->settings.store_ttl;
     if (ttl > longest) return an_malformed(call, "ttl_s", "this server keeps a tensor for at most %d seconds", longest);
     if (item->name && strlen(item->name) > AN_LONGEST_NAME)
         return an_malformed(call, "name", "expected at most %d bytes", AN_LONGEST_NAME);
     an_random_name name;
-    AN_TRY(an_new_name(&name, AN_ERROR(call)));
+    AN_TRY(an_random_name_new(&name, AN_ERROR(call)));
     if (ttl <= 0) ttl = longest;
-    AN_TRY(copy(out, &(an_stored){.item = *item, .expires = an_now() + ttl}, AN_ERROR(call)));
+    AN_TRY(copy(out, &(an_stored_tensor){.item = *item, .expires = an_now() + ttl}, AN_ERROR(call)));
     an_code code = place(call, name.text, ttl, out, fallback);
     if (code != ANNEAL_OK) an_item_free(&out->item);
     return code;
 }
 
-an_code an_store_get(an_call *call, const char *id, an_stored *out) {
+an_code an_tensor_store_get(an_call *call, const char *id, an_stored_tensor *out) {
     if (is_remote(id)) return an_remote_store_get(call->service->tensor_store->remote, call, id, out);
-    an_stored *stored;
+    an_stored_tensor *stored;
     pthread_mutex_lock(&call->service->lock);
     an_code code = find(call, id, &stored);
     if (code == ANNEAL_OK) code = copy(out, stored, AN_ERROR(call));
@@ -150,9 +150,9 @@ an_code an_store_get(an_call *call, const char *id, an_stored *out) {
     return code;
 }
 
-an_code an_store_remove(an_call *call, const char *id) {
+an_code an_tensor_store_remove(an_call *call, const char *id) {
     if (is_remote(id)) return an_remote_store_remove(call->service->tensor_store->remote, call, id);
-    an_stored *stored;
+    an_stored_tensor *stored;
     pthread_mutex_lock(&call->service->lock);
     an_code code = find(call, id, &stored);
     if (code == ANNEAL_OK) drop(call->service, stored);
@@ -160,7 +160,7 @@ an_code an_store_remove(an_call *call, const char *id) {
     return code;
 }
 
-an_code an_each_stored(an_call *call, an_stored_visit_fn *visit, void *user) {
+an_code an_tensor_store_each(an_call *call, an_stored_visit_fn *visit, void *user) {
     an_service *service = call->service;
     pthread_mutex_lock(&service->lock);
     prune(service, an_now());

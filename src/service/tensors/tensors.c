@@ -74,6 +74,6 @@ anneal_tensor *an_items_to_public(const an_item *items, size_t count) {
     return tensors;
 }
 
-an_type an_port_type(const anneal_port *port) { return an_type_of_port(port); }
+an_type an_port_type(const anneal_port *port) { return an_ports_type_of(port); }
 
 bool an_dtype_is_public(an_dtype dtype) { return an_dtype_from_public(an_dtype_to_public(dtype)) == dtype; }

@@ -3,14 +3,15 @@
 
 #include <poll.h>
 
+#include "backend/remote/handshake.h"
 #include "base/clock.h"
 #include "service/core/random_name.h"
-#include "service/core/service.h"
 #include "service/core/service_internal.h"
 #include "service/programs/evaluate.h"
 #include "service/programs/lease.h"
 #include "service/programs/lease_internal.h"
 #include "service/programs/marshal.h"
+#include "service/service.h"
 
 static const double GREETING_S = 5, PATIENCE_S = 30, BEAT_S = 0.25;
 
@@ -20,7 +21,7 @@ typedef struct {
     an_buffer program; /* the packet that `source` points into; kept only if there may be more states */
     json_t *head;
     an_program_source source;
-    an_kernel *lease;
+    an_lease *lease;
     an_table states;
     double next_beat;
     bool answered;
@@ -101,7 +102,7 @@ static an_random_name state_name(const an_packet *packet) {
     return name;
 }
 
-static an_code lease_for(session *s, an_call *call, const an_packet *packet, an_kernel **out) {
+static an_code lease_for(session *s, an_call *call, const an_packet *packet, an_lease **out) {
     *out = s->lease;
     if (!s->lease) return an_refuse(call, AN_MALFORMED, "there is no program to evaluate");
     if (!s->lease->state_bytes || !an_packet_number(packet, "state")) return ANNEAL_OK;
@@ -109,12 +110,12 @@ static an_code lease_for(session *s, an_call *call, const an_packet *packet, an_
     if (*out) return ANNEAL_OK;
     AN_TRY(an_lease_new(call, &s->source, NULL, out));
     if (an_table_put(&s->states, state_name(packet).text, *out)) return ANNEAL_OK;
-    an_kernel_release(*out);
+    an_lease_release(*out);
     return an_no_memory(AN_ERROR(call));
 }
 
 static an_code evaluate(session *s, an_call *call, an_packet *packet) {
-    an_kernel *lease;
+    an_lease *lease;
     AN_TRY(lease_for(s, call, packet, &lease));
     an_items inputs = {0}, outputs = {0};
     if (lease->state_bytes) call->confirm = await_commit;
@@ -141,7 +142,7 @@ static void answer(session *s, an_buffer *bytes, an_packet *packet) {
     const json_t *op = json_object_get(packet->head, "op");
     if (an_json_is(op, "cancel")) return; /* the answer had been sent before it came */
     if (an_json_is(op, "free")) {
-        an_kernel_release(an_table_take(&s->states, state_name(packet).text));
+        an_lease_release(an_table_take(&s->states, state_name(packet).text));
         return;
     }
     bool compiles = an_json_is(op, "compile"), evaluates = an_json_is(op, "evaluate");
@@ -151,13 +152,13 @@ static void answer(session *s, an_buffer *bytes, an_packet *packet) {
     const char *route = "unknown";
     if (compiles) route = "compile";
     if (evaluates) route = "evaluate";
-    an_span_begin(&call, an_packet_text(packet, "traceparent"), "link", route);
+    an_call_begin_span(&call, an_packet_text(packet, "traceparent"), "link", route);
     an_code code = compiles || evaluates
                        ? an_call_begin(&call, true)
                        : an_refuse(&call, AN_MALFORMED, "the worker does not know this kind of message");
     if (code == ANNEAL_OK) code = compiles ? compile(s, &call, bytes, packet) : evaluate(s, &call, packet);
     if (code != ANNEAL_OK && !s->answered) (void)an_link_say(s->link, refusal_json(&call), NULL);
-    an_span_end(&call, 0);
+    an_call_end_span(&call, 0);
     an_call_end(&call);
 }
 
@@ -172,7 +173,7 @@ void an_session_serve(an_service *service, an_link *link, size_t longest_frame) 
     session s = {service, .link = link};
     an_error error;
     *link = (an_link){link->socket, GREETING_S, AN_LONGEST_GREETING, is_stopping, service};
-    an_code code = an_greet_client(link, an_worker_secret(), &error);
+    an_code code = an_handshake_as_worker(link, an_handshake_secret(), &error);
     link->timeout_s = PATIENCE_S;
     link->longest = an_min(longest_frame, AN_LONGEST_FRAME);
     while (code == ANNEAL_OK && await_message(&s)) {
@@ -184,11 +185,11 @@ void an_session_serve(an_service *service, an_link *link, size_t longest_frame) 
         an_buffer_free(&bytes);
     }
     for (void *at = an_table_first(&s.states); at; at = an_table_next(&s.states, at))
-        an_kernel_release(an_table_value(at));
+        an_lease_release(an_table_value(at));
     an_table_free(&s.states);
-    an_kernel_release(s.lease);
+    an_lease_release(s.lease);
     forget_source(&s);
-    an_record_event(service->settings.telemetry, "link_closed",
-                    json_pack("{s:s*, s:I}", "reason", code != ANNEAL_OK ? error.message : NULL, "kernels_left",
-                              (json_int_t)an_service_usage(service).leases));
+    an_telemetry_record_event(service->settings.telemetry, "link_closed",
+                              json_pack("{s:s*, s:I}", "reason", code != ANNEAL_OK ? error.message : NULL,
+                                        "kernels_left", (json_int_t)an_service_usage(service).leases));
 }

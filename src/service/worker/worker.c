@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "backend/remote/handshake.h"
 #include "service/core/listen.h"
 #include "service/core/service_internal.h"
 #include "service/core/thread.h"
@@ -13,9 +14,9 @@
 
 enum { POLL_MS = 50, SHORTEST_SECRET = 16 };
 
-struct an_worker {
+struct an_remote_worker {
     an_service *service;
-    an_worker_settings settings;
+    an_remote_worker_settings settings;
     an_listener listener;
     pthread_t thread;
     bool accepting;
@@ -23,13 +24,13 @@ struct an_worker {
 };
 
 typedef struct {
-    an_worker *worker;
+    an_remote_worker *worker;
     an_link link;
 } connection;
 
 static void *serve(void *context) {
     connection *c = context;
-    an_worker *w = c->worker;
+    an_remote_worker *w = c->worker;
     an_session_serve(w->service, &c->link, w->settings.max_frame);
     an_link_close(&c->link);
     free(c);
@@ -37,7 +38,7 @@ static void *serve(void *context) {
     return NULL;
 }
 
-static void welcome(an_worker *w, int socket) {
+static void welcome(an_remote_worker *w, int socket) {
     an_link link = {.timeout_s = 1};
     an_link_adopt(&link, socket);
     int others = atomic_fetch_add(&w->connections, 1);
@@ -51,7 +52,7 @@ static void welcome(an_worker *w, int socket) {
 }
 
 static void *accept_all(void *worker) {
-    an_worker *w = worker;
+    an_remote_worker *w = worker;
     while (!atomic_load(&w->service->stopping)) {
         if (poll(&(struct pollfd){w->listener.socket, POLLIN, 0}, 1, POLL_MS) <= 0) continue;
         int socket = accept(w->listener.socket, NULL, NULL);
@@ -63,18 +64,19 @@ static void *accept_all(void *worker) {
     return NULL;
 }
 
-an_code an_worker_start(an_service *service, const an_worker_settings *settings, an_worker **out, an_error *error) {
-    an_worker *w = malloc(sizeof *w);
+an_code an_remote_worker_start(an_service *service, const an_remote_worker_settings *settings, an_remote_worker **out,
+                               an_error *error) {
+    an_remote_worker *w = malloc(sizeof *w);
     *out = w;
     if (!w) return an_no_memory(error);
-    *w = (an_worker){service, *settings, .listener.socket = -1};
-    an_address address;
-    const char *rest = an_read_address(settings->listen, &address);
+    *w = (an_remote_worker){service, *settings, .listener.socket = -1};
+    an_link_address address;
+    const char *rest = an_link_read_address(settings->listen, &address);
     if (!rest || *rest)
         return an_fail(error, ANNEAL_INVALID, "--listen is '%.100s', expected HOST:PORT", settings->listen);
     AN_TRY(an_listen(address.host, (int32_t)strtol(address.port, NULL, 10), settings->max_connections, &w->listener,
                      error));
-    if (!w->listener.loopback && strlen(an_worker_secret()) < SHORTEST_SECRET)
+    if (!w->listener.loopback && strlen(an_handshake_secret()) < SHORTEST_SECRET)
         return an_fail(error, ANNEAL_INVALID,
                        "to listen beyond loopback, set ANNEAL_WORKER_SECRET to at least %d random characters",
                        SHORTEST_SECRET);
@@ -83,9 +85,9 @@ an_code an_worker_start(an_service *service, const an_worker_settings *settings,
     return w->accepting ? ANNEAL_OK : an_fail(error, ANNEAL_NO_MEMORY, "cannot start a thread");
 }
 
-const char *an_worker_address(const an_worker *w) { return w->listener.address; }
+const char *an_remote_worker_address(const an_remote_worker *w) { return w->listener.address; }
 
-void an_worker_free(an_worker *w) {
+void an_remote_worker_free(an_remote_worker *w) {
     if (!w) return;
     an_service_stop(w->service);
     if (w->accepting) pthread_join(w->thread, NULL);

@@ -2,13 +2,12 @@
 
 #include <stdlib.h>
 
-#include "base/watch.h"
 #include "text/constraint/matcher/match_string.h"
 
 enum {
     CACHED_SETS = 16,
     LONGEST_FORCED = 128,
-    READING_WORK = AN_WORK_A_LOOK / 2048 /* what a watch counts for a step of one reading */
+    READING_WORK = AN_WATCH_INTERVAL / 2048 /* what a watch counts for a step of one reading */
 };
 
 typedef struct {
@@ -32,7 +31,7 @@ struct an_constraint {
     an_constraint_options options;
     an_trail trail;
     position now;
-    an_watch watch; /* of the call under way */
+    an_watch *watch; /* of the call under way */
     uint32_t *sets;
     size_t set_capacity;
     cached_set cache[CACHED_SETS];
@@ -61,11 +60,11 @@ void an_constraint_free(an_constraint *c) {
 
 /* Before a step from this state, whose cost goes with the readings that it has open. */
 static inline bool may_go_on(an_constraint *c, const an_grammar_state *state) {
-    return !an_stops_after((an_pace){.watch = &c->watch}, (1 + (size_t)state->json.leaf_count) * READING_WORK);
+    return !an_stops_after((an_pace){.watch = c->watch}, (1 + (size_t)state->json.leaf_count) * READING_WORK);
 }
 
 static an_code end_work(const an_constraint *c, an_error *error) {
-    return an_has_stopped(&c->watch) ? ANNEAL_CANCELLED : an_trail_check(&c->trail, error);
+    return an_has_stopped(c->watch) ? ANNEAL_CANCELLED : an_trail_check(&c->trail, error);
 }
 
 /* ---- The tokens that may come next ---- */
@@ -73,14 +72,14 @@ static an_code end_work(const an_constraint *c, an_error *error) {
 static void walk(an_constraint *c, const an_token_trie *tree, const an_grammar_state *from, uint32_t *set) {
     c->frames[0] = (frame){*from, c->trail.top};
     for (size_t i = 0; i < tree->count;) {
-        const an_tree_node *node = &tree->nodes[i];
+        const an_token_trie_node *node = &tree->nodes[i];
         frame *next = &c->frames[node->depth + 1];
         if (!may_go_on(c, &next[-1].state)) break;
         next->state = next[-1].state;
         c->trail.top = next[-1].mark;
         bool taken = an_grammar_step(c->grammar, &next->state, node->byte, &c->trail);
         next->mark = c->trail.top;
-        if (taken && node->token >= 0) an_set_add(set, node->token);
+        if (taken && node->token >= 0) an_bitset_add(set, node->token);
         i = taken ? i + 1 : node->past;
     }
     c->trail.top = c->frames[0].mark;
@@ -120,7 +119,7 @@ static void find_plain(an_constraint *c, const an_grammar_state *state, bool ope
     }
     an_token_tree_plain(tree, outlook.room, set);
     if (outlook.more) walk(c, &tree->plain, state, set);
-    if (outlook.shape && !an_has_stopped(&c->watch)) add_to_cache(c, outlook, set, tree->words * sizeof *set);
+    if (outlook.shape && !an_has_stopped(c->watch)) add_to_cache(c, outlook, set, tree->words * sizeof *set);
 }
 
 static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32_t *set) {
@@ -132,14 +131,14 @@ static void find_allowed(an_constraint *c, const an_grammar_state *state, uint32
         for (size_t i = 0; i < o->tree->words; i++) set[i] |= o->tree->silent_set[i];
     for (const int32_t *id = o->end_tokens; id < o->end_tokens + o->end_token_count; id++) {
         set[*id / 32] &= ~(1U << *id % 32);
-        if (may_end) an_set_add(set, *id);
+        if (may_end) an_bitset_add(set, *id);
     }
 }
 
 static void advance(an_constraint *c, position *at, int32_t token) {
     size_t length = 0;
     const char *bytes = an_tokenizer_bytes(c->options.tokenizer, token, &length);
-    if (an_set_has(c->options.tree->silent_set, token)) length = 0;
+    if (an_bitset_has(c->options.tree->silent_set, token)) length = 0;
     for (size_t i = 0; i < length; i++)
         if (!an_grammar_step(c->grammar, &at->state, (uint8_t)bytes[i], &c->trail)) break;
     if (!c->options.most_thinking || at->state.sections.section != AN_SECTION_THINKING) return;
@@ -147,16 +146,15 @@ static void advance(an_constraint *c, position *at, int32_t token) {
     if (at->thought >= c->options.most_thinking) an_sections_end_thinking(&at->state.sections);
 }
 
-an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_interrupt interrupt,
-                              an_error *error) {
-    an_watch_start(&c->watch, interrupt.check, interrupt.user);
+an_code an_constraint_prepare(an_constraint *c, const int32_t *draft, size_t *count, an_watch *watch, an_error *error) {
+    c->watch = watch;
     size_t words = c->options.tree->words;
     if (!an_reserve(&c->sets, &c->set_capacity, (*count + 1) * words, sizeof *c->sets)) return an_no_memory(error);
     struct an_trail_mark mark = c->trail.top;
     position at = c->now;
     find_allowed(c, &at.state, c->sets);
     size_t kept = 0;
-    while (!an_has_stopped(&c->watch) && kept < *count && an_set_has(c->sets + kept * words, draft[kept])) {
+    while (!an_has_stopped(c->watch) && kept < *count && an_bitset_has(c->sets + kept * words, draft[kept])) {
         advance(c, &at, draft[kept]);
         if (c->trail.failed || an_grammar_has_ended(&at.state)) break;
         kept++;
@@ -202,9 +200,9 @@ static int forced_byte(an_constraint *c, const an_grammar_state *state) {
     return only;
 }
 
-an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_interrupt interrupt,
+an_code an_constraint_forced(an_constraint *c, size_t room, int32_t *out, size_t *count, an_watch *watch,
                              an_error *error) {
-    an_watch_start(&c->watch, interrupt.check, interrupt.user);
+    c->watch = watch;
     char text[LONGEST_FORCED];
     size_t length = 0;
     struct an_trail_mark mark = c->trail.top;

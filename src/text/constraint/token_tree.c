@@ -46,7 +46,7 @@ static bool grow(an_token_trie *tree, entry *entries, size_t count, size_t depth
         size_t node = tree->count++;
         unsigned key = entries[at].key;
         bool ends_here = key % 2 == 0;
-        tree->nodes[node] = (an_tree_node){
+        tree->nodes[node] = (an_token_trie_node){
             .token = ends_here ? entries[at].id : -1, .byte = (uint8_t)(key / 2), .depth = (uint8_t)depth};
         if (ends_here) at++;
         for (end = at; end < count && entries[end].key == (key | 1);) end++;
@@ -79,13 +79,13 @@ static bool build(an_token_tree *tree, const an_tokenizer *tokenizer, entry *ent
         size_t length = 0;
         const uint8_t *bytes = (const uint8_t *)an_tokenizer_bytes(tokenizer, id, &length);
         bool silent = an_markers_is_silent(tokenizer, id);
-        if (silent) an_set_add(tree->silent_set, id);
+        if (silent) an_bitset_add(tree->silent_set, id);
         if (silent || !length || length > AN_TREE_DEPTH) continue;
         uint8_t characters = plain_characters(bytes, length, is_special);
         entry made = {.bytes = bytes, .id = id, .length = (uint16_t)length};
         if (characters) {
             entries[plain++] = made;
-            an_set_add(tree->plain_set, id);
+            an_bitset_add(tree->plain_set, id);
         } else {
             entries[--other] = made;
         }

@@ -16,10 +16,10 @@ typedef struct {
     uint32_t past; /* the node after all those below this one */
     uint8_t byte;
     uint8_t depth; /* the bytes before it */
-} an_tree_node;
+} an_token_trie_node;
 
 typedef struct {
-    an_tree_node *nodes;
+    an_token_trie_node *nodes;
     size_t count, capacity;
 } an_token_trie;
 

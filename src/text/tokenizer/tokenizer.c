@@ -20,7 +20,7 @@ an_tokenizer *an_tokenizer_load(const char *path, an_problems *problems) {
     if (tokenizer)
         an_tokenizer_read_file(tokenizer, path, problems);
     else
-        an_problem(problems, ANNEAL_NO_MEMORY, "tokenizer.json", "out of memory");
+        an_problems_add(problems, ANNEAL_NO_MEMORY, "tokenizer.json", "out of memory");
     if (problems->errors == errors) return tokenizer;
     an_tokenizer_free(tokenizer);
     return NULL;

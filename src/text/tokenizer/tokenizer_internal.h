@@ -48,5 +48,5 @@ typedef struct {
     size_t length; /* of the file */
 } an_tokenizer_file;
 
-#define an_tokenizer_problem(file, code, ...) an_problem((file)->problems, code, "tokenizer.json", __VA_ARGS__)
+#define an_tokenizer_problem(file, code, ...) an_problems_add((file)->problems, code, "tokenizer.json", __VA_ARGS__)
 #define an_tokenizer_no_memory(file) an_tokenizer_problem(file, ANNEAL_NO_MEMORY, "out of memory")

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/ops/table.h"
 #include "base/assert.h"
+#include "ir/clone.h"
 
 static bool is_constant_op(const an_op *op) { return op->result_count && an_value_is_constant(op->results); }
 

@@ -6,6 +6,7 @@
 #include "backend/cpu/ops/core/copy.h"
 #include "backend/cpu/ops/core/undo.h"
 #include "base/float_mode.h"
+#include "ir/check.h"
 
 /* Lets the type rules read the computed arguments that decide sizes. */
 static an_code reveal_sizes(an_graph *g, const an_op *op) {
@@ -53,7 +54,7 @@ static an_code run_node(an_graph *g, an_cpu_node *node) {
 static an_code run_nodes(an_graph *g) {
     an_cpu_context *ctx = &g->ctx;
     for (an_cpu_node *node = g->nodes; node < g->nodes + g->node_count; node++) {
-        if (an_look(ctx->pace.watch)) return ANNEAL_CANCELLED;
+        if (an_watch_poll(ctx->pace.watch)) return ANNEAL_CANCELLED;
         const an_op *op = node->op;
         an_code code = run_node(g, node);
         if (node->sized_at_run_time) hide_sizes(op);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backend/cpu/ops/core/node.h"
-#include "backend/runner.h"
+#include "backend/evaluation.h"
 
 /* What one state holds between evaluations. A pointer to a state is to an array of these, one for each input. */
 struct an_state {

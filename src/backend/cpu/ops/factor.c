@@ -5,7 +5,7 @@
 void an_factor_copy_panel(const an_tensor_kernels *kernels, an_pace pace, float *to, const an_factor *factor,
                           const float *matrix, size_t panel) {
     size_t width = kernels->width, columns = an_min(width, factor->n - panel * width);
-    const size_t most_rows = AN_WORK_A_LOOK / AN_WIDEST;
+    const size_t most_rows = AN_WATCH_INTERVAL / AN_WIDEST;
     for (size_t k = 0; k < factor->k; k += most_rows) {
         size_t rows = an_min(factor->k - k, most_rows);
         if (an_stops_after(pace, rows * width)) return;

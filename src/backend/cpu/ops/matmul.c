@@ -10,10 +10,10 @@ typedef struct {
     /* At most one of these is set, and then that operand is not read. */
     const an_matrix *matrix;
     const an_factor *factor;
-    an_factors axes;
+    an_matmul_axes axes;
 } matmul_plan;
 
-static an_factor loose(const an_factors *axes, const an_view *y) {
+static an_factor loose(const an_matmul_axes *axes, const an_view *y) {
     bool wide = axes->y_columns >= 0;
     return (an_factor){.k = (size_t)y->dims[axes->y_depth],
                        .n = wide ? (size_t)y->dims[axes->y_columns] : 1,
@@ -35,8 +35,8 @@ static an_code compile(an_cpu_context *ctx, an_cpu_node *node) {
     int rank = an_op_arg(node->op, "x")->type.rank;
     bool linear = node->op->kind == AN_OP_LINEAR;
     plan->right = linear ? "weight" : "y";
-    plan->axes = linear ? (an_factors){.x_rows = rank - 2, .x_depth = rank - 1, .y_depth = 1, .y_columns = 0}
-                        : an_factors_of(node->op);
+    plan->axes = linear ? (an_matmul_axes){.x_rows = rank - 2, .x_depth = rank - 1, .y_depth = 1, .y_columns = 0}
+                        : an_matmul_axes_of(node->op);
     if (an_op_arg(node->op, plan->right)->type.rank > 2) return ANNEAL_OK;
     AN_TRY(an_linear_pack(ctx, node, an_cell_of(ctx, node->op, plan->right), plan->axes.y_depth, &plan->matrix));
     if (plan->matrix) return ANNEAL_OK;
@@ -50,7 +50,7 @@ static int64_t batch_stride(const an_view *view, int from_right) {
 }
 
 /* Leading axes that y does not have are only more rows. */
-static void add_loops(an_batched_gemm *gemm, const an_factors *axes, const an_view *x, const an_view *y,
+static void add_loops(an_batched_gemm *gemm, const an_matmul_axes *axes, const an_view *x, const an_view *y,
                       const an_view *out) {
     int leading = out->rank - (axes->x_rows >= 0) - (axes->y_columns >= 0);
     for (int i = 0; i < leading; i++) {

@@ -74,6 +74,6 @@ an_code an_window_sweep_run(an_cpu_context *ctx, an_window_sweep *s) {
     }
     s->taps.x = s->x.at;
     an_parallel_for(ctx->pool, an_view_count(&s->out) / channels, cost, sweep_pixels,
-                    &(sweeper){ctx->kernels->tensor, s, cost > AN_WORK_A_LOOK});
+                    &(sweeper){ctx->kernels->tensor, s, cost > AN_WATCH_INTERVAL});
     return ANNEAL_OK;
 }

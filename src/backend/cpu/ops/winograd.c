@@ -127,7 +127,7 @@ static void run_task(void *context, size_t task, int thread) {
     an_pace pace = {j->watch, thread};
     for (size_t i = 0; i < tiles && !an_stops_after(pace, PLANES * j->w->k); i++) {
         find_pixels(j, &j->x, first + i, 4, j->window->before, j->zeros, pixels);
-        j->kernels->spread(spread + i * j->w->k, j->spread_plane, pixels, j->w->k);
+        j->kernels->winograd_input(spread + i * j->w->k, j->spread_plane, pixels, j->w->k);
     }
     for (size_t group = j->groups * range / j->group_ranges; group < j->groups * (range + 1) / j->group_ranges;
          group++) {
@@ -138,8 +138,8 @@ static void run_task(void *context, size_t task, int thread) {
         for (size_t i = 0; i < tiles; i++) {
             find_pixels(j, &part, first + i, 2, (int64_t[2]){0}, NULL, pixels);
             float *tile[4] = {(float *)pixels[0], (float *)pixels[1], (float *)pixels[2], (float *)pixels[3]};
-            j->kernels->collect(tile, products + i * GROUP, j->product_plane, j->bias ? j->bias + group * GROUP : NULL,
-                                (size_t)part.dims[1], j->round);
+            j->kernels->winograd_output(tile, products + i * GROUP, j->product_plane,
+                                        j->bias ? j->bias + group * GROUP : NULL, (size_t)part.dims[1], j->round);
         }
     }
 }

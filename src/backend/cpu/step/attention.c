@@ -12,9 +12,9 @@ enum {
     PARTIAL_HEAD = 16,    /* floats before a partial result's values: its an_softmax_state */
 };
 
-enum { HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };
+enum { HALF_NAN = 0x7E00 };
 
-static const an_format HALVES = {.encoding = AN_W_F16};
+static const an_weight_format HALVES = {.encoding = AN_W_F16};
 
 typedef struct {
     const an_exec *exec;
@@ -51,7 +51,7 @@ static void prefetch_heads(const attention_job *job, const an_query_block *block
 
 static bool all_finite(const uint16_t *halves, size_t count) {
     int finite = 1;
-    for (size_t i = 0; i < count; i++) finite &= (halves[i] & HALF_INFINITY) != HALF_INFINITY;
+    for (size_t i = 0; i < count; i++) finite &= an_half_is_finite(halves[i]);
     return finite;
 }
 

@@ -37,7 +37,7 @@ struct an_exec {
 
     float *slots;
     uint8_t *encoded; /* the activations of the product under way */
-    an_squares *squares;
+    an_squared_lengths *squares;
     int32_t *positions;
     an_query_block *blocks;
     float *partials;

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/graph/evaluate.h"
+#include "backend/cpu/graph/runnable.h"
 #include "ir/expand.h"
 
 /* Threads share the rows, and each needs a copy of the function with its constants. A function with large constants
@@ -34,19 +35,18 @@ static an_code warm_up(const copy *c, const an_func *func, an_error *error) {
     void *zeros = calloc(widest, 1);
     if (!zeros) return an_no_memory(error);
     for (size_t i = 0; i < func->input_count; i++) c->inputs[i] = (an_tensor){func->inputs[i]->type, zeros};
-    an_code code =
-        an_cpu_runner.evaluate(c->runnable, &(an_evaluation){.inputs = c->inputs, .outputs = c->outputs}, error);
+    an_code code = an_graph_evaluate(c->runnable, &(an_evaluation){.inputs = c->inputs, .outputs = c->outputs}, error);
     free(zeros);
     return code == ANNEAL_INVALID ? ANNEAL_OK : code; /* zeros may be no valid indices, where real rows are */
 }
 
-static an_code add_copy(an_row_function *function, const an_func *func, const an_runner_options *options,
+static an_code add_copy(an_row_function *function, const an_func *func, const an_runnable_options *options,
                         an_error *error) {
     copy *c = &function->copies[function->copy_count++];
     c->inputs = calloc(func->input_count + func->output_count, sizeof *c->inputs);
     if (!c->inputs) return an_no_memory(error);
     c->outputs = c->inputs + func->input_count;
-    AN_TRY(an_cpu_runner.compile(func, options, &c->runnable, error));
+    AN_TRY(an_graph_new(func, options, &c->runnable, error));
     return warm_up(c, func, error);
 }
 
@@ -56,7 +56,7 @@ an_code an_row_function_new(const an_func *func, const an_compile_options *optio
     if (!*out) return an_no_memory(error);
     bool is_large = constant_bytes(func) > MOST_COPIED_BYTES;
     size_t copies = is_large ? 1 : an_min((size_t)options->threads, MOST_COPIES);
-    an_runner_options each = {.threads = is_large ? options->threads : 1, .memory_limit = options->memory_limit};
+    an_runnable_options each = {.threads = is_large ? options->threads : 1, .memory_limit = options->memory_limit};
     for (size_t i = 0; i < copies; i++) AN_TRY(add_copy(*out, func, &each, error));
     return ANNEAL_OK;
 }
@@ -64,7 +64,7 @@ an_code an_row_function_new(const an_func *func, const an_compile_options *optio
 void an_row_function_free(an_row_function *function) {
     if (!function) return;
     for (size_t i = 0; i < function->copy_count; i++) {
-        an_cpu_runner.destroy(function->copies[i].runnable);
+        an_graph_free(function->copies[i].runnable);
         free(function->copies[i].inputs);
     }
     free(function);
@@ -72,8 +72,7 @@ void an_row_function_free(an_row_function *function) {
 
 uint64_t an_row_function_bytes(const an_row_function *function) {
     uint64_t bytes = sizeof *function;
-    for (size_t i = 0; i < function->copy_count; i++)
-        bytes += an_cpu_runner.describe(function->copies[i].runnable).bytes;
+    for (size_t i = 0; i < function->copy_count; i++) bytes += an_graph_describe(function->copies[i].runnable).bytes;
     return bytes;
 }
 
@@ -89,8 +88,7 @@ static an_code run_row(const general_job *job, copy *c, size_t row) {
     const an_general *general = job->general;
     for (size_t i = 0; i < general->input_count; i++)
         c->inputs[i].data = an_slot_row(job->exec, general->inputs[i], row);
-    AN_TRY(
-        an_cpu_runner.evaluate(c->runnable, &(an_evaluation){.inputs = c->inputs, .outputs = c->outputs}, &c->error));
+    AN_TRY(an_graph_evaluate(c->runnable, &(an_evaluation){.inputs = c->inputs, .outputs = c->outputs}, &c->error));
     for (size_t i = 0; i < general->output_count; i++) {
         const an_slot *out = general->outputs[i];
         memcpy(an_slot_row(job->exec, out, row), c->outputs[i].data, out->width * sizeof(float));

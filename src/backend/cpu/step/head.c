@@ -116,7 +116,7 @@ static float floor_of(const head_job *job, size_t row) {
     for (size_t panel = 0; panel < job->panels; panel++) {
         if (job->exec->chosen[panel] != DONE) continue;
         for (size_t id = panel * AN_PANEL; id < an_min((panel + 1) * AN_PANEL, (size_t)asked->limit); id++)
-            if (!adjusted[id] && (!asked->allowed || an_set_has(asked->allowed, (int32_t)id)))
+            if (!adjusted[id] && (!asked->allowed || an_bitset_has(asked->allowed, (int32_t)id)))
                 top_k_offer(&top, logits_of(job, row)[id]);
     }
     for (size_t i = 0; i < asked->also_count; i++) adjusted[asked->also[i]] = 0;

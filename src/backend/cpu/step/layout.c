@@ -74,7 +74,7 @@ void an_exec_lay_out(an_exec *exec) {
 
     cursor work = {exec->work.start, 0};
     for (int i = 0; i < exec->info.threads; i++) lay_out_scratch(&exec->scratch[i], &work, &most, rows);
-    exec->squares = take(&work, rows, sizeof(an_squares));
+    exec->squares = take(&work, rows, sizeof(an_squared_lengths));
     exec->positions = take(&work, tokens, sizeof(int32_t));
     exec->blocks = take(&work, tokens * an_ceil_div(most.group, AN_QUERY_ROWS), sizeof(an_query_block));
     exec->panels = take(&work, panels, sizeof(uint32_t));

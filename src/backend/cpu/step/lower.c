@@ -89,7 +89,8 @@ static an_code floats_of(const planner *p, const an_value *value, const float **
         if (!floats) return ANNEAL_NO_MEMORY;
         AN_TRY(an_data_read(an_value_data(value), 0, floats, an_type_bytes(&value->type), p->error));
         /* Last first, since they widen in place. */
-        for (size_t i = count; i-- > 0;) floats[i] = an_element(an_float_encoding(value->type.dtype), floats, i);
+        for (size_t i = count; i-- > 0;)
+            floats[i] = an_encoding_element(an_float_encoding(value->type.dtype), floats, i);
         known->floats = floats;
     }
     *out = known->floats;
@@ -175,7 +176,7 @@ static an_code add_coarse_copy(const planner *p, an_instruction *head) {
 static an_code lower_head(const planner *p, an_instruction *head) {
     const an_product *product = &head->products[0];
     head->action = AN_DO_HEAD;
-    if (!an_is_integer(product->matrix->format.encoding) && !product->bias) AN_TRY(add_coarse_copy(p, head));
+    if (!an_encoding_is_integer(product->matrix->format.encoding) && !product->bias) AN_TRY(add_coarse_copy(p, head));
     return emit(p, head);
 }
 

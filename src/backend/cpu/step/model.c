@@ -100,7 +100,7 @@ static an_code pack_weights(an_exec *exec, an_error *error) {
     loading l = {&exec->options, 0, an_now() + LONGEST_SILENCE_S};
     an_watch *watch = an_pool_watch(exec->pool);
     an_watch_start(watch, is_cancelled, &l);
-    watch->task_work = AN_WORK_A_LOOK;
+    watch->task_work = AN_WATCH_INTERVAL;
     for (an_matrix *matrix = exec->plan.matrices; matrix; matrix = matrix->next) {
         fenv_t callers = an_default_float_mode(); /* quantising rounds, and must do so alike on every thread */
         an_code code = an_matrix_pack(matrix, exec->kernels, exec->pool, error);

@@ -20,7 +20,7 @@ an_code an_group_weights(const an_product_group *group, float *to, an_error *err
         uint8_t *stored = (uint8_t *)(to + count) - size;
         AN_TRY(an_data_read(an_value_data(source), 0, stored, size, error));
         an_encoding encoding = an_float_encoding(source->type.dtype);
-        for (size_t j = 0; j < count; j++) to[j] = an_element(encoding, stored, j);
+        for (size_t j = 0; j < count; j++) to[j] = an_encoding_element(encoding, stored, j);
         to += count;
     }
     return ANNEAL_OK;
@@ -57,8 +57,8 @@ static size_t list_groups(const an_plan *plan, an_product_group *groups) {
 }
 
 static void mark_matrices(const an_instruction *in, bool offloaded) {
-    if (in->table) in->table->elsewhere = offloaded;
-    for (size_t i = 0; i < in->product_count; i++) in->products[i].matrix->elsewhere = offloaded;
+    if (in->table) in->table->offloaded = offloaded;
+    for (size_t i = 0; i < in->product_count; i++) in->products[i].matrix->offloaded = offloaded;
 }
 
 /* The CPU keeps a matrix if it takes the short steps, or if any instruction that stays with it reads the matrix too. */
@@ -70,7 +70,7 @@ static void drop_offloaded_matrices(an_exec *exec) {
     for (const an_instruction *in = plan->instructions; in < plan->instructions + plan->count; in++)
         if (!in->offload_group) mark_matrices(in, false);
     for (an_matrix **link = &plan->matrices; *link;) {
-        if ((*link)->elsewhere)
+        if ((*link)->offloaded)
             *link = (*link)->next;
         else
             link = &(*link)->next;

@@ -94,10 +94,10 @@ static an_code run_instruction(an_exec *exec, const an_instruction *in, an_error
 static an_code run_plan(an_exec *exec, const an_step *step, an_error *error) {
     an_watch *watch = an_pool_watch(exec->pool);
     an_watch_start(watch, step->interrupted, step->user);
-    watch->task_work = exec->tokens * (AN_WORK_A_LOOK / TOKEN_TASKS_A_LOOK);
+    watch->task_work = exec->tokens * (AN_WATCH_INTERVAL / TOKEN_TASKS_A_LOOK);
     an_code code = ANNEAL_OK;
     for (size_t i = 0; i < exec->plan.count; i++) {
-        if (code != ANNEAL_OK || an_look(watch)) break;
+        if (code != ANNEAL_OK || an_watch_poll(watch)) break;
         code = run_instruction(exec, &exec->plan.instructions[i], error);
     }
     if (exec->plan.logits) answer_from_slot(exec, exec->plan.logits);

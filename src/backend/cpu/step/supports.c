@@ -1,6 +1,6 @@
 #include "backend/cpu/step/supports.h"
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/ops/table.h"
 #include "backend/cpu/step/plan.h"
 #include "ir/expand.h"
 #include "ir/rows.h"
@@ -90,5 +90,5 @@ bool an_plan_supports(const an_op *op, an_error *why_not) {
     if (op->kind == AN_OP_ATTENTION && !takes_attention(op, why_not)) return false;
     if (an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE))
         return require(false, "its steps keep only attention's paged state", why_not);
-    return an_cpu_runner.supports(op, why_not) && an_op_acts_on_rows(op, why_not);
+    return an_cpu_op_supports(op, why_not) && an_op_acts_on_rows(op, why_not);
 }

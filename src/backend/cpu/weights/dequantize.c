@@ -26,8 +26,8 @@ static void read_scales(const an_kernels *kernels, an_encoding type, const uint8
 }
 
 static void read_group(const an_kernels *kernels, const an_matrix *matrix, size_t panel, size_t column, group *out) {
-    const an_format *format = &matrix->format;
-    AN_ASSERT(an_is_integer(format->encoding) && !format->rotated && column < matrix->k);
+    const an_weight_format *format = &matrix->format;
+    AN_ASSERT(an_encoding_is_integer(format->encoding) && !format->rotated && column < matrix->k);
     const uint8_t *header = an_panel_weights(matrix, panel) + an_panel_bytes(format, column & ~(format->group - 1));
     out->units = header + an_group_header(format);
     out->bits = an_encoding_bits(format->encoding);

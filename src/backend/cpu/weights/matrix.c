@@ -40,32 +40,32 @@ bool an_matrix_supported(const an_value *value, an_error *why_not) {
     return false;
 }
 
-static void set_format(an_matrix *matrix, an_format format) {
+static void set_format(an_matrix *matrix, an_weight_format format) {
     matrix->format = format;
-    matrix->k = an_round_up(matrix->inputs, an_is_integer(format.encoding) ? format.group : AN_UNIT);
+    matrix->k = an_round_up(matrix->inputs, an_encoding_is_integer(format.encoding) ? format.group : AN_UNIT);
     matrix->panels = an_ceil_div(matrix->outputs, AN_PANEL);
     /* Room for one patch in a thousand weights. */
     matrix->header = format.encoding == AN_W_BF12 ? an_round_up(matrix->k / 8, 64) : 0;
     matrix->stride = matrix->header + an_panel_bytes(&format, matrix->k);
 }
 
-static an_format stored_format(const an_op *op) {
+static an_weight_format stored_format(const an_op *op) {
     size_t bits = an_dtype_bits(an_op_arg(op, "data")->type.dtype);
-    return (an_format){.encoding = an_integer_encoding(bits),
-                       .scale_type = an_float_encoding(an_op_arg(op, "scale")->type.dtype),
-                       .group = stored_group(op),
-                       .x_group = an_min(stored_group(op), AN_ROTATED),
-                       .affine = true,
-                       .split = true};
+    return (an_weight_format){.encoding = an_integer_encoding(bits),
+                              .scale_type = an_float_encoding(an_op_arg(op, "scale")->type.dtype),
+                              .group = stored_group(op),
+                              .x_group = an_min(stored_group(op), AN_ROTATED),
+                              .affine = true,
+                              .split = true};
 }
 
-static an_format rotated_format(an_encoding encoding) {
-    return (an_format){
+static an_weight_format rotated_format(an_encoding encoding) {
+    return (an_weight_format){
         .encoding = encoding, .scale_type = AN_W_BF16, .group = AN_ROTATED, .x_group = AN_ROTATED, .rotated = true};
 }
 
 /* A sample only decides how small the matrix gets: patches keep it exact whatever the rest holds. */
-static an_code try_12_bits(const an_matrix *matrix, an_format *format, an_error *error) {
+static an_code try_12_bits(const an_matrix *matrix, an_weight_format *format, an_error *error) {
     uint16_t sample[SAMPLES][SAMPLE_LENGTH];
     size_t total = matrix->outputs * matrix->inputs;
     if (total < sizeof sample / 2) return ANNEAL_OK;
@@ -74,9 +74,9 @@ static an_code try_12_bits(const an_matrix *matrix, an_format *format, an_error 
         AN_TRY(an_data_read(an_value_data(matrix->source), 2 * start, sample[i], sizeof sample[i], error));
     }
     size_t outside;
-    uint8_t base = an_choose_base((const uint16_t *)sample, sizeof sample / 2, &outside);
+    uint8_t base = an_bf12_choose_base((const uint16_t *)sample, sizeof sample / 2, &outside);
     if ((double)outside <= MOST_PATCHES * SAMPLES * SAMPLE_LENGTH)
-        *format = (an_format){.encoding = AN_W_BF12, .base = base};
+        *format = (an_weight_format){.encoding = AN_W_BF12, .base = base};
     return ANNEAL_OK;
 }
 
@@ -84,7 +84,7 @@ an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_wei
                            an_error *error) {
     *matrix =
         (an_matrix){.source = source, .outputs = (size_t)source->type.dims[0], .inputs = (size_t)source->type.dims[1]};
-    an_format format = {.encoding = an_float_encoding(source->type.dtype)};
+    an_weight_format format = {.encoding = an_float_encoding(source->type.dtype)};
     if (an_value_from(source, AN_OP_SCALE_BIAS))
         format = stored_format(source->op);
     else if (weights == ANNEAL_WEIGHTS_INT8)
@@ -97,7 +97,7 @@ an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_wei
     return ANNEAL_OK;
 }
 
-void an_matrix_describe_as(an_matrix *matrix, size_t outputs, size_t inputs, an_format format) {
+void an_matrix_describe_as(an_matrix *matrix, size_t outputs, size_t inputs, an_weight_format format) {
     *matrix = (an_matrix){.outputs = outputs, .inputs = inputs};
     set_format(matrix, format);
 }
@@ -112,12 +112,12 @@ size_t an_matrix_spill_allowance(const an_matrix *matrix) {
 }
 
 static an_encoding input_kind(an_encoding encoding) {
-    if (an_is_integer(encoding)) return AN_W_Q8;
+    if (an_encoding_is_integer(encoding)) return AN_W_Q8;
     return encoding == AN_W_BF12 ? AN_W_BF16 : encoding;
 }
 
 bool an_matrix_same_input(const an_matrix *a, const an_matrix *b) {
-    const an_format *x = &a->format, *y = &b->format;
+    const an_weight_format *x = &a->format, *y = &b->format;
     return a->k == b->k && input_kind(x->encoding) == input_kind(y->encoding) && x->x_group == y->x_group &&
            x->rotated == y->rotated && x->split == y->split;
 }

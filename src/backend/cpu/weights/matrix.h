@@ -10,7 +10,7 @@ bool an_matrix_supported(const an_value *value, an_error *why_not);
 an_code an_matrix_describe(an_matrix *matrix, const an_value *source, anneal_weights weights, an_encoding narrowest,
                            an_error *error);
 /* Fills in the sizes for a format that the caller has chosen. Such a matrix is packed with an_pack_panel. */
-void an_matrix_describe_as(an_matrix *matrix, size_t outputs, size_t inputs, an_format format);
+void an_matrix_describe_as(an_matrix *matrix, size_t outputs, size_t inputs, an_weight_format format);
 void an_matrix_describe_scan(an_matrix *scan, const an_matrix *exact);
 /* The bytes to allow for patches that will not fit in their panels, before any is known. */
 size_t an_matrix_spill_allowance(const an_matrix *matrix);

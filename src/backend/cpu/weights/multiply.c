@@ -17,7 +17,8 @@ size_t an_gemm_row_bytes(const an_kernels *kernels, const an_matrix *matrix) {
     return an_ceil_div(matrix->k, family->block) * block_row_bytes(family, matrix);
 }
 
-an_squares an_gemm_encode_row(const an_gemm_input *x, const an_matrix *matrix, size_t row, const float *values) {
+an_squared_lengths an_gemm_encode_row(const an_gemm_input *x, const an_matrix *matrix, size_t row,
+                                      const float *values) {
     AN_ASSERT(row < x->rows);
     const an_matmul_kernels *family = an_matmul_for(x->kernels, matrix->format.encoding);
     size_t row_bytes = block_row_bytes(family, matrix);
@@ -116,7 +117,7 @@ static void multiply_blocks(const an_gemm_input *x, const an_matrix *matrix, siz
 
 static void multiply_dequantized(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked,
                                  const an_gemm_sums *sums) {
-    static const an_format f32 = {.encoding = AN_W_F32};
+    static const an_weight_format f32 = {.encoding = AN_W_F32};
     const an_matmul_kernels *family = x->kernels->floats;
     AN_ASSERT(an_panel_bytes(&f32, family->block) <= AN_UNPACKED_BYTES);
     size_t k = an_round_up(matrix->inputs, AN_UNIT);
@@ -148,7 +149,7 @@ void an_gemm_panel(const an_gemm_input *x, const an_matrix *matrix, size_t panel
 void an_gemm_panel_floats(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked,
                           const an_gemm_sums *sums) {
     AN_ASSERT(x->rows > 0 && panel < matrix->panels && sums->stride >= AN_PANEL);
-    if (an_is_integer(matrix->format.encoding))
+    if (an_encoding_is_integer(matrix->format.encoding))
         multiply_dequantized(x, matrix, panel, unpacked, sums);
     else
         multiply_blocks(x, matrix, panel, unpacked, sums,

@@ -16,7 +16,7 @@ typedef struct {
 
 size_t an_gemm_row_bytes(const an_kernels *kernels, const an_matrix *matrix);
 /* Writes one of the rows, from the matrix's `inputs` floats. */
-an_squares an_gemm_encode_row(const an_gemm_input *x, const an_matrix *matrix, size_t row, const float *values);
+an_squared_lengths an_gemm_encode_row(const an_gemm_input *x, const an_matrix *matrix, size_t row, const float *values);
 /* One panel's outputs, as [row][AN_PANEL]. `sums` has room for twice that, since a format may split each row in two.
  * `unpacked` is AN_UNPACKED_BYTES of the calling thread's own. */
 void an_gemm_panel(const an_gemm_input *x, const an_matrix *matrix, size_t panel, uint8_t *unpacked, float *sums);

@@ -45,7 +45,7 @@ static an_code read_elements(const an_packer *packer, size_t panel, uint8_t *to,
 
 /* Scales or biases. `to` is their place in the first group. */
 static an_code pack_scales(const an_packer *packer, const an_data *data, size_t panel, uint8_t *to, an_error *error) {
-    const an_format *format = &packer->matrix->format;
+    const an_weight_format *format = &packer->matrix->format;
     size_t size = an_scale_bytes(format) / AN_PANEL;
     size_t groups = packer->matrix->k / format->group;
     uint8_t *rows = part(packer, ROWS);
@@ -60,17 +60,18 @@ static an_code pack_scales(const an_packer *packer, const an_data *data, size_t 
 
 static an_code pack_codes(const an_packer *packer, size_t panel, an_error *error) {
     const an_matrix *matrix = packer->matrix;
-    const an_format *format = &matrix->format;
+    const an_weight_format *format = &matrix->format;
     size_t bits = an_encoding_bits(format->encoding);
     size_t k = padded_k(matrix);
-    AN_ASSERT(an_is_integer(format->encoding) && !format->rotated && bits == an_dtype_bits(packer->source->dtype));
+    AN_ASSERT(an_encoding_is_integer(format->encoding) && !format->rotated &&
+              bits == an_dtype_bits(packer->source->dtype));
     uint8_t *to = an_panel_weights(matrix, panel);
     uint8_t *rows = part(packer, ROWS);
     uint8_t *plain = part(packer, PLAIN);
     AN_TRY(pack_scales(packer, &packer->source->scales, panel, to, error));
     if (format->affine) AN_TRY(pack_scales(packer, &packer->source->biases, panel, to + an_scale_bytes(format), error));
     AN_TRY(read_elements(packer, panel, plain, error));
-    an_spread_codes(rows, plain, bits, AN_PANEL * k);
+    an_codes_unpack(rows, plain, bits, AN_PANEL * k);
     if (an_dtype_is_signed(packer->source->dtype))
         for (size_t i = 0; i < AN_PANEL * k; i++) rows[i] ^= (uint8_t)(1U << (bits - 1));
     packer->kernels->interleave(plain, rows, k, k / 4);
@@ -130,7 +131,7 @@ static an_code pack_floats(an_packer *packer, size_t panel, an_error *error) {
     packer->kernels->interleave(plain, part(packer, ROWS), stride, stride / 4);
     if (from == AN_W_F16) packer->kernels->split_pairs(plain, padded_k(matrix));
     if (matrix->scan) make_scan_copy(packer, panel, from);
-    if (an_is_integer(matrix->format.encoding)) return quantize(packer, panel, from, error);
+    if (an_encoding_is_integer(matrix->format.encoding)) return quantize(packer, panel, from, error);
     if (matrix->format.encoding == AN_W_BF12) {
         shrink_to_12_bits(packer, panel);
     } else {

@@ -11,7 +11,7 @@
 
 typedef struct an_matrix {
     const an_value *source; /* until it is packed */
-    an_format format;
+    an_weight_format format;
     size_t outputs, inputs;
     size_t k; /* the inputs, padded */
     size_t panels;
@@ -26,7 +26,7 @@ typedef struct an_matrix {
     float *bounds;
     /* The copy holds each column times its gain, and takes each activation divided by it; NULL means ones. */
     const float *scan_gains;
-    bool elsewhere; /* another device holds it */
+    bool offloaded; /* another device holds it */
     struct an_matrix *next;
 } an_matrix;
 

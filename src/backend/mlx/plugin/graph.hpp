@@ -9,6 +9,8 @@
 
 extern "C" {
 #include "ir/builder.h"
+#include "ir/check.h"
+#include "ir/clone.h"
 #include "ir/geometry.h"
 }
 

@@ -156,7 +156,9 @@ void run_step(an_exec &exec, const an_step &step) {
     give_answers(exec, step);
 }
 
-bool supports(const an_op *op, an_error *why_not) { return supports_operation(op, Mode::step, why_not); }
+bool supports(const an_op *op, an_op_use use, an_error *why_not) {
+    return supports_operation(op, use == AN_IN_STEP ? Mode::step : Mode::program, why_not);
+}
 
 void destroy(an_exec *exec) {
     guarded(nullptr, [&] {
@@ -212,7 +214,7 @@ void page_free(an_exec *exec, an_state_kind, an_page *page) {
 }
 
 const an_backend backend = {.name = "mlx",
-                            .runner = &mlx_runner,
+                            .device = "mlx",
                             .supports = supports,
                             .measure = measure,
                             .compile = compile,
@@ -221,7 +223,13 @@ const an_backend backend = {.name = "mlx",
                             .step = step,
                             .page_new = page_new,
                             .page_copy = page_copy,
-                            .page_free = page_free};
+                            .page_free = page_free,
+                            .compile_program = program_compile,
+                            .evaluate = program_evaluate,
+                            .free_state = program_free_state,
+                            .trim = program_trim,
+                            .describe_program = program_describe,
+                            .destroy_program = program_destroy};
 
 } // namespace
 

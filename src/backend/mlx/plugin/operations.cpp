@@ -11,8 +11,8 @@
 
 extern "C" {
 #include "base/assert.h"
-#include "ir/lower.h"
 #include "ir/rows.h"
+#include "ir/to_matmul.h"
 }
 
 namespace {
@@ -164,7 +164,7 @@ struct Operation {
 #define GIVES(expression) (Operation{.run = [](Call &c) -> array { return expression; }})
 
 an_value *lower_dot_attention(an_builder *builder, const an_op *op) {
-    return an_lower_dot_attention(builder, op, AN_FP32);
+    return an_dot_attention_to_matmul(builder, op, AN_FP32);
 }
 
 Operation find(an_op_kind kind) {
@@ -262,7 +262,7 @@ Operation find(an_op_kind kind) {
 
     case AN_OP_LINEAR: return {.run = linear};
     case AN_OP_MATMUL: return {.run = matmul};
-    case AN_OP_EINSUM: return {.lower = an_lower_einsum};
+    case AN_OP_EINSUM: return {.lower = an_einsum_to_matmul};
     case AN_OP_SCALED_DOT_PRODUCT_ATTENTION: return {.lower = lower_dot_attention};
     case AN_OP_CONV:
     case AN_OP_CONV_TRANSPOSE: return {.run = convolve};

@@ -18,21 +18,6 @@ struct an_runnable {
 
 namespace {
 
-bool supports(const an_op *op, an_error *why_not) { return supports_operation(op, Mode::program, why_not); }
-
-an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
-    *out = nullptr;
-    return guarded(error, [&] {
-        auto made = std::unique_ptr<an_runnable>(new an_runnable{Graph(func, lower_operation), {}});
-        uint64_t bytes = made->graph.constant_bytes();
-        if (options->memory_limit && bytes > options->memory_limit)
-            fail(ANNEAL_NO_MEMORY, "the program needs at least " + std::to_string(bytes) +
-                                       " bytes of memory, and the limit is " + std::to_string(options->memory_limit));
-        made->graph.load_constants();
-        *out = made.release();
-    });
-}
-
 void bind_inputs(Graph &g, const an_evaluation &evaluation, States &states) {
     for (size_t i = 0; i < g.func->input_count; i++) {
         an_value *input = g.func->inputs[i];
@@ -84,37 +69,48 @@ void run(an_runnable &r, const an_evaluation &evaluation) {
     *kept = next.release();
 }
 
-an_code evaluate(an_runnable *r, const an_evaluation *evaluation, an_error *error) {
+} // namespace
+
+an_code program_compile(const an_func *func, const an_runnable_options *options, an_runnable **out, an_error *error) {
+    *out = nullptr;
+    return guarded(error, [&] {
+        auto made = std::unique_ptr<an_runnable>(new an_runnable{Graph(func, lower_operation), {}});
+        uint64_t bytes = made->graph.constant_bytes();
+        if (options->memory_limit && bytes > options->memory_limit)
+            fail(ANNEAL_NO_MEMORY, "the program needs at least " + std::to_string(bytes) +
+                                       " bytes of memory, and the limit is " + std::to_string(options->memory_limit));
+        made->graph.load_constants();
+        *out = made.release();
+    });
+}
+
+an_code program_evaluate(an_runnable *r, const an_evaluation *evaluation, an_error *error) {
     return guarded(error, [&] {
         r->graph.clear();
         run(*r, *evaluation);
     });
 }
 
-void free_state(an_runnable *, an_state *state) {
+void program_free_state(an_runnable *, an_state *state) {
     guarded(nullptr, [&] { delete state; });
 }
 
-void trim(an_runnable *r) {
+void program_trim(an_runnable *r) {
     guarded(nullptr, [&] {
         r->graph.clear();
         r->outputs.clear();
     });
 }
 
-an_runnable_info describe(const an_runnable *r) {
+an_runnable_info program_describe(const an_runnable *r) {
     uint64_t bytes = r->graph.constant_bytes();
     for (const array &output : r->outputs) bytes += output.nbytes();
     return {.kernels = mx::is_available(mx::Device::gpu) ? "gpu" : "cpu", .threads = 1, .bytes = bytes};
 }
 
-void destroy(an_runnable *r) {
+void program_destroy(an_runnable *r) {
     guarded(nullptr, [&] {
         delete r;
         mx::clear_cache();
     });
 }
-
-} // namespace
-
-const an_runner mlx_runner = {supports, compile, evaluate, free_state, trim, describe, destroy};

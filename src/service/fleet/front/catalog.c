@@ -11,7 +11,7 @@
 #include "service/programs/lease.h"
 #include "service/programs/lease_internal.h"
 
-an_code an_front_catalog_enter(an_call *call, an_kernel *lease, bool *replaced) {
+an_code an_front_catalog_enter(an_call *call, an_lease *lease, bool *replaced) {
     const an_service_settings *settings = &call->service->settings;
     an_buffer record = {0};
     redisReply *reply = NULL;
@@ -41,7 +41,7 @@ static uint64_t figure(const redisReply *entry, size_t index) {
 }
 
 static an_code read_entry(an_call *call, an_catalog catalog, const char *name, const redisReply *entry,
-                          an_kernel **out) {
+                          an_lease **out) {
     const redisReply *text = an_redis_element(entry, 0);
     json_t *record = NULL;
     *out = NULL;
@@ -53,13 +53,13 @@ static an_code read_entry(an_call *call, an_catalog catalog, const char *name, c
     AN_TRY(code);
     (void)snprintf((*out)->name, sizeof(*out)->name, "%s", name);
     (*out)->catalog = catalog;
-    (*out)->stats = (an_kernel_stats){.counts = {figure(entry, 1), figure(entry, 2)},
-                                      .nanoseconds = {figure(entry, 3) * 1000, figure(entry, 4) * 1000},
-                                      .last_ms = (int64_t)figure(entry, 5)};
+    (*out)->stats = (an_lease_stats){.counts = {figure(entry, 1), figure(entry, 2)},
+                                     .nanoseconds = {figure(entry, 3) * 1000, figure(entry, 4) * 1000},
+                                     .last_ms = (int64_t)figure(entry, 5)};
     return ANNEAL_OK;
 }
 
-an_code an_front_catalog_find(an_call *call, an_catalog catalog, const char *name, an_kernel **out) {
+an_code an_front_catalog_find(an_call *call, an_catalog catalog, const char *name, an_lease **out) {
     redisReply *reply;
     *out = NULL;
     AN_TRY(an_redis_run(call->service->fleet, call, &reply, "find %s %s", an_catalog_key(catalog), name));
@@ -81,11 +81,11 @@ an_code an_front_catalog_each(an_call *call, an_catalog catalog, an_lease_visit_
     AN_TRY(an_redis_run(call->service->fleet, call, &reply, "list %s", an_catalog_key(catalog)));
     an_code code = ANNEAL_OK;
     for (size_t i = 0; code == ANNEAL_OK && i < reply->elements; i++) {
-        an_kernel *lease;
+        an_lease *lease;
         code = read_entry(call, catalog, an_redis_text(an_redis_element(reply->element[i], 0)),
                           an_redis_element(reply->element[i], 1), &lease);
         if (lease) visit(lease, user);
-        an_kernel_release(lease);
+        an_lease_release(lease);
     }
     freeReplyObject(reply);
     return code;

@@ -37,11 +37,11 @@ static an_code resolve_name(an_call *call, const char *name, char out[AN_LONGEST
     return code;
 }
 
-an_code an_chat_job_start(an_front_job *job, const char *op, const an_order *order, size_t slots) {
+an_code an_chat_job_start(an_front_job *job, const char *op, const an_generation_order *order, size_t slots) {
     char name[AN_LONGEST_MODEL_NAME + 1];
     AN_TRY(resolve_name(job->call, order->model, name));
     AN_TRY(an_admission_check_choices(job->call, slots));
-    an_order named = *order;
+    an_generation_order named = *order;
     named.model = name;
     json_t *terms = json_pack("{s:[s+], s:I}", "queues", "chat:", name, "slots", (json_int_t)slots);
     json_t *head = json_object();

@@ -12,7 +12,7 @@
 #include "service/programs/submissions.h"
 
 /* The job carries the outputs as the caller described them, since a submission may outlive its lease. */
-static json_t *described_outputs(const an_kernel *lease) {
+static json_t *described_outputs(const an_lease *lease) {
     static const an_type not_fixed = {.rank = 1, .dims = {-1}};
     json_t *told = json_array();
     if (!lease->described) return told;
@@ -25,7 +25,7 @@ static json_t *described_outputs(const an_kernel *lease) {
 }
 
 /* Takes over `terms`. */
-static an_code start(an_front_job *job, const an_kernel *lease, const an_item *inputs, size_t count, json_t *terms) {
+static an_code start(an_front_job *job, const an_lease *lease, const an_item *inputs, size_t count, json_t *terms) {
     const char *backend = an_lease_info(lease)->backend;
     an_buffer input = {0};
     json_t *fields = json_pack("{s:s, s:s, s:o}", "source", lease->source.text, "backend", backend, "told",
@@ -40,7 +40,7 @@ static an_code start(an_front_job *job, const an_kernel *lease, const an_item *i
     return an_front_job_send(job, terms, &input, (an_job_need){AN_NEEDS_BACKEND, backend});
 }
 
-an_code an_front_evaluate(an_call *call, an_kernel *lease, const an_item *inputs, size_t count, an_items *outputs) {
+an_code an_front_evaluate(an_call *call, an_lease *lease, const an_item *inputs, size_t count, an_items *outputs) {
     AN_TRY(an_outputs_expect(call, &lease->outputs));
     AN_TRY(an_lease_check_inputs(call, lease, inputs, count));
     an_front_job job = {.call = call};
@@ -57,7 +57,7 @@ an_code an_front_evaluate(an_call *call, an_kernel *lease, const an_item *inputs
 }
 
 /* Workers refuse a program that has a state, so there is never one to reset. */
-an_code an_front_reset_state(an_call *call, an_kernel *lease) {
+an_code an_front_reset_state(an_call *call, an_lease *lease) {
     (void)call;
     (void)lease;
     return ANNEAL_OK;
@@ -65,7 +65,7 @@ an_code an_front_reset_state(an_call *call, an_kernel *lease) {
 
 /* ---- Submissions ---- */
 
-an_code an_front_submission_start(an_call *call, an_kernel *lease, const an_items *inputs, an_submission_view *out) {
+an_code an_front_submission_start(an_call *call, an_lease *lease, const an_items *inputs, an_submission_view *out) {
     const an_service_settings *settings = &call->service->settings;
     AN_TRY(an_lease_check_inputs(call, lease, inputs->at, inputs->count));
     an_front_job job = {.call = call};
@@ -87,7 +87,7 @@ static an_code read_outcome(an_call *call, const redisReply *start, an_submissio
     if (code == ANNEAL_OK && an_unmarshal_failure(&failed, &packet) == ANNEAL_OK)
         code = an_unmarshal_items(call, &packet, &out->outputs);
     out->failure = failed.failure;
-    an_forget_failure(&failed);
+    an_call_forget_failure(&failed);
     json_decref(packet.head);
     an_buffer_free(&bytes);
     return code;
@@ -95,7 +95,7 @@ static an_code read_outcome(an_call *call, const redisReply *start, an_submissio
 
 static an_submission_stage stage_named(const char *name) {
     for (an_submission_stage stage = AN_SUBMISSION_QUEUED; stage <= AN_SUBMISSION_CANCELLED; stage++)
-        if (strcmp(an_stage_name(stage), name) == 0) return stage;
+        if (strcmp(an_submission_stage_name(stage), name) == 0) return stage;
     return AN_SUBMISSION_QUEUED;
 }
 
@@ -106,7 +106,7 @@ static an_code look_up(an_call *call, const char *id, bool cancel, an_submission
     (void)snprintf(out->id, sizeof out->id, "%s", id);
     (void)snprintf(out->backend, sizeof out->backend, "%s", an_redis_text(an_redis_element(reply, 1)));
     out->stage = stage_named(an_redis_text(an_redis_element(reply, 0)));
-    if (out->stage == AN_COMPLETED || out->stage == AN_FAILED)
+    if (out->stage == AN_SUBMISSION_COMPLETED || out->stage == AN_SUBMISSION_FAILED)
         code = read_outcome(call, an_redis_element(reply, 2), out);
     freeReplyObject(reply);
     return code;

@@ -54,14 +54,14 @@ static void stop_renewing(relay *r) {
 static const json_t *view_in(const relay *r) { return json_object_get(r->job.message.head, "view"); }
 
 /* About what the pieces of a reply that is not streamed take, as they come from the worker. */
-static uint64_t gathered_bytes(const an_order *order, const an_generation_view *view) {
+static uint64_t gathered_bytes(const an_generation_order *order, const an_generation_view *view) {
     enum { FOR_PIECE = 64, FOR_LOGPROB = 20 };
     if (order->streams || order->choices->logprobs < 0) return 0;
     uint64_t each = FOR_PIECE + (uint64_t)(order->choices->logprobs + 1) * FOR_LOGPROB;
     return order->count * (uint64_t)view->most_tokens * each;
 }
 
-an_code an_front_generation_start(an_call *call, const an_order *order, an_generation **out) {
+an_code an_front_generation_start(an_call *call, const an_generation_order *order, an_generation **out) {
     relay *r = malloc(sizeof *r);
     if (!r) return an_no_memory(AN_ERROR(call));
     *r = (relay){.common.call = call,
@@ -85,7 +85,7 @@ an_code an_front_generation_start(an_call *call, const an_order *order, an_gener
     return r->renewing ? ANNEAL_OK : an_fail(AN_ERROR(call), ANNEAL_NO_MEMORY, "cannot start a thread");
 }
 
-an_code an_front_generation_next(an_generation *common, an_event *out) {
+an_code an_front_generation_next(an_generation *common, an_generation_event *out) {
     relay *r = (relay *)common;
     an_call *call = r->job.call;
     an_arena_free(&r->brief);
@@ -114,7 +114,7 @@ void an_front_generation_free(an_generation *common) {
     free(r);
 }
 
-an_code an_front_generation_count_tokens(an_call *call, const an_order *order, size_t *out) {
+an_code an_front_generation_count_tokens(an_call *call, const an_generation_order *order, size_t *out) {
     an_front_job job = {.call = call};
     an_code code = an_chat_job_start(&job, "count", order, 1);
     if (code == ANNEAL_OK) code = an_front_job_next(&job);

@@ -5,7 +5,7 @@
 
 #include "service/models/model_types.h"
 
-an_code an_front_generation_start(an_call *call, const an_order *order, an_generation **out);
-an_code an_front_generation_next(an_generation *generation, an_event *out);
+an_code an_front_generation_start(an_call *call, const an_generation_order *order, an_generation **out);
+an_code an_front_generation_next(an_generation *generation, an_generation_event *out);
 void an_front_generation_free(an_generation *generation);
-an_code an_front_generation_count_tokens(an_call *call, const an_order *order, size_t *out);
+an_code an_front_generation_count_tokens(an_call *call, const an_generation_order *order, size_t *out);

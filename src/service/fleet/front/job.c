@@ -41,7 +41,7 @@ static an_code enqueue(an_front_job *job, const an_buffer *terms, const an_buffe
     an_call *call = job->call;
     AN_TRY(an_call_check(call));
     if (terms->failed) return an_no_memory(AN_ERROR(call));
-    if (!job->id.text[0]) AN_TRY(an_new_name(&job->id, AN_ERROR(call)));
+    if (!job->id.text[0]) AN_TRY(an_random_name_new(&job->id, AN_ERROR(call)));
     an_redis *redis = call->service->fleet;
     char key[64];
     (void)snprintf(key, sizeof key, AN_REDIS_PREFIX "in:%s", job->id.text);
@@ -77,7 +77,7 @@ an_code an_front_job_send(an_front_job *job, json_t *terms, an_buffer *input, an
 static an_code open_pipe(an_front_job *job) {
     an_pipe *pipe = &job->pipe;
     if (pipe->out.failed) return an_no_memory(AN_ERROR(job->call));
-    AN_TRY(an_new_name(&job->id, AN_ERROR(job->call)));
+    AN_TRY(an_random_name_new(&job->id, AN_ERROR(job->call)));
     pipe->redis = job->call->service->fleet;
     pipe->name = job->id;
     pipe->is_front = true;

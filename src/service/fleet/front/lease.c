@@ -47,12 +47,12 @@ static an_code compile(an_front_job *job, const an_random_name *source, const ch
 
 /* `func`, if there is one, stands in for the source's text. */
 static an_code create(an_call *call, const an_program_source *source, const an_func *func, const an_choices *choices,
-                      an_kernel **out) {
+                      an_lease **out) {
     an_random_name name;
-    AN_TRY(an_new_name(&name, AN_ERROR(call)));
+    AN_TRY(an_random_name_new(&name, AN_ERROR(call)));
     AN_TRY(put_source(call, source, func, &name));
     an_front_job job = {.call = call};
-    an_kernel *lease = NULL;
+    an_lease *lease = NULL;
     an_code code = compile(&job, &name, source->backend ? source->backend : call->service->settings.backend, choices);
     if (code == ANNEAL_OK) code = an_lease_record_read(call, job.message.head, &lease);
     an_front_job_end(&job);
@@ -71,17 +71,17 @@ static an_code create(an_call *call, const an_program_source *source, const an_f
     return code;
 }
 
-an_code an_front_lease_new(an_call *call, an_parsed_source *parsed, const an_kernel *replaced, an_kernel **out) {
+an_code an_front_lease_new(an_call *call, an_parsed_source *parsed, const an_lease *replaced, an_lease **out) {
     (void)replaced; /* the script judges the limits when the lease is entered in a catalog */
     return create(call, parsed->source, NULL, &parsed->compilation.choices, out);
 }
 
-an_code an_front_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_kernel **out) {
+an_code an_front_lease_new_unshared(an_call *call, an_parsed_source *parsed, const char *backend, an_lease **out) {
     const an_compilation *c = &parsed->compilation;
     return create(call, &(an_program_source){.backend = backend}, c->func, &c->choices, out);
 }
 
-void an_front_lease_free(an_kernel *lease) {
+void an_front_lease_free(an_lease *lease) {
     if (lease->owns_source) drop_source(lease->service, &lease->source);
     an_lease_record_free(lease);
 }

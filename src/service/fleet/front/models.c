@@ -34,7 +34,8 @@ static an_code each_model(an_call *call, bool only_loaded, an_model_visit_fn *vi
     return code;
 }
 
-static an_code ask_worker(an_call *call, const char *op, const an_order *order, size_t slots, an_model_view *out) {
+static an_code ask_worker(an_call *call, const char *op, const an_generation_order *order, size_t slots,
+                          an_model_view *out) {
     an_front_job job = {.call = call};
     an_code code = an_chat_job_start(&job, op, order, slots);
     if (code == ANNEAL_OK) code = an_front_job_next(&job);
@@ -53,11 +54,11 @@ an_code an_front_models_each_loaded(an_call *call, an_model_visit_fn *visit, voi
 }
 
 an_code an_front_models_describe(an_call *call, const char *name, an_model_view *out) {
-    return ask_worker(call, "describe", &(an_order){.model = name, .keep_s = NAN}, 0, out);
+    return ask_worker(call, "describe", &(an_generation_order){.model = name, .keep_s = NAN}, 0, out);
 }
 
 an_code an_front_models_load(an_call *call, const char *name, double keep_s, an_model_view *out) {
-    return ask_worker(call, "load", &(an_order){.model = name, .keep_s = keep_s}, 1, out);
+    return ask_worker(call, "load", &(an_generation_order){.model = name, .keep_s = keep_s}, 1, out);
 }
 
 /* ---- What only a worker can decide ---- */

@@ -50,7 +50,7 @@ static void dispatch(an_consumer *c, const redisReply *stream) {
 }
 
 static bool await_room(an_consumer *c) {
-    an_member *w = c->worker;
+    an_fleet_worker *w = c->worker;
     pthread_mutex_lock(&w->lock);
     while (c->threads > c->capacity && !atomic_load(&w->draining)) an_wait(&w->changed, &w->lock, 0.1);
     pthread_mutex_unlock(&w->lock);
@@ -60,7 +60,7 @@ static bool await_room(an_consumer *c) {
 /* The read is never cut short: an entry that it had been given would wait to be taken over. */
 static void *take_jobs(void *consumer) {
     an_consumer *c = consumer;
-    an_member *w = c->worker;
+    an_fleet_worker *w = c->worker;
     double next_look = 0; /* for jobs to take over */
     while (await_room(c)) {
         an_call call = {.service = w->service, .deadline = INFINITY};
@@ -97,7 +97,7 @@ static bool make_command(an_consumer *c, const json_t *queues) {
     return true;
 }
 
-bool an_consumer_prepare(an_consumer *c, an_member *w, json_t *queues, size_t capacity) {
+bool an_consumer_prepare(an_consumer *c, an_fleet_worker *w, json_t *queues, size_t capacity) {
     *c = (an_consumer){.worker = w, .capacity = capacity, .queue_count = json_array_size(queues)};
     bool has_command = make_command(c, queues);
     an_json_write(&c->names, queues);

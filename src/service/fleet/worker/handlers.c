@@ -18,7 +18,7 @@ static an_code answer(an_fleet_task *task, json_t *head) {
 
 /* ---- Programs ---- */
 
-static an_code compile(an_fleet_task *task, an_packet *packet, an_kernel *lease) {
+static an_code compile(an_fleet_task *task, an_packet *packet, an_lease *lease) {
     (void)packet;
     if (!an_lease_info(lease)->state_count) return answer(task, an_lease_record_write(lease));
     an_lease_cache_evict(task->worker, lease);
@@ -40,7 +40,7 @@ static an_code relabel(an_call *call, const json_t *told, an_item *output) {
     return ANNEAL_OK;
 }
 
-static an_code evaluate(an_fleet_task *task, an_packet *packet, an_kernel *lease) {
+static an_code evaluate(an_fleet_task *task, an_packet *packet, an_lease *lease) {
     an_call *call = &task->call;
     const json_t *told = json_object_get(packet->head, "told");
     an_items inputs = {0}, outputs = {0};
@@ -81,7 +81,7 @@ static an_code begin_speaking(an_fleet_task *task) {
     return an_refuse(&task->call, AN_ABANDONED, "the job was cancelled, or another worker has it");
 }
 
-static an_code send_event(an_fleet_task *task, const an_event *event, bool streams) {
+static an_code send_event(an_fleet_task *task, const an_generation_event *event, bool streams) {
     if (streams && !task->pipe.is_patient) AN_TRY(begin_speaking(task));
     size_t begun = an_pipe_begin(&task->pipe);
     an_message_write_event(&task->pipe.out, event);
@@ -90,10 +90,10 @@ static an_code send_event(an_fleet_task *task, const an_event *event, bool strea
 }
 
 /* The last event is the task's output, which is sent once the generation has given back all that it held. */
-static an_code send_events(an_fleet_task *task, const an_order *order, an_generation *generation) {
+static an_code send_events(an_fleet_task *task, const an_generation_order *order, an_generation *generation) {
     size_t open = order->count;
     for (;;) {
-        an_event event;
+        an_generation_event event;
         AN_TRY(an_generation_next(generation, &event));
         if (event.result) open--;
         if (!open) {
@@ -105,7 +105,7 @@ static an_code send_events(an_fleet_task *task, const an_order *order, an_genera
     }
 }
 
-static an_code generate(an_fleet_task *task, const an_packet *packet, const an_order *order) {
+static an_code generate(an_fleet_task *task, const an_packet *packet, const an_generation_order *order) {
     an_generation *generation;
     an_code code = an_generation_start(&task->call, order, &generation);
     if (code == ANNEAL_OK) code = send_view(task, generation);
@@ -115,24 +115,24 @@ static an_code generate(an_fleet_task *task, const an_packet *packet, const an_o
     return code;
 }
 
-static an_code count(an_fleet_task *task, const an_packet *packet, const an_order *order) {
+static an_code count(an_fleet_task *task, const an_packet *packet, const an_generation_order *order) {
     (void)packet;
     size_t tokens;
-    AN_TRY(an_count_tokens(&task->call, order, &tokens));
+    AN_TRY(an_generation_count_tokens(&task->call, order, &tokens));
     return answer(task, json_pack("{s:I}", "tokens", (json_int_t)tokens));
 }
 
-static an_code describe(an_fleet_task *task, const an_packet *packet, const an_order *order) {
+static an_code describe(an_fleet_task *task, const an_packet *packet, const an_generation_order *order) {
     (void)packet;
     an_model_view view;
-    AN_TRY(an_describe_model(&task->call, order->model, &view));
+    AN_TRY(an_models_describe(&task->call, order->model, &view));
     return answer(task, an_message_write_model(&view));
 }
 
-static an_code load(an_fleet_task *task, const an_packet *packet, const an_order *order) {
+static an_code load(an_fleet_task *task, const an_packet *packet, const an_generation_order *order) {
     (void)packet;
     an_model_view view;
-    AN_TRY(an_load_model(&task->call, order->model, order->keep_s, &view));
+    AN_TRY(an_models_load(&task->call, order->model, order->keep_s, &view));
     return answer(task, an_message_write_model(&view));
 }
 
@@ -141,8 +141,8 @@ static an_code load(an_fleet_task *task, const an_packet *packet, const an_order
 /* It has one of the two functions. A job with an order comes through a pipe, and one with a lease does not. */
 typedef struct {
     const char *op;
-    an_code (*with_lease)(an_fleet_task *task, an_packet *packet, an_kernel *lease);
-    an_code (*with_order)(an_fleet_task *task, const an_packet *packet, const an_order *order);
+    an_code (*with_lease)(an_fleet_task *task, an_packet *packet, an_lease *lease);
+    an_code (*with_order)(an_fleet_task *task, const an_packet *packet, const an_generation_order *order);
     bool needs_choices;
 } handler;
 
@@ -157,16 +157,16 @@ static const handler HANDLERS[] = {
 
 static an_code run_with_lease(an_fleet_task *task, an_packet *packet, const handler *h) {
     const char *source = an_packet_text(packet, "source"), *backends = an_packet_text(packet, "backend");
-    an_kernel *lease;
+    an_lease *lease;
     AN_TRY(an_lease_cache_get(task, source ? source : "", backends ? backends : "", &lease));
     an_code code = h->with_lease(task, packet, lease);
-    an_kernel_release(lease);
+    an_lease_release(lease);
     return code;
 }
 
 static an_code run_with_order(an_fleet_task *task, an_packet *packet, const handler *h) {
     an_arena arena = {0};
-    an_order order;
+    an_generation_order order;
     bool is_read = an_message_read_order(packet, &arena, &order);
     an_code code = is_read && (order.count || !h->needs_choices)
                        ? h->with_order(task, packet, &order)

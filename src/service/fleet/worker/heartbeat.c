@@ -10,7 +10,7 @@
 
 enum { BEAT_MS = 40 }; /* also how soon a cancelled job is noticed */
 
-static size_t count_tasks(an_member *w) {
+static size_t count_tasks(an_fleet_worker *w) {
     size_t count = 0;
     pthread_mutex_lock(&w->lock);
     for (const an_fleet_task *task = w->tasks; task; task = task->next) count++;
@@ -18,10 +18,10 @@ static size_t count_tasks(an_member *w) {
     return count;
 }
 
-void an_heartbeat_announce(an_member *w) {
+void an_heartbeat_announce(an_fleet_worker *w) {
     an_call call = {.service = w->service, .deadline = INFINITY};
     json_t *loaded = json_array();
-    (void)an_each_resident(&call, an_message_append_model, &loaded);
+    (void)an_models_each_loaded(&call, an_message_append_model, &loaded);
     json_t *announcement = an_json_put(json_copy(w->about), "loaded", loaded);
     announcement = an_json_put(announcement, "running", json_integer((json_int_t)count_tasks(w)));
     an_buffer text = {0};
@@ -39,7 +39,7 @@ typedef struct {
 } task_name;
 
 /* False if every task has had its beat in this round. */
-static bool next_to_beat(an_member *w, uint64_t round, task_name *out) {
+static bool next_to_beat(an_fleet_worker *w, uint64_t round, task_name *out) {
     pthread_mutex_lock(&w->lock);
     an_fleet_task *task = w->tasks;
     while (task && task->beaten == round) task = task->next;
@@ -51,7 +51,7 @@ static bool next_to_beat(an_member *w, uint64_t round, task_name *out) {
     return task != NULL;
 }
 
-static void mark_lost(an_member *w, const task_name *name) {
+static void mark_lost(an_fleet_worker *w, const task_name *name) {
     pthread_mutex_lock(&w->lock);
     for (an_fleet_task *task = w->tasks; task; task = task->next)
         if (task->turn == name->turn && strcmp(task->id.text, name->id.text) == 0) atomic_store(&task->lost, true);
@@ -59,7 +59,7 @@ static void mark_lost(an_member *w, const task_name *name) {
 }
 
 /* The count is taken first, so that a stream of new tasks cannot keep the round from ending. */
-static void beat_tasks(an_member *w, uint64_t round) {
+static void beat_tasks(an_fleet_worker *w, uint64_t round) {
     for (size_t left = count_tasks(w); left; left--) {
         task_name name;
         redisReply *reply;
@@ -73,7 +73,7 @@ static void beat_tasks(an_member *w, uint64_t round) {
 }
 
 static void *run(void *worker) {
-    an_member *w = worker;
+    an_fleet_worker *w = worker;
     double next = an_now() + an_fleet_round_s(w);
     for (uint64_t round = 1; !atomic_load(&w->leaving); round++) {
         beat_tasks(w, round);
@@ -88,13 +88,13 @@ static void *run(void *worker) {
     return NULL;
 }
 
-bool an_heartbeat_start(an_member *w) {
+bool an_heartbeat_start(an_fleet_worker *w) {
     an_heartbeat_announce(w);
     w->has_heartbeat = an_thread_start(&w->heartbeat, run, w);
     return w->has_heartbeat;
 }
 
-void an_heartbeat_stop(an_member *w) {
+void an_heartbeat_stop(an_fleet_worker *w) {
     if (!w->has_heartbeat) return;
     atomic_store(&w->leaving, true);
     pthread_join(w->heartbeat, NULL);

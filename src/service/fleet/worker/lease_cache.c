@@ -7,24 +7,24 @@
 #include "service/programs/marshal.h"
 
 /* With NULL, it takes the least recently used. */
-static an_kernel *take(an_member *w, const char *source) {
+static an_lease *take(an_fleet_worker *w, const char *source) {
     pthread_mutex_lock(&w->lock);
     void *oldest = an_table_first(&w->leases);
-    if (!source && oldest) source = ((an_kernel *)an_table_value(oldest))->source.text;
-    an_kernel *lease = source ? an_table_take(&w->leases, source) : NULL;
+    if (!source && oldest) source = ((an_lease *)an_table_value(oldest))->source.text;
+    an_lease *lease = source ? an_table_take(&w->leases, source) : NULL;
     pthread_mutex_unlock(&w->lock);
     return lease;
 }
 
 /* Likewise. False if there was none. */
-static bool drop(an_member *w, const char *source) {
-    an_kernel *lease = take(w, source);
-    an_kernel_release(lease);
+static bool drop(an_fleet_worker *w, const char *source) {
+    an_lease *lease = take(w, source);
+    an_lease_release(lease);
     return lease != NULL;
 }
 
 /* At the end of the table, which is thus in order of use. */
-static void keep(an_member *w, an_kernel *lease) {
+static void keep(an_fleet_worker *w, an_lease *lease) {
     pthread_mutex_lock(&w->lock);
     bool is_new = !an_table_get(&w->leases, lease->source.text);
     bool added = is_new && an_table_put(&w->leases, lease->source.text, lease);
@@ -36,17 +36,17 @@ static void keep(an_member *w, an_kernel *lease) {
     pthread_mutex_unlock(&w->lock);
 }
 
-static an_code lease_making_room(an_fleet_task *task, const an_program_source *source, an_kernel **out) {
+static an_code lease_making_room(an_fleet_task *task, const an_program_source *source, an_lease **out) {
     for (;;) {
         an_code code = an_lease_new(&task->call, source, NULL, out);
         if (code == ANNEAL_OK || task->call.failure.reason != AN_TOO_LARGE) return code;
         bool made_room = drop(task->worker, NULL);
         if (!made_room) return code;
-        an_forget_failure(&task->call);
+        an_call_forget_failure(&task->call);
     }
 }
 
-static an_code compile(an_fleet_task *task, const char *name, const char *backends, an_kernel **out) {
+static an_code compile(an_fleet_task *task, const char *name, const char *backends, an_lease **out) {
     an_call *call = &task->call;
     redisReply *reply;
     an_buffer bytes = {0};
@@ -67,10 +67,10 @@ static an_code compile(an_fleet_task *task, const char *name, const char *backen
     return code;
 }
 
-an_code an_lease_cache_get(an_fleet_task *task, const char *source, const char *backends, an_kernel **out) {
+an_code an_lease_cache_get(an_fleet_task *task, const char *source, const char *backends, an_lease **out) {
     *out = take(task->worker, source);
     if (*out && strcmp(an_lease_info(*out)->backend, backends) != 0) {
-        an_kernel_release(*out);
+        an_lease_release(*out);
         *out = NULL;
     }
     if (!*out) AN_TRY(compile(task, source, backends, out));
@@ -78,14 +78,14 @@ an_code an_lease_cache_get(an_fleet_task *task, const char *source, const char *
     return ANNEAL_OK;
 }
 
-void an_lease_cache_evict(an_member *w, const an_kernel *lease) { (void)drop(w, lease->source.text); }
+void an_lease_cache_evict(an_fleet_worker *w, const an_lease *lease) { (void)drop(w, lease->source.text); }
 
-void an_lease_cache_free(an_member *w) {
+void an_lease_cache_free(an_fleet_worker *w) {
     while (an_table_count(&w->leases)) (void)drop(w, NULL);
     an_table_free(&w->leases);
 }
 
-void an_lease_cache_prune(an_member *w) {
+void an_lease_cache_prune(an_fleet_worker *w) {
     json_t *sources = json_array();
     pthread_mutex_lock(&w->lock);
     for (void *at = an_table_first(&w->leases); at; at = an_table_next(&w->leases, at))

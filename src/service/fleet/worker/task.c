@@ -14,7 +14,7 @@ enum { RETRY_MS = 200 };
 static bool is_lost(void *task) { return atomic_load(&((an_fleet_task *)task)->lost); }
 
 static void add_to_worker(an_fleet_task *task) {
-    an_member *w = task->worker;
+    an_fleet_worker *w = task->worker;
     pthread_mutex_lock(&w->lock);
     an_fleet_task **link = &w->tasks;
     while (*link) link = &(*link)->next;
@@ -23,7 +23,7 @@ static void add_to_worker(an_fleet_task *task) {
 }
 
 static void remove_from_worker(an_fleet_task *task) {
-    an_member *w = task->worker;
+    an_fleet_worker *w = task->worker;
     pthread_mutex_lock(&w->lock);
     an_fleet_task **link = &w->tasks;
     while (*link && *link != task) link = &(*link)->next;
@@ -48,7 +48,7 @@ static an_code try_to_record(an_fleet_task *task, an_code *outcome) {
     an_random_name name;
     an_redis_bytes last;
     char key[64];
-    AN_TRY(an_new_name(&name, AN_ERROR(&call)));
+    AN_TRY(an_random_name_new(&name, AN_ERROR(&call)));
     (void)snprintf(key, sizeof key, AN_REDIS_PREFIX "out:%s", name.text);
     an_code code = an_redis_value_stage(redis, &call, key, &task->output, &last);
     if (code == ANNEAL_OK)
@@ -71,7 +71,7 @@ static bool is_for_another(const an_fleet_task *task, an_code code) {
 
 /* If Redis stays away, the job is run again once it is back. */
 static void record(an_fleet_task *task, an_code code) {
-    an_member *w = task->worker;
+    an_fleet_worker *w = task->worker;
     bool gives_back = is_for_another(task, code);
     if (code != ANNEAL_OK) put_failure(task);
     double until = an_now() + w->takeover_s;
@@ -102,7 +102,7 @@ static void deliver(an_fleet_task *task, an_code code) {
     an_call call = {.service = task->call.service, .deadline = INFINITY, .has_left = is_lost, .client = task};
     an_code sent = an_pipe_flush(pipe, &call, true);
     if (sent == ANNEAL_OK || is_lost(task)) return;
-    an_forget_failure(&task->call);
+    an_call_forget_failure(&task->call);
     task->call.failure = call.failure;
     record(task, call.failure.error.code);
 }
@@ -114,7 +114,7 @@ static an_code receive_order(an_fleet_task *task, an_packet *packet) {
     an_call *call = &task->call;
     an_pipe *pipe = &task->pipe;
     *pipe = (an_pipe){task->worker->redis, .peer = task->id, .turn = (uint64_t)task->turn};
-    AN_TRY(an_new_name(&pipe->name, AN_ERROR(call)));
+    AN_TRY(an_random_name_new(&pipe->name, AN_ERROR(call)));
     AN_TRY(an_pipe_open(pipe, call));
     an_redis_bytes message;
     while (!an_pipe_take(pipe, &message)) AN_TRY(an_pipe_step(pipe, call));
@@ -133,7 +133,7 @@ static void run(an_fleet_task *task, const redisReply *input) {
     if (code == ANNEAL_OK) code = an_packet_read(task->input.data, task->input.length, &packet, AN_ERROR(call));
     if (an_json_is(json_object_get(packet.head, "op"), AN_PIPED_OP)) code = receive_order(task, &packet);
     bool is_piped = task->pipe.redis && code == ANNEAL_OK;
-    an_span_begin(call, an_packet_text(&packet, "traceparent"), "job", "unknown");
+    an_call_begin_span(call, an_packet_text(&packet, "traceparent"), "job", "unknown");
     if (code == ANNEAL_OK) code = an_call_begin(call, false);
     if (code == ANNEAL_OK) code = an_handlers_run(task, &packet);
     if (code == ANNEAL_OK && task->output.failed) code = an_no_memory(AN_ERROR(call));
@@ -141,7 +141,7 @@ static void run(an_fleet_task *task, const redisReply *input) {
         deliver(task, code);
     else
         record(task, code);
-    an_span_end(call, 0);
+    an_call_end_span(call, 0);
     an_pipe_close(&task->pipe, call->failure.is_redis);
     an_call_end(call);
     json_decref(packet.head);
@@ -149,7 +149,7 @@ static void run(an_fleet_task *task, const redisReply *input) {
     an_buffer_free(&task->output);
 }
 
-void an_fleet_task_run(an_member *w, const char *queue, const char *entry, const char *id) {
+void an_fleet_task_run(an_fleet_worker *w, const char *queue, const char *entry, const char *id) {
     /* The elements of the script's reply. A turn of 0 says that the job is no longer to be done. */
     enum { TURN, MS_LEFT, DEATHS, INPUT };
     an_fleet_task task = {.worker = w,
@@ -165,8 +165,8 @@ void an_fleet_task_run(an_member *w, const char *queue, const char *entry, const
         long long deaths = an_redis_element(reply, DEATHS)->integer;
         if (ms_left >= 0) task.call.deadline = an_now() + (double)ms_left / 1000;
         if (deaths)
-            an_record_event(w->service->settings.telemetry, "takeover",
-                            json_pack("{s:s, s:I}", "job", id, "deaths", (json_int_t)deaths));
+            an_telemetry_record_event(w->service->settings.telemetry, "takeover",
+                                      json_pack("{s:s, s:I}", "job", id, "deaths", (json_int_t)deaths));
         add_to_worker(&task);
         run(&task, an_redis_element(reply, INPUT));
         remove_from_worker(&task);

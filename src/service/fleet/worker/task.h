@@ -5,4 +5,4 @@
 #include "service/fleet/worker/worker_internal.h"
 
 /* Starts the job of a queue's entry if it is still to be done, does it, and records its result. */
-void an_fleet_task_run(an_member *worker, const char *queue, const char *entry, const char *id);
+void an_fleet_task_run(an_fleet_worker *worker, const char *queue, const char *entry, const char *id);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "service/core/service.h"
 #include "service/fleet/messages.h"
 #include "service/fleet/protocol.h"
 #include "service/fleet/worker/consumer.h"
@@ -12,11 +11,12 @@
 #include "service/fleet/worker/lease_cache.h"
 #include "service/models/models.h"
 #include "service/models/preferences.h"
+#include "service/service.h"
 
 /* ---- Joining ---- */
 
 /* Takes over `queues`, and adds them to `all`. */
-static bool add_consumer(an_member *w, json_t *all, json_t *queues, size_t capacity) {
+static bool add_consumer(an_fleet_worker *w, json_t *all, json_t *queues, size_t capacity) {
     bool fine = json_array_extend(all, queues) == 0;
     an_consumer *consumer = &w->consumers[w->consumer_count];
     w->consumer_count++;
@@ -24,7 +24,7 @@ static bool add_consumer(an_member *w, json_t *all, json_t *queues, size_t capac
     return fine && prepared;
 }
 
-static bool plan_consumers(an_member *w, const json_t *backends, const json_t *models, size_t replies) {
+static bool plan_consumers(an_fleet_worker *w, const json_t *backends, const json_t *models, size_t replies) {
     json_t *all = json_array();
     json_t *compiles = json_pack("[s]", "compile:auto");
     json_t *chats = json_pack("[s+]", "worker:", w->id.text);
@@ -44,7 +44,7 @@ static bool plan_consumers(an_member *w, const json_t *backends, const json_t *m
 }
 
 /* Finds what the service has, and makes the consumers and the announcement for it. */
-static an_code prepare_offer(an_member *w, size_t replies, an_error *error) {
+static an_code prepare_offer(an_fleet_worker *w, size_t replies, an_error *error) {
     json_t *backends = json_array(), *models = json_array();
     for (size_t i = 0;; i++) {
         an_backend_status backend = an_service_backend(w->service, i);
@@ -52,7 +52,7 @@ static an_code prepare_offer(an_member *w, size_t replies, an_error *error) {
         if (!backend.reason) backends = an_json_push(backends, json_string(backend.name));
     }
     an_call call = {.service = w->service, .deadline = INFINITY};
-    bool fine = an_each_model(&call, an_message_append_model, &models) == ANNEAL_OK &&
+    bool fine = an_models_each(&call, an_message_append_model, &models) == ANNEAL_OK &&
                 plan_consumers(w, backends, models, replies);
     char host[256] = "";
     (void)gethostname(host, sizeof host - 1);
@@ -63,51 +63,52 @@ static an_code prepare_offer(an_member *w, size_t replies, an_error *error) {
     return fine && w->about ? ANNEAL_OK : an_no_memory(error);
 }
 
-static bool start_threads(an_member *w) {
+static bool start_threads(an_fleet_worker *w) {
     if (!an_heartbeat_start(w)) return false;
     for (size_t i = 0; i < w->consumer_count; i++)
         if (!an_consumer_start(&w->consumers[i])) return false;
     return true;
 }
 
-an_code an_member_start(an_service *service, const an_member_settings *settings, an_member **out, an_error *error) {
-    an_member *w = malloc(sizeof *w);
+an_code an_fleet_worker_start(an_service *service, const an_fleet_worker_settings *settings, an_fleet_worker **out,
+                              an_error *error) {
+    an_fleet_worker *w = malloc(sizeof *w);
     *out = w;
     if (!w) return an_no_memory(error);
-    *w = (an_member){.service = service,
-                     .takeover_s = settings->takeover_s,
-                     .life_ms = (int)(settings->takeover_s * 1000),
-                     .claims = {.worker = w->id.text, .lock = PTHREAD_MUTEX_INITIALIZER},
-                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .changed = PTHREAD_COND_INITIALIZER};
-    AN_TRY(an_new_name(&w->id, error));
+    *w = (an_fleet_worker){.service = service,
+                           .takeover_s = settings->takeover_s,
+                           .life_ms = (int)(settings->takeover_s * 1000),
+                           .claims = {.worker = w->id.text, .lock = PTHREAD_MUTEX_INITIALIZER},
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .changed = PTHREAD_COND_INITIALIZER};
+    AN_TRY(an_random_name_new(&w->id, error));
     AN_TRY(an_redis_open(settings->redis, AN_FLEET_SCRIPT, service->settings.telemetry, &w->redis, error));
     w->claims.redis = w->redis;
     AN_TRY(prepare_offer(w, (size_t)settings->replies, error));
     return start_threads(w) ? ANNEAL_OK : an_fail(error, ANNEAL_NO_MEMORY, "cannot start a thread");
 }
 
-const char *an_member_id(const an_member *w) { return w->id.text; }
+const char *an_fleet_worker_id(const an_fleet_worker *w) { return w->id.text; }
 
 /* ---- Leaving ---- */
 
-void an_member_drain(an_member *w) {
+void an_fleet_worker_drain(an_fleet_worker *w) {
     bool was_draining = atomic_exchange(&w->draining, true);
     if (!was_draining && w->has_heartbeat) an_heartbeat_announce(w);
 }
 
-bool an_member_is_drained(an_member *w) {
+bool an_fleet_worker_is_drained(an_fleet_worker *w) {
     pthread_mutex_lock(&w->lock);
     bool drained = !w->threads;
     pthread_mutex_unlock(&w->lock);
     return drained;
 }
 
-void an_member_free(an_member *w) {
+void an_fleet_worker_free(an_fleet_worker *w) {
     if (!w) return;
-    an_member_drain(w);
+    an_fleet_worker_drain(w);
     an_service_stop(w->service);
-    while (!an_member_is_drained(w)) (void)poll(NULL, 0, 10);
+    while (!an_fleet_worker_is_drained(w)) (void)poll(NULL, 0, 10);
     an_heartbeat_stop(w);
     an_lease_cache_free(w);
     for (size_t i = 0; i < w->consumer_count; i++) an_consumer_free(&w->consumers[i]);

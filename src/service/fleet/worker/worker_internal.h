@@ -8,7 +8,7 @@
 /* A job that this worker has started. */
 typedef struct an_fleet_task {
     struct an_fleet_task *next;
-    struct an_member *worker;
+    struct an_fleet_worker *worker;
     an_call call;
     an_random_name id;
     long long turn;   /* counts the job's starts; only the worker that has the latest may record a result */
@@ -21,7 +21,7 @@ typedef struct an_fleet_task {
 
 /* A thread that reads some queues, and runs up to `capacity` of their jobs at once. */
 typedef struct {
-    struct an_member *worker;
+    struct an_fleet_worker *worker;
     size_t capacity;
     size_t threads; /* its own, and one for each job */
     size_t queue_count;
@@ -30,7 +30,7 @@ typedef struct {
     an_arena arena;
 } an_consumer;
 
-typedef struct an_member {
+typedef struct an_fleet_worker {
     an_service *service;
     an_redis *redis;
     an_random_name id;
@@ -50,7 +50,7 @@ typedef struct an_member {
     size_t threads; /* that may yet start a job, or are running one */
     an_fleet_task *tasks;
     an_table leases; /* by the name of their source, least recently used first */
-} an_member;
+} an_fleet_worker;
 
 /* How often it announces itself, and looks for jobs whose worker has gone silent. */
-static inline double an_fleet_round_s(const an_member *w) { return fmin(1, w->takeover_s / 5); }
+static inline double an_fleet_round_s(const an_fleet_worker *w) { return fmin(1, w->takeover_s / 5); }

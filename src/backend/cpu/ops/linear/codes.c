@@ -111,7 +111,7 @@ static bool choose_scales(an_pace pace, const quantized *q, bool *affine, an_dty
 }
 
 /* Takes the group that makes the matrix smallest, since a long one has fewer scales but may need more padding. */
-static void choose_group(const quantized *q, an_format format, an_matrix *matrix) {
+static void choose_group(const quantized *q, an_weight_format format, an_matrix *matrix) {
     size_t block = block_length(q);
     size_t least_bytes = SIZE_MAX;
     for (format.group = AN_UNIT; format.group <= AN_X_BYTES; format.group *= 2) {
@@ -180,7 +180,7 @@ an_code an_codes_describe(an_cpu_context *ctx, const an_value *weight, int k_axi
     AN_TRY(expand(ctx, q.scale.value, &q.scale.elements));
     AN_TRY(expand(ctx, q.offset.value, &q.offset.elements));
     AN_TRY(expand(ctx, q.bias.value, &q.bias.elements));
-    an_format format = {.encoding = an_integer_encoding(code_bits(&q)), .split = true};
+    an_weight_format format = {.encoding = an_integer_encoding(code_bits(&q)), .split = true};
     an_dtype scale_type;
     if (!choose_scales(ctx->pace, &q, &format.affine, &scale_type))
         return an_watch_result(ctx->pace.watch, ANNEAL_OK, ctx->error);

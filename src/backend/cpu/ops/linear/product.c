@@ -170,8 +170,8 @@ static void run_pass(const an_cpu_context *ctx, job *j) {
 
 /* Without an instruction for dot products of bytes, the two int8 rows of an activation cost more than its one float
  * row. So with enough rows to share the work, dequantising is faster. Narrow codes without biases lose the least. */
-static bool dequantizing_is_faster(const an_kernels *kernels, const an_format *format, size_t rows) {
-    if (!an_is_integer(format->encoding) || kernels->needs & (AN_CPU_VNNI | AN_CPU_DOT)) return false;
+static bool dequantizing_is_faster(const an_kernels *kernels, const an_weight_format *format, size_t rows) {
+    if (!an_encoding_is_integer(format->encoding) || kernels->needs & (AN_CPU_VNNI | AN_CPU_DOT)) return false;
     if (format->encoding == AN_W_Q8) return rows >= 16;
     return rows >= (format->affine ? 32 : 64);
 }
@@ -185,7 +185,7 @@ static size_t count_blocks(const job *j, size_t rows, size_t threads) {
 
 static an_code allocate(an_cpu_context *ctx, job *j, size_t pass_rows) {
     const an_matrix *matrix = &j->encoded_for;
-    if (an_is_integer(matrix->format.encoding)) {
+    if (an_encoding_is_integer(matrix->format.encoding)) {
         j->rest_bytes = matrix->k * sizeof(float);
         j->outliers = an_context_scratch_bytes(ctx, pass_rows * sizeof *j->outliers);
         j->columns = an_context_scratch_bytes(ctx, pass_rows * matrix->inputs * sizeof *j->columns);
@@ -206,7 +206,8 @@ an_code an_linear_run(an_cpu_context *ctx, const an_linear *linear) {
     const an_matrix *matrix = linear->matrix;
     j.encoded_for = *matrix;
     if (dequantizing_is_faster(ctx->kernels, &matrix->format, rows))
-        an_matrix_describe_as(&j.encoded_for, matrix->outputs, matrix->inputs, (an_format){.encoding = AN_W_F32});
+        an_matrix_describe_as(&j.encoded_for, matrix->outputs, matrix->inputs,
+                              (an_weight_format){.encoding = AN_W_F32});
     j.row_bytes = an_gemm_row_bytes(&j.kernels, &j.encoded_for);
     size_t threads = (size_t)an_pool_size(ctx->pool);
     j.block_rows = an_ceil_div(rows, count_blocks(&j, rows, threads));

@@ -23,11 +23,11 @@ static bool may_keep_codes(const an_cpu_node *node, const an_cell *weight) {
            an_dtype_bits(node->results->declared.dtype) == 16 && padding_is_within(&weight->declared, 1);
 }
 
-/* Where a product never has more than two rows, the batched GEMM takes up to a third less time on floats, because its
- * kernel reads several panels at once. */
+/* For one or two rows the batched GEMM takes up to a third less time on floats, because its kernel reads several panels
+ * at once. A product whose rows vary, such as a text decoder's, mostly has that few. */
 static bool floats_suit_panels(const an_cpu_node *node, const an_cell *weight, int k_axis) {
     int64_t outputs = an_type_elements(&node->results->declared, 0);
-    bool few_rows = outputs >= 0 && outputs <= 2 * weight->declared.dims[!k_axis];
+    bool few_rows = outputs < 0 || outputs <= 2 * weight->declared.dims[!k_axis];
     return !few_rows && padding_is_within(&weight->declared, 0.125);
 }
 
@@ -53,7 +53,7 @@ static an_code describe_floats(an_cpu_context *ctx, const an_cell *weight, int k
             source->elements.bytes = narrow;
         }
     }
-    an_format format = {.encoding = an_float_encoding(source->dtype)};
+    an_weight_format format = {.encoding = an_float_encoding(source->dtype)};
     an_matrix_describe_as(matrix, (size_t)type->dims[!k_axis], (size_t)type->dims[k_axis], format);
     return ANNEAL_OK;
 }

@@ -1,4 +1,4 @@
-/* source.h: the files of one folder. Whatever goes wrong in reading one becomes a problem under its name. */
+/* directory.h: the files of one folder. Whatever goes wrong in reading one becomes a problem under its name. */
 #pragma once
 
 #include <jansson.h>
@@ -23,15 +23,15 @@ typedef struct {
     const char *path;
     an_problems *problems;
     an_opened_files *opened; /* where each file that is opened is noted, or NULL */
-} an_source;
+} an_model_dir;
 
 /* It is true for a broken link too, so that an optional file that was lost is reported and not ignored. */
-bool an_source_has(const an_source *dir, const char *name);
+bool an_model_dir_has(const an_model_dir *dir, const char *name);
 
 /* These give NULL, or false, exactly when they added an error. */
-an_file *an_source_open(const an_source *dir, const char *name);
-bool an_source_read(const an_source *dir, const char *name, const an_file *file, uint64_t offset, void *to,
-                    size_t size);
-bool an_source_text(const an_source *dir, const char *name, an_buffer *out);
+an_file *an_model_dir_open(const an_model_dir *dir, const char *name);
+bool an_model_dir_read(const an_model_dir *dir, const char *name, const an_file *file, uint64_t offset, void *to,
+                       size_t size);
+bool an_model_dir_text(const an_model_dir *dir, const char *name, an_buffer *out);
 /* A file that holds one object. Every number in it is a real, since Python writes integers of any size. */
-json_t *an_source_json(const an_source *dir, const char *name);
+json_t *an_model_dir_json(const an_model_dir *dir, const char *name);

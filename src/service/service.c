@@ -1,4 +1,4 @@
-#include "service/core/service.h"
+#include "service/service.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +50,7 @@ static an_code find_backends(an_service *service, an_error *error) {
     }
     const an_choices *known = &service->registry.known;
     for (size_t i = 0; i < known->count; i++)
-        if (known->items[i].backend) service->lanes[i].runner = known->items[i].backend->runner;
+        if (known->items[i].backend) service->lanes[i].backend = known->items[i].backend;
     return ANNEAL_OK;
 }
 
@@ -111,8 +111,8 @@ void an_service_tidy(an_service *service) {
 an_usage an_service_usage(an_service *service) {
     pthread_mutex_lock(&service->lock);
     an_usage usage = service->usage;
-    usage.kernels = an_table_count(&service->catalogs[AN_KERNELS]);
-    usage.models = an_table_count(&service->catalogs[AN_MODELS]);
+    usage.kernels = an_table_count(&service->catalogs[AN_CATALOG_KERNELS]);
+    usage.models = an_table_count(&service->catalogs[AN_CATALOG_MODELS]);
     pthread_mutex_unlock(&service->lock);
     return usage;
 }

@@ -1,4 +1,4 @@
-#include "ir/lower.h"
+#include "ir/to_matmul.h"
 
 #include "ir/geometry.h"
 
@@ -15,7 +15,7 @@ static an_value *inverse_root_of_width(an_builder *b, an_value *query, an_dtype 
 }
 
 /* The query is scaled, not the scores, so that fp16 has more room before they overflow. */
-an_value *an_lower_dot_attention(an_builder *b, const an_op *op, an_dtype dtype) {
+an_value *an_dot_attention_to_matmul(an_builder *b, const an_op *op, an_dtype dtype) {
     an_value *query = an_op_arg(op, "query"), *mask = an_op_arg(op, "attn_mask");
     an_value *scale = inverse_root_of_width(b, query, dtype);
     query = AN_BINARY(b, MUL, an_cast(b, query, dtype), scale);
@@ -29,9 +29,9 @@ an_value *an_lower_dot_attention(an_builder *b, const an_op *op, an_dtype dtype)
 }
 
 /* With the axis h moved in front, "chw,whu->chu" is a matmul for each h. */
-an_value *an_lower_einsum(an_builder *b, const an_op *op) {
+an_value *an_einsum_to_matmul(an_builder *b, const an_op *op) {
     an_value *pair[2];
-    if (!an_pair_of(op, pair)) return NULL;
+    if (!an_einsum_operands(op, pair)) return NULL;
     an_value *perm = pair[0]->type.rank == 4 ? AN_INTS(b, 0, 2, 1, 3) : AN_INTS(b, 1, 0, 2);
     for (int i = 0; i < 2; i++) pair[i] = AN_EMIT(b, AN_OP_TRANSPOSE, {"perm", perm}, {"x", pair[i]});
     return AN_EMIT(b, AN_OP_TRANSPOSE, {"perm", perm}, {"x", matmul(b, pair[0], pair[1], false)});

@@ -1,19 +1,19 @@
-/* runner.c: the CPU's table for any function, and a graph's life. */
+#include "backend/cpu/graph/runnable.h"
+
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
 #include "backend/cpu/graph/compile.h"
 #include "backend/cpu/graph/evaluate.h"
-#include "backend/cpu/ops/table.h"
+#include "backend/cpu/kernel_set.h"
 #include "base/float_mode.h"
 #include "base/machine.h"
 
-static void trim(an_graph *graph) {
+void an_graph_trim(an_graph *graph) {
     an_graph_clear(graph);
     an_heap_release_idle(&graph->ctx.heap);
 }
 
-static void destroy(an_graph *graph) {
+void an_graph_free(an_graph *graph) {
     if (!graph) return;
     an_graph_clear(graph);
     an_heap_free(&graph->ctx.heap);
@@ -22,7 +22,7 @@ static void destroy(an_graph *graph) {
     free(graph);
 }
 
-static an_code build(an_graph *graph, const an_func *func, const an_runner_options *options, an_error *error) {
+static an_code build(an_graph *graph, const an_func *func, const an_runnable_options *options, an_error *error) {
     an_cpu_context *ctx = &graph->ctx;
     graph->program = an_program_new();
     if (!graph->program) return an_no_memory(error);
@@ -33,7 +33,7 @@ static an_code build(an_graph *graph, const an_func *func, const an_runner_optio
     AN_TRY(an_cpu_kernels(&ctx->kernels, error));
     AN_TRY(an_pool_new(options->threads ? options->threads : an_machine_threads(), &ctx->pool, error));
     ctx->pace.watch = an_pool_watch(ctx->pool);
-    an_watch_start(ctx->pace.watch, an_look_at, options->watch);
+    an_watch_start(ctx->pace.watch, an_watch_poll_callback, options->watch);
     graph->program->bounds.watch = ctx->pace.watch;
     graph->reshaped = true;
     fenv_t callers = an_default_float_mode();
@@ -42,7 +42,7 @@ static an_code build(an_graph *graph, const an_func *func, const an_runner_optio
     return an_watch_result(ctx->pace.watch, code, error);
 }
 
-static an_code compile(const an_func *func, const an_runner_options *options, an_graph **out, an_error *error) {
+an_code an_graph_new(const an_func *func, const an_runnable_options *options, an_graph **out, an_error *error) {
     *out = NULL;
     an_graph *graph = calloc(1, sizeof *graph);
     if (!graph) return an_no_memory(error);
@@ -50,23 +50,13 @@ static an_code compile(const an_func *func, const an_runner_options *options, an
     if (code == ANNEAL_OK)
         *out = graph;
     else
-        destroy(graph);
+        an_graph_free(graph);
     return code;
 }
 
-static an_runnable_info describe(const an_graph *graph) {
+an_runnable_info an_graph_describe(const an_graph *graph) {
     const an_cpu_context *ctx = &graph->ctx;
     return (an_runnable_info){.kernels = ctx->kernels->name,
                               .threads = an_pool_size(ctx->pool),
                               .bytes = ctx->heap.bytes + ctx->arena->bytes};
 }
-
-const an_runner an_cpu_runner = {
-    .supports = an_cpu_op_supports,
-    .compile = compile,
-    .evaluate = an_graph_evaluate,
-    .free_state = an_graph_free_state,
-    .trim = trim,
-    .describe = describe,
-    .destroy = destroy,
-};

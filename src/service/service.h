@@ -21,7 +21,7 @@ void an_service_stop(an_service *service);
 /* Frees what has expired. Call it now and then, so that an idle service gives its memory back. */
 void an_service_tidy(an_service *service);
 
-/* This process's own. an_fleet_status adds those of a fleet. */
+/* This process's own. an_status_read adds those of a fleet. */
 an_usage an_service_usage(an_service *service);
 
 typedef struct {

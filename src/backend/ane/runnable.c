@@ -1,5 +1,4 @@
-/* runner.c: a MIL program on the device, wholly or not at all. */
-#include "backend/ane/runner.h"
+#include "backend/ane/runnable.h"
 
 #include <stdlib.h>
 
@@ -7,8 +6,10 @@
 #include "backend/cpu/cpu.h"
 #include "base/watch.h"
 #include "ir/builder.h"
+#include "ir/clone.h"
 #include "ir/expand.h"
-#include "mil/port.h"
+#include "mil/port/names.h"
+#include "mil/port/port.h"
 
 /* The device's fp16 and its approximate activations stay within this share of an output's length. */
 static const double TOLERANCE = 0.05;
@@ -26,7 +27,7 @@ static bool refuse(const char *reason, an_error *why_not) {
 }
 
 /* The gate has applied the known rules. Beyond those, Apple's compiler judges. */
-static bool supports(const an_op *op, an_error *why_not) {
+bool an_ane_runnable_supports(const an_op *op, an_error *why_not) {
     if (an_op_is(op->kind, AN_READS_STATE | AN_WRITES_STATE))
         return refuse("it keeps no state; anneal mil port makes that an input and an output", why_not);
     return !an_op_is(op->kind, AN_COMPOSITE) || refuse("it is no operation of MIL", why_not);
@@ -50,7 +51,8 @@ static bool transfer(const an_ane_port *port, uint8_t *device, an_dtype dtype, u
             if (side == AN_IN) an_element_set(port->type.dtype, at, i, an_element_get(dtype, dense, i));
             if (side == AN_OUT) an_element_set(dtype, dense, i, an_element_get(port->type.dtype, at, i));
         }
-        for (size_t i = 0; port->type.dtype == AN_FP16 && i < width; i++) finite &= (at[2 * i + 1] & 0x7C) != 0x7C;
+        for (size_t i = 0; port->type.dtype == AN_FP16 && i < width; i++)
+            finite &= an_half_is_finite((uint16_t)(at[2 * i + 1] << 8));
         for (size_t i = 0; port->type.dtype == AN_FP32 && i < width; i++)
             finite &= isfinite(an_element_get(AN_FP32, at, i));
     }
@@ -82,7 +84,7 @@ static an_code run(const runnable *r, const an_tensor *inputs, const char **over
     return exchange(r, AN_OUT, r->outputs, overflowed, error);
 }
 
-static an_code evaluate(an_runnable *handle, const an_evaluation *evaluation, an_error *error) {
+an_code an_ane_runnable_evaluate(an_runnable *handle, const an_evaluation *evaluation, an_error *error) {
     const runnable *r = (runnable *)handle;
     if (evaluation->interrupted && evaluation->interrupted(evaluation->user))
         return an_fail(error, ANNEAL_CANCELLED, "the evaluation was cancelled");
@@ -133,9 +135,11 @@ static an_code compare(const runnable *r, const an_func *func, an_runnable *cpu,
         if (!inputs || !invent_inputs(func, ldexp(1, -shift), arena, inputs)) return an_no_memory(error);
         AN_TRY(run(r, inputs, &overflowed, error));
     }
-    an_evaluation evaluation = {
-        .inputs = inputs, .outputs = expected, .interrupted = an_look_at, .user = func->program->bounds.watch};
-    AN_TRY(an_cpu_runner.evaluate(cpu, &evaluation, error));
+    an_evaluation evaluation = {.inputs = inputs,
+                                .outputs = expected,
+                                .interrupted = an_watch_poll_callback,
+                                .user = func->program->bounds.watch};
+    AN_TRY(an_cpu_backend.evaluate(cpu, &evaluation, error));
     for (size_t i = 0; i < func->output_count; i++)
         if (!agrees(&r->outputs[i], &expected[i]))
             return an_fail(error, ANNEAL_BACKEND, "on a test input, the Neural Engine's %s differs from the CPU's",
@@ -143,19 +147,19 @@ static an_code compare(const runnable *r, const an_func *func, an_runnable *cpu,
     return ANNEAL_OK;
 }
 
-static an_code check_against_cpu(const runnable *r, const an_func *func, const an_runner_options *options,
+static an_code check_against_cpu(const runnable *r, const an_func *func, const an_runnable_options *options,
                                  an_error *error) {
     for (const an_op *op = func->ops; op; op = op->next)
-        if (!an_cpu_runner.supports(op, NULL))
+        if (!an_cpu_backend.supports(op, AN_IN_EVALUATION, NULL))
             return an_fail(error, ANNEAL_UNSUPPORTED,
                            "the CPU cannot check %s against the Neural Engine; --verbatim runs it unchecked",
                            an_op_name(op));
     an_runnable *cpu;
-    AN_TRY(an_cpu_runner.compile(func, options, &cpu, error));
+    AN_TRY(an_cpu_backend.compile_program(func, options, &cpu, error));
     an_arena arena = {0};
     an_code code = compare(r, func, cpu, &arena, error);
     an_arena_free(&arena);
-    an_cpu_runner.destroy(cpu);
+    an_cpu_backend.destroy_program(cpu);
     return code;
 }
 
@@ -174,7 +178,7 @@ typedef struct {
     bool old_dialect, fp16_io;
 } form;
 
-static an_code load_form(runnable *r, const an_func *func, const an_route *route, form f, bool verbatim,
+static an_code load_form(runnable *r, const an_func *func, const an_ane_route *route, form f, bool verbatim,
                          an_error *error) {
     an_program *source = an_program_new();
     an_buffer notes = {0};
@@ -205,13 +209,13 @@ static bool has_fp32(an_value *const *values, size_t count) {
 }
 
 /* Forms that the device is known to refuse are passed over. The first refusal is the one reported. */
-static an_code load_any_form(runnable *r, const an_func *func, const an_record *known, an_error *error) {
+static an_code load_any_form(runnable *r, const an_func *func, const an_machine_record *known, an_error *error) {
     static const form forms[] = {{false, false}, {false, true}, {true, false}, {true, true}};
     bool wide = has_fp32(func->inputs, func->input_count) || has_fp32(func->outputs, func->output_count);
     an_error first = {0}, failure;
     for (const form *f = forms; f < forms + AN_COUNT(forms); f++) {
         if ((known->old_dialect && !f->old_dialect) || (f->fp16_io ? !wide : wide && known->fp16_io)) continue;
-        an_code code = load_form(r, func, an_ane_route(known->ane_route), *f, false, &failure);
+        an_code code = load_form(r, func, an_ane_route_find(known->ane_route), *f, false, &failure);
         if (code == ANNEAL_OK) {
             an_ane_learn(f->old_dialect, f->fp16_io);
             return code;
@@ -239,7 +243,7 @@ static an_code check_ports(const an_func *func, an_error *error) {
     return ANNEAL_OK;
 }
 
-static an_code build(runnable *r, const an_func *func, const an_runner_options *options, an_error *error) {
+static an_code build(runnable *r, const an_func *func, const an_runnable_options *options, an_error *error) {
     AN_TRY(check_ports(func, error));
     r->outputs = an_arena_alloc(&r->arena, func->output_count * sizeof *r->outputs);
     for (; r->outputs && r->output_count < func->output_count; r->output_count++) {
@@ -248,15 +252,15 @@ static an_code build(runnable *r, const an_func *func, const an_runner_options *
         if (!r->outputs[r->output_count].data) break;
     }
     if (r->output_count < func->output_count) return an_no_memory(error);
-    an_record known;
+    an_machine_record known;
     AN_TRY(an_ane_enter(&known, error));
-    an_code code = options->verbatim ? load_form(r, func, an_ane_route(known.ane_route), (form){0}, true, error)
+    an_code code = options->verbatim ? load_form(r, func, an_ane_route_find(known.ane_route), (form){0}, true, error)
                                      : load_any_form(r, func, &known, error);
     an_ane_leave();
     return code != ANNEAL_OK || options->verbatim ? code : check_against_cpu(r, func, options, error);
 }
 
-static void destroy(an_runnable *handle) {
+void an_ane_runnable_free(an_runnable *handle) {
     runnable *r = (runnable *)handle;
     if (!r) return;
     an_ane_unload(r->program);
@@ -264,20 +268,19 @@ static void destroy(an_runnable *handle) {
     free(r);
 }
 
-static an_code compile(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error) {
+an_code an_ane_runnable_new(const an_func *func, const an_runnable_options *options, an_runnable **out,
+                            an_error *error) {
     runnable *r = calloc(1, sizeof *r);
     *out = (an_runnable *)r;
     an_code code = r ? build(r, func, options, error) : an_no_memory(error);
     if (code == ANNEAL_OK) return code;
-    destroy(*out);
+    an_ane_runnable_free(*out);
     *out = NULL;
     return code;
 }
 
-static an_runnable_info describe(const an_runnable *handle) {
+an_runnable_info an_ane_runnable_describe(const an_runnable *handle) {
     const runnable *r = (const runnable *)handle;
     char route = r->program->route->letter;
     return (an_runnable_info){route == 'A' ? "route A" : route == 'B' ? "route B" : "route C", 1, r->arena.bytes, NULL};
 }
-
-const an_runner an_ane_runner = {supports, compile, evaluate, NULL, NULL, describe, destroy};

@@ -1,4 +1,4 @@
-#include "model/source.h"
+#include "model/source/directory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,20 +9,20 @@
 
 enum { LARGEST_TEXT = 16 << 20 };
 
-static char *locate(const an_source *dir, const char *name) {
+static char *locate(const an_model_dir *dir, const char *name) {
     char *path = an_path_join(dir->path, name);
-    if (!path) an_problem(dir->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+    if (!path) an_problems_add(dir->problems, ANNEAL_NO_MEMORY, name, "out of memory");
     return path;
 }
 
 /* A problem names its file already, so the path that begins the message is dropped. */
-static void report(const an_source *dir, const char *name, const char *path, const an_error *error) {
+static void report(const an_model_dir *dir, const char *name, const char *path, const an_error *error) {
     size_t length = strlen(path);
     bool prefixed = strncmp(error->message, path, length) == 0 && strncmp(error->message + length, ": ", 2) == 0;
-    an_problem(dir->problems, error->code, name, "%s", error->message + (prefixed ? length + 2 : 0));
+    an_problems_add(dir->problems, error->code, name, "%s", error->message + (prefixed ? length + 2 : 0));
 }
 
-bool an_source_has(const an_source *dir, const char *name) {
+bool an_model_dir_has(const an_model_dir *dir, const char *name) {
     char *path = locate(dir, name);
     struct stat status;
     bool found = path && (lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR));
@@ -30,29 +30,29 @@ bool an_source_has(const an_source *dir, const char *name) {
     return found;
 }
 
-bool an_source_read(const an_source *dir, const char *name, const an_file *file, uint64_t offset, void *to,
-                    size_t size) {
+bool an_model_dir_read(const an_model_dir *dir, const char *name, const an_file *file, uint64_t offset, void *to,
+                       size_t size) {
     an_error error;
     if (an_file_read(file, offset, to, size, &error) == ANNEAL_OK) return true;
     report(dir, name, file->path, &error);
     return false;
 }
 
-static bool check_not_lfs_pointer(const an_source *dir, const char *name, const an_file *file) {
+static bool check_not_lfs_pointer(const an_model_dir *dir, const char *name, const an_file *file) {
     static const char pointer[] = "version https://git-lfs";
     char start[sizeof pointer] = {0};
-    if (!an_source_read(dir, name, file, 0, start, an_min(file->size, sizeof start - 1))) return false;
+    if (!an_model_dir_read(dir, name, file, 0, start, an_min(file->size, sizeof start - 1))) return false;
     if (strcmp(start, pointer) != 0) return true;
-    an_problem(dir->problems, ANNEAL_INVALID, name,
-               "found a Git LFS pointer, expected the file itself: run `git lfs pull` in the folder");
+    an_problems_add(dir->problems, ANNEAL_INVALID, name,
+                    "found a Git LFS pointer, expected the file itself: run `git lfs pull` in the folder");
     return false;
 }
 
-static bool note_opened(const an_source *dir, const char *name, const an_file *file) {
+static bool note_opened(const an_model_dir *dir, const char *name, const an_file *file) {
     an_opened_files *files = dir->opened;
     if (!files) return true;
     if (!an_reserve(&files->items, &files->capacity, files->count + 1, sizeof *files->items)) {
-        an_problem(dir->problems, ANNEAL_NO_MEMORY, name, "out of memory");
+        an_problems_add(dir->problems, ANNEAL_NO_MEMORY, name, "out of memory");
         return false;
     }
     char *path = locate(dir, name);
@@ -78,7 +78,7 @@ void an_opened_files_free(an_opened_files *files) {
     *files = (an_opened_files){0};
 }
 
-an_file *an_source_open(const an_source *dir, const char *name) {
+an_file *an_model_dir_open(const an_model_dir *dir, const char *name) {
     char *path = locate(dir, name);
     if (!path) return NULL;
     an_file *file;
@@ -93,8 +93,8 @@ an_file *an_source_open(const an_source *dir, const char *name) {
     return file;
 }
 
-bool an_source_text(const an_source *dir, const char *name, an_buffer *out) {
-    an_file *file = an_source_open(dir, name);
+bool an_model_dir_text(const an_model_dir *dir, const char *name, an_buffer *out) {
+    an_file *file = an_model_dir_open(dir, name);
     if (!file) return false;
     an_error error;
     bool read = an_read_text(file->path, LARGEST_TEXT, out, &error) == ANNEAL_OK;
@@ -103,24 +103,24 @@ bool an_source_text(const an_source *dir, const char *name, an_buffer *out) {
     return read;
 }
 
-json_t *an_source_json(const an_source *dir, const char *name) {
+json_t *an_model_dir_json(const an_model_dir *dir, const char *name) {
     an_buffer text;
-    if (!an_source_text(dir, name, &text)) return NULL;
+    if (!an_model_dir_text(dir, name, &text)) return NULL;
     json_error_t error;
     json_t *value;
     size_t flags = JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
     an_code code = an_json_parse(text.data, text.length, flags | JSON_REJECT_DUPLICATES, &value, &error);
     if (code == ANNEAL_INVALID && json_error_code(&error) == json_error_duplicate_key) {
-        an_problem(dir->problems, ANNEAL_OK, name, "line %d: %s; the last one counts", error.line, error.text);
+        an_problems_add(dir->problems, ANNEAL_OK, name, "line %d: %s; the last one counts", error.line, error.text);
         code = an_json_parse(text.data, text.length, flags, &value, &error);
     }
     an_buffer_free(&text);
     if (json_is_object(value)) return value;
     if (value)
-        an_problem(dir->problems, ANNEAL_INVALID, name, "found another kind of JSON value, expected an object");
+        an_problems_add(dir->problems, ANNEAL_INVALID, name, "found another kind of JSON value, expected an object");
     else
-        an_problem(dir->problems, code, name, "not valid JSON: line %d, column %d: %s", error.line, error.column,
-                   error.text);
+        an_problems_add(dir->problems, code, name, "not valid JSON: line %d, column %d: %s", error.line, error.column,
+                        error.text);
     json_decref(value);
     return NULL;
 }

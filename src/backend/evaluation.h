@@ -1,5 +1,5 @@
-/* runner.h: what the gate asks of a backend that runs any function, on tensors. One thread at a time may use a
- * runnable. */
+/* evaluation.h: what passes between a caller and a backend that evaluates a function on tensors. One thread at a time
+ * may use a runnable. */
 #pragma once
 
 #include "ir/ir.h"
@@ -22,7 +22,7 @@ typedef struct {
     const char *name;       /* the backend's, as the caller wrote it */
     struct an_watch *watch; /* for the compile alone, on the calling thread; may be NULL */
     bool *passed_limit;     /* set by the CPU if the limit, not the machine, denies it memory; may be NULL */
-} an_runner_options;
+} an_runnable_options;
 
 typedef struct {
     const char *kernels; /* it lasts as long as the runnable */
@@ -46,17 +46,3 @@ typedef struct {
     an_state **state;        /* read, and on success replaced; with NULL the states begin as zeros and are forgotten */
     const char *traceparent; /* for another machine to go on with; may be NULL */
 } an_evaluation;
-
-typedef struct {
-    /* `op` belongs to a verified function. NULL for a backend that hands the function to another machine's gate, and so
-     * wants it with no pass applied. */
-    bool (*supports)(const an_op *op, an_error *why_not);
-    an_code (*compile)(const an_func *func, const an_runner_options *options, an_runnable **out, an_error *error);
-    /* If it fails or is interrupted, the state is as it was. */
-    an_code (*evaluate)(an_runnable *runnable, const an_evaluation *evaluation, an_error *error);
-    /* Every state must be freed before its runnable. NULL if the backend takes no function that has one. */
-    void (*free_state)(an_runnable *runnable, an_state *state);
-    void (*trim)(an_runnable *runnable); /* frees the memory kept for the next evaluation; may be NULL */
-    an_runnable_info (*describe)(const an_runnable *runnable);
-    void (*destroy)(an_runnable *runnable); /* accepts NULL */
-} an_runner;

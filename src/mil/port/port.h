@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ir/diagnostics.h"
-#include "mil/port/names.h"
 
 typedef struct {
     int opset;            /* 16 for program(1.0) with ios16, 18 for program(1.3) with ios18; 0 changes neither */

@@ -1,9 +1,0 @@
-/* lower.h: two of MIL's products written with matmul, for a backend or an opset that lacks them. Each gives the
- * value that stands for the result. */
-#pragma once
-
-#include "ir/builder.h"
-
-/* scaled_dot_product_attention, computed in `dtype`. */
-an_value *an_lower_dot_attention(an_builder *builder, const an_op *op, an_dtype dtype);
-an_value *an_lower_einsum(an_builder *builder, const an_op *op);
