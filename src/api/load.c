@@ -66,6 +66,7 @@ static an_code measure_backends(const an_folder *folder, const anneal_load_optio
     an_device *device = calloc(1, sizeof *device);
     if (!device) return an_no_memory(error);
     an_compile_options compile = compile_options_of(folder, options);
+    if (compile.memory_limit > out->text_bytes) compile.memory_limit -= out->text_bytes;
     an_exec_info info = {0};
     an_code code = an_device_choose(device, options->backend, error);
     if (code == ANNEAL_OK) code = an_device_measure(device, folder, &compile, &info, error);

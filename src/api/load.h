@@ -19,7 +19,8 @@ typedef struct {
 /* Makes the checks that anneal_load would make, and fails as it would. `options` may be NULL.
  *
  * Any backend in the list may come to hold the model, so `model_bytes` is the most that one of them holds within
- * `memory_limit`. If none stays within it, that is no error here: it is then the least, which is what a load needs. */
+ * `memory_limit`, beside the text. If none stays within it, that is no error here: it is then the least, which is what
+ * a load needs. */
 an_code an_load_measure(const char *path, const anneal_load_options *options, an_load_estimate *out, an_error *error);
 /* The same for a folder that opened with no error, and whose weight files are still open. */
 an_code an_load_measure_folder(const an_folder *folder, const anneal_load_options *options, an_load_estimate *out,

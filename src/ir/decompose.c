@@ -22,6 +22,14 @@ static an_value *expand_dims(an_builder *b, an_value *x, an_value *axes) {
     return AN_EMIT(b, AN_OP_EXPAND_DIMS, {"axes", axes}, {"x", x});
 }
 
+/* The vector, which fails unless it is as long as that axis of `other`. The composite's type rule says so too, but it
+ * is gone by the time that a "?" is known, and the parts alone would broadcast a vector of one. */
+static an_value *as_long_as(an_builder *b, an_value *vector, an_value *other, int axis) {
+    if (!vector || (vector->type.dims[0] != AN_UNKNOWN && other->type.dims[axis] != AN_UNKNOWN)) return vector;
+    an_value *length = an_axis_size(b, other, axis);
+    return reshape(b, vector, expand_dims(b, length, AN_INTS(b, 0)));
+}
+
 /* The two halves of an axis, as an array. */
 static an_value *halves(an_builder *b, an_value *x, int32_t axis) {
     an_value *which = an_int(b, axis);
@@ -38,14 +46,20 @@ static an_value *rms_norm(an_builder *b, const an_op *op) {
         AN_EMIT(b, AN_OP_REDUCE_MEAN, {"axes", last_axis}, {"keep_dims", an_bool(b, true)}, {"x", squares});
     an_value *inverse = AN_EMIT(b, AN_OP_RSQRT, {"epsilon", an_op_arg(op, "epsilon")}, {"x", mean});
     an_value *normed = AN_BINARY(b, MUL, x, inverse);
-    return AN_BINARY(b, MUL, normed, fp32_arg(b, op, "gamma"));
+    an_value *gamma = fp32_arg(b, op, "gamma");
+    gamma = as_long_as(b, gamma, an_op_arg(op, "x"), op->results->type.rank - 1);
+    return AN_BINARY(b, MUL, normed, gamma);
 }
 
 /* (low, high) becomes (low * cos - high * sin, high * cos + low * sin), at the angle position * frequency. */
 static an_value *rope(an_builder *b, const an_op *op) {
     an_value *positions = fp32_arg(b, op, "positions");
+    positions = as_long_as(b, positions, an_op_arg(op, "x"), 0);
     positions = expand_dims(b, positions, AN_INTS(b, 1, 2));
-    an_value *angles = AN_BINARY(b, MUL, positions, an_op_arg(op, "frequencies"));
+    an_value *frequencies = an_op_arg(op, "frequencies");
+    if (frequencies->type.dims[0] == AN_UNKNOWN)
+        frequencies = reshape(b, frequencies, AN_INTS(b, an_op_arg(op, "x")->type.dims[2] / 2));
+    an_value *angles = AN_BINARY(b, MUL, positions, frequencies);
     an_value *cos = AN_BINARY(b, MUL, AN_EMIT(b, AN_OP_COS, {"x", angles}), an_op_arg(op, "scale"));
     an_value *sin = AN_BINARY(b, MUL, AN_EMIT(b, AN_OP_SIN, {"x", angles}), an_op_arg(op, "scale"));
     an_value *x = halves(b, fp32_arg(b, op, "x"), -1);
@@ -65,12 +79,23 @@ static an_value *swiglu(an_builder *b, const an_op *op) {
 
 /* ---- Attention ---- */
 
+/* The step's keys and values, as fp16 [T, 2, Hk, D]. A token that cannot see a value still weighs it by zero, so one
+ * that overflows is stored as zero. Its key becomes NaN instead, which fails only the tokens that do see it. */
+static an_value *fresh_rows(an_builder *b, const an_op *op) {
+    an_value *value = an_cast(b, an_op_arg(op, "value"), AN_FP16);
+    an_value *zero = an_scalar(b, AN_FP16, 0);
+    an_value *zero_or_nan = AN_BINARY(b, MUL, value, zero);
+    an_value *finite = AN_BINARY(b, EQUAL, zero_or_nan, zero);
+    value = AN_EMIT(b, AN_OP_SELECT, {"a", value}, {"b", zero}, {"cond", finite});
+    an_value *key = an_cast(b, an_op_arg(op, "key"), AN_FP16);
+    key = AN_EMIT(b, AN_OP_SELECT, {"a", key}, {"b", zero_or_nan}, {"cond", finite});
+    return AN_EMIT(b, AN_OP_STACK, {"axis", an_int(b, 1)}, {"values", key}, {"values", value});
+}
+
 /* The cache [S, 2, Hk, D] with the step's keys and values in it. `offsets` [T, S] is each token's position less each
  * slot's, so it is 0 where a token goes. */
 static an_value *update_cache(an_builder *b, const an_op *op, an_value *offsets) {
-    an_value *key = an_cast(b, an_op_arg(op, "key"), AN_FP16);
-    an_value *value = an_cast(b, an_op_arg(op, "value"), AN_FP16);
-    an_value *fresh = AN_EMIT(b, AN_OP_STACK, {"axis", an_int(b, 1)}, {"values", key}, {"values", value});
+    an_value *fresh = fresh_rows(b, op);
     an_value *zero = an_int(b, 0);
     an_value *hits = an_cast(b, AN_BINARY(b, EQUAL, offsets, zero), AN_FP32);
     an_value *writer = AN_EMIT(b, AN_OP_REDUCE_ARGMAX, {"axis", zero}, {"x", hits});
@@ -89,9 +114,13 @@ static an_value *position_offsets(an_builder *b, const an_op *op) {
     an_value *one = an_int(b, 1);
     an_value *size = an_int(b, (int32_t)an_op_arg(op, "cache")->type.dims[0]);
     an_value *slots = AN_EMIT(b, AN_OP_RANGE_1D, {"end", size}, {"start", zero}, {"step", one});
-    /* This gives the positions back, and fails for one that lies past the cache. */
-    an_value *positions =
-        AN_EMIT(b, AN_OP_GATHER, {"axis", zero}, {"indices", an_op_arg(op, "positions")}, {"x", slots});
+    an_value *positions = as_long_as(b, an_op_arg(op, "positions"), an_op_arg(op, "query"), 0);
+    positions = as_long_as(b, positions, an_op_arg(op, "key"), 0);
+    positions = as_long_as(b, positions, an_op_arg(op, "value"), 0);
+    /* This gives the positions back, and fails for one that lies outside the cache. */
+    an_value *checked = an_bool(b, true);
+    positions =
+        AN_EMIT(b, AN_OP_GATHER, {"axis", zero}, {"indices", positions}, {"validate_indices", checked}, {"x", slots});
     positions = expand_dims(b, positions, AN_INTS(b, 1));
     return AN_BINARY(b, SUB, positions, slots);
 }
@@ -110,7 +139,7 @@ static an_value *attention(an_builder *b, const an_op *op) {
                      op->results->name, an_type_format(type).text);
         return NULL;
     }
-    int64_t heads = op->results->type.dims[1];
+    int64_t heads = an_op_arg(op, "query")->type.dims[1];
     int64_t kv_heads = type->dims[2];
     int64_t size = type->dims[3];
     an_value *offsets = position_offsets(b, op);

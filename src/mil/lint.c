@@ -72,13 +72,14 @@ typedef struct {
 } non_finite;
 
 /* It has no branches, so that the compiler vectorises it. A word holds two halves. */
-static void count_non_finite(const uint32_t *words, size_t count, bool half, non_finite *found) {
+static void count_non_finite(const uint32_t *words, size_t count, an_dtype dtype, non_finite *found) {
     uint32_t nans = 0, infinities = 0;
-    if (half) {
+    if (dtype != AN_FP32) {
+        uint32_t infinity = dtype == AN_FP16 ? 0x7C00 : 0x7F80;
         for (size_t i = 0; i < count; i++) {
             uint32_t low = words[i] & 0x7FFF, high = words[i] >> 16 & 0x7FFF;
-            nans += (low > 0x7C00) + (high > 0x7C00);
-            infinities += (low == 0x7C00) + (high == 0x7C00);
+            nans += (low > infinity) + (high > infinity);
+            infinities += (low == infinity) + (high == infinity);
         }
     } else {
         for (size_t i = 0; i < count; i++) {
@@ -96,7 +97,7 @@ static non_finite scan(linter *l, const an_op *op, uint32_t *words) {
     const an_type *type = &op->results->type;
     non_finite found = {0};
     bool at_hand = op->data.bytes || (op->data.file && op->data.blob.path);
-    size_t size = at_hand && (type->dtype == AN_FP16 || type->dtype == AN_FP32) ? an_type_bytes(type) : 0;
+    size_t size = at_hand && an_dtype_is_float(type->dtype) ? an_type_bytes(type) : 0;
     for (size_t at = 0; at < size; at += SCAN_BYTES) {
         size_t part = an_min(size - at, SCAN_BYTES);
         if (an_stops_after((an_pace){l->func->program->bounds.watch, 0}, part / 4)) break;
@@ -106,7 +107,7 @@ static non_finite scan(linter *l, const an_op *op, uint32_t *words) {
             an_lint_report_failure(l->list, AN_RULE_WEIGHT_FILE, op->place, &fault);
             break;
         }
-        count_non_finite(words, an_ceil_div(part, 4), type->dtype == AN_FP16, &found);
+        count_non_finite(words, an_ceil_div(part, 4), type->dtype, &found);
     }
     return found;
 }

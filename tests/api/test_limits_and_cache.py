@@ -67,9 +67,11 @@ def test_an_estimate_for_a_list_is_the_most_that_fits(double, tiny):
             return api("measure", folder=tiny, backend=backend, **options)["model_bytes"]
 
         small, large = estimate("cpu"), estimate("ane-prefill")
+        text = api("measure", folder=tiny)["text_bytes"]
         assert small < large
         for backend in ("cpu,ane-prefill", "ane-prefill,cpu"):
-            assert [estimate(backend, memory_limit=limit) for limit in (large, large - 1, 1)] == [large, small, small]
+            limits = (text + large, text + large - 1, 1)
+            assert [estimate(backend, memory_limit=limit) for limit in limits] == [large, small, small]
 
 
 @pytest.mark.heavy

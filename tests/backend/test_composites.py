@@ -5,10 +5,11 @@ import pytest
 from stages import Model, steps
 
 from support.mil_text import Data, Program
-from support.programs import evaluate, refusal
+from support.programs import evaluate, mil, refusal, write_text
 
 RANDOM = np.random.default_rng(5)
 COUNT, HEADS, KV_HEADS, SIZE, SLOTS = 7, 6, 2, 8, 16
+HEADS_OF = {"query": HEADS, "key": KV_HEADS, "value": KV_HEADS}
 POSITIONS = np.arange(3, 3 + COUNT, dtype=np.int32)
 FREQUENCIES = np.float32(0.6) ** np.arange(SIZE // 2, dtype=np.float32)
 # Against the largest value. The errors are at most 2e-7 in fp32, and one rounding in fp16.
@@ -75,6 +76,13 @@ def test_mlx_takes_it_whole(anneal, mlx, tmp_path, case, dtype):
     check(anneal, tmp_path, case, dtype, "--backend=mlx")
 
 
+def test_lint_reads_bf16(anneal, tmp_path):
+    body = "tensor<fp32, [2]> y = rms_norm(x = x, gamma = tensor<bf16, [2]>([nan, 1]), epsilon = fp32(1));"
+    assert "NaN in 1 of its 2" in refusal(
+        anneal, write_text(tmp_path, "tensor<fp32, [2]> x", body, "y"), {"x": normal(2)}
+    )
+
+
 # ---- Quantised constants ----
 
 
@@ -105,6 +113,17 @@ def test_mlx_takes_it_or_its_parts(anneal, mlx, tmp_path, group):
     path, expected = quantised(tmp_path, 5, group)
     found = evaluate(anneal, path, {"x": np.zeros((5, 64), np.float32)}, "--backend=mlx")["y"]
     assert_near(found, expected, TOLERANCES["fp32"])
+
+
+def test_port_refuses_one_that_another_constant_is_made_from(anneal, tmp_path):
+    one = "tensor<fp32, [1, 1]>([[1]])"
+    body = f"""
+        tensor<fp32, [1, 1]> s = constexpr_scale_bias(data = tensor<uint8, [1, 1]>([[1]]), scale = {one}, bias = {one});
+        tensor<fp32, [1, 1]> w = constexpr_blockwise_shift_scale(data = tensor<int8, [1, 1]>([[3]]), scale = s);
+        tensor<fp32, [1, 1]> y = add(x = x, y = w);"""
+    path = write_text(tmp_path, "tensor<fp32, [1, 1]> x", body, "y")
+    assert evaluate(anneal, path, {"x": np.ones((1, 1), np.float32)})["y"] == 7
+    assert "expected a constant" in mil(anneal, "port", path, "--output", tmp_path / "old", status=1).stderr
 
 
 # ---- Attention ----
@@ -164,9 +183,63 @@ def test_its_parts_run_on_mlx(anneal, mlx, tmp_path):
     check_attention(anneal, tmp_path, "window(3)", 3, "--backend=mlx")
 
 
-def test_a_position_past_the_cache_is_an_error(anneal, tmp_path):
-    _, inputs = attention_inputs(4, np.arange(COUNT) + SLOTS - COUNT + 1)
-    assert str(SLOTS) in refusal(anneal, attention_in_two_calls(tmp_path, "paged", 4), inputs)
+@pytest.mark.parametrize(("first", "outside"), [(SLOTS - COUNT + 1, SLOTS), (-1, -1)])
+def test_a_position_outside_the_cache_is_an_error(anneal, tmp_path, first, outside):
+    _, inputs = attention_inputs(4, np.arange(COUNT) + first)
+    assert f" {outside}" in refusal(anneal, attention_in_two_calls(tmp_path, "paged", 4), inputs)
+
+
+def attention_of_any_length(folder):
+    ports = ", ".join(f"tensor<fp32, [s0, {heads}, {SIZE}]> {name}" for name, heads in HEADS_OF.items())
+    cache = f"state<tensor<fp16, [{SLOTS}, 2, {KV_HEADS}, {SIZE}]>, paged> cache"
+    arguments = ", ".join(f"{name} = {name}" for name in [*HEADS_OF, "cache", "positions"])
+    body = f"tensor<fp32, [?, ?, ?]> y = attention({arguments}, scale = fp32(0.3));"
+    inputs = {name: normal(COUNT, heads, SIZE) for name, heads in HEADS_OF.items()}
+    return write_text(folder, f"{ports}, tensor<int32, [s0]> positions, {cache}", body, "y"), inputs
+
+
+def test_its_sizes_may_be_left_open(anneal, tmp_path):
+    path, inputs = attention_of_any_length(tmp_path)
+    found = evaluate(anneal, path, inputs | {"positions": np.arange(COUNT, dtype=np.int32)})["y"]
+    assert_near(found, attention_reference(**inputs, window=SLOTS), 1e-6)
+
+
+@pytest.mark.parametrize("short", ["positions", "query", "key", "value"])
+def test_one_row_does_not_stand_for_many(anneal, tmp_path, short):
+    path, inputs = attention_of_any_length(tmp_path)
+    inputs["positions"] = np.arange(COUNT, dtype=np.int32)
+    assert "as many elements" in refusal(anneal, path, inputs | {short: inputs[short][:1]})
+
+
+def test_nor_does_one_position_in_rope(anneal, tmp_path):
+    body = "tensor<fp32, [s0, 1, 2]> y = rope(x = x, positions = p, frequencies = tensor<fp32, [1]>([1]), scale = fp32(1));"
+    path = write_text(tmp_path, "tensor<fp32, [s0, 1, 2]> x, tensor<int32, [s0]> p", body, "y")
+    assert "as many elements" in refusal(anneal, path, {"x": normal(3, 1, 2), "p": np.ones(1, np.int32)})
+
+
+def check_overflow(folder, run):
+    """Token 2's value passes fp16's range. Those before it cannot see it, and those from it on must not hide it."""
+    table = normal(5, 16)
+    table[2, 8] = 1e6
+    m = Model()
+    key, value = m.main.op(
+        "split", [("fp32", ["s0", 1, 8])] * 2, x=m.reshape(m.embed(table), 2, 8), axis=1, num_splits=2
+    )
+    mixed = m.attend(key, key, value, m.cache("cache", 1, 8))
+    found = run(m.write(folder, m.pick(m.reshape(mixed, 8), named="y")))
+    assert np.isfinite(found).all(1).tolist() == [True, True, False, False, False]
+
+
+def test_a_value_that_overflows_fails_only_the_tokens_that_see_it(anneal, build, tmp_path):
+    inputs = dict.fromkeys(["tokens", "positions", "rows"], np.arange(5, dtype=np.int32))
+    check_overflow(tmp_path, lambda path: evaluate(anneal, path, inputs)["y"])
+    check_overflow(tmp_path, lambda path: steps(build, path, 5, "y"))
+
+
+@pytest.mark.parametrize("precision", ["half", "full"])
+def test_on_mlx_too(build, mlx, tmp_path, monkeypatch, precision):
+    monkeypatch.setenv("ANNEAL_MLX_PRECISION", precision)
+    check_overflow(tmp_path, lambda path: steps(build, path, 5, "y", backend="mlx"))
 
 
 def test_attention_needs_a_state_with_positions(anneal, tmp_path):

@@ -50,6 +50,7 @@ static void refused(const an_value *value, const char *message) {
 static void types_are_inferred(void **state) {
     (void)state;
     gives(AN_EMIT(b, AN_OP_LINEAR, {"x", x}, {"weight", input(AN_TENSOR(AN_BF16, 5, 8))}), "tensor<fp32, [s0, 5]>");
+    gives(reshape(x, -1, 2, 2), "tensor<fp32, [?, 2, 2]>");
     gives(AN_EMIT(b, AN_OP_ADD, {"x", x}, {"y", input(AN_TENSOR(AN_FP32, 3, 1, 1))}), "tensor<fp32, [3, s0, 8]>");
     gives(AN_EMIT(b, AN_OP_CAST, {"x", x}, {"dtype", an_string(b, "fp16")}), "tensor<fp16, [s0, 8]>");
     an_value *last = an_literal(b, (an_type){.dtype = AN_INT32}, &(int32_t){-1});
@@ -68,7 +69,8 @@ static void mistakes_are_named(void **state) {
             "linear: weight is tensor<bf16, [8, 5]>, expected a matrix as wide as x");
     refused(AN_EMIT(b, AN_OP_MUL, {"x", x}, {"y", input(AN_TENSOR(AN_FP32, AN_SYMBOL(1), 8))}),
             "mul: y is tensor<fp32, [s1, 8]>, expected a shape that broadcasts with x, which is tensor<fp32, [s0, 8]>");
-    refused(reshape(x, -1, 2, 2), "reshape: x is tensor<fp32, [s0, 8]>, expected as many elements as the new shape");
+    refused(reshape(input(AN_TENSOR(AN_FP32, 3, 8)), -1, 5, 2),
+            "reshape: x is tensor<fp32, [3, 8]>, expected as many elements as the new shape");
     refused(an_const(b, "c", AN_TENSOR(AN_FP32, INT64_MAX, 4), (an_data){.bytes = ""}),
             "const: tensor<fp32, [9223372036854775807, 4]> has no fixed size");
 }

@@ -65,7 +65,7 @@ static void fall_back(an_batch *batch, const an_error *reason) {
     if (an_device_fall_back(batch->device, reason, is_still_running, batch, NULL) == ANNEAL_OK) start_cache(batch);
 }
 
-/* The last backend stays loaded, since its failure may pass. */
+/* The last backend stays loaded, since its failure may pass. The cache goes, because a page of it may be the cause. */
 static void fail_step(an_batch *batch, an_error *error) {
     an_choices *choices = &batch->device->choices;
     if (choices->count > 1) {
@@ -73,6 +73,7 @@ static void fail_step(an_batch *batch, an_error *error) {
         (void)an_choices_fail(choices, error);
     }
     for (size_t i = 0; i < batch->entry_count; i++) batch->entries[i].sequence->error = *error;
+    an_state_cache_clear(&batch->cache);
 }
 
 /* For when no backend is left. */

@@ -151,6 +151,7 @@ static void add_prompts(an_batch *batch, prompt_list *prompts, size_t room) {
     size_t assured = an_min(SHORT_CHUNK, room) / 2;
     size_t tokens_before = batch->token_count;
     prompt *oldest = next_prompt(batch, prompts, false);
+    if (oldest && tokens_left(oldest) <= assured) room -= add_chunk(batch, prompts, oldest, tokens_left(oldest));
     prompt *shortest = next_prompt(batch, prompts, true);
     while (shortest) {
         size_t kept_for_oldest = shortest == oldest || oldest->served ? 0 : assured;
@@ -159,8 +160,9 @@ static void add_prompts(an_batch *batch, prompt_list *prompts, size_t room) {
         shortest = next_prompt(batch, prompts, true);
     }
     if (batch->token_count > tokens_before) room = an_min(room, SHORT_CHUNK);
-    oldest = next_prompt(batch, prompts, false);
-    if (!shortest || !oldest) return;
+    if (!shortest) return;
+    if (oldest->served) oldest = shortest; /* one that is half done answers nobody, so what is left goes to one */
+    if (!is_due(batch, prompts, oldest)) oldest = next_prompt(batch, prompts, false);
     if (shortest != oldest && room > 1 && !follows(batch, oldest, shortest) && !follows(batch, shortest, oldest))
         room -= add_chunk(batch, prompts, shortest, room / 2);
     if (room) (void)add_chunk(batch, prompts, oldest, room);

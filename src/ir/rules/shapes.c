@@ -18,14 +18,12 @@ static an_code close_shape(const an_op *op, an_type *result, int open, an_error 
     bool symbolic = x->rank > 0 && x->dims[0] < 0 && x->dims[0] != AN_UNKNOWN;
     int64_t have = an_type_elements(x, symbolic ? 1 : 0), want = an_type_elements(result, 0), size = AN_UNKNOWN;
     if (!an_type_fits(result)) return an_fail(error, ANNEAL_LIMIT, "the new shape is too large");
-    if (have >= 0 && want >= 0) {
-        bool fits = have == want;
-        if (symbolic)
-            fits = fits && open == 0;
-        else if (open >= 0)
-            fits = want > 0 && have % want == 0;
+    if (symbolic) {
+        if (open == 0 && have >= 0 && have == want) size = x->dims[0];
+    } else if (have >= 0 && want >= 0) {
+        bool fits = open >= 0 ? want > 0 && have % want == 0 : have == want;
         if (!fits) return an_expect(false, op, "x", "as many elements as the new shape", error);
-        if (open >= 0) size = symbolic ? x->dims[0] : have / want;
+        if (open >= 0) size = have / want;
     }
     if (open >= 0) result->dims[open] = size;
     return ANNEAL_OK;

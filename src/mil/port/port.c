@@ -84,6 +84,7 @@ static an_code port_function(an_func *func, const an_port_options *options, an_b
     bool decomposes = an_port_has_composites(func);
     AN_TRY(an_port_remove_extensions(func, error));
     if (decomposes) AN_TRY(an_pass_prune(func, error));
+    if (decomposes) AN_TRY(an_verify(func, error)); /* an operand that had to be a constant may now be computed */
     AN_TRY(an_port_refuse_extensions(func, error));
     if (options->opset == 16) AN_TRY(an_port_states(func, notes, error));
     if (to < 17 && (from >= 17 || decomposes)) AN_TRY(lower_ops(func, error));

@@ -169,7 +169,8 @@ static an_code measure_text(an_call *call, const an_model_location *location, co
                             findings *out) {
     AN_TRY(recall_or_read(call, location->folder, out));
     /* The problem may lie in the weights, which this load does not need. */
-    if (out->invalid.code != ANNEAL_OK) AN_TRY(read_in_turn(call, location->folder, options, out));
+    if (out->invalid.code != ANNEAL_OK || out->unsuited.code != ANNEAL_OK)
+        AN_TRY(read_in_turn(call, location->folder, options, out));
     return out->invalid.code == ANNEAL_OK ? ANNEAL_OK : an_model_load_failed(call, location, &out->invalid);
 }
 

@@ -46,6 +46,16 @@ bool share_a_block(const std::vector<an_page *> &pages) {
     return block && std::ranges::all_of(pages, [&](const an_page *page) { return page->block.get() == block; });
 }
 
+/* As fp16 [2, kv_heads, tokens, size]. A masked value is still weighed by zero, and may be another sequence's, so one
+ * that overflows is stored as zero. Its key becomes NaN instead, which fails only the tokens that do attend to it. */
+array fresh_positions(const array &keys, const array &values) {
+    array halves = mx::astype(values, mx::float16);
+    array finite = mx::isfinite(halves);
+    array kept_keys = mx::where(finite, mx::astype(keys, mx::float16), array(NAN, mx::float16));
+    array kept_values = mx::where(finite, halves, array(0, mx::float16));
+    return mx::swapaxes(mx::stack({kept_keys, kept_values}), 1, 2);
+}
+
 /* `fresh` is [2, kv_heads, the span's tokens, size]. */
 void write_span(const an_span &span, size_t cache, const array &fresh) {
     int position = span.position;
@@ -155,7 +165,7 @@ array StepAttention::run(const an_op *op, const array &queries, const array &key
     size_t cache = (size_t)(std::ranges::find(states, an_op_arg(op, "cache")) - states.begin());
     AN_ASSERT(cache < states.size());
     /* Every span writes before any reads, because a block that is being read could not be written in place. */
-    array fresh = mx::astype(mx::swapaxes(mx::stack({keys, values}), 1, 2), mx::float16);
+    array fresh = fresh_positions(keys, values);
     int first = 0;
     for (const an_span &span : spans) {
         write_span(span, cache, range_of(fresh, POSITION_AXIS, first, span.count));

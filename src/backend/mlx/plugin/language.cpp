@@ -50,6 +50,18 @@ void declare_states(an_exec &exec) {
     }
 }
 
+/* In full precision MLX makes an fp32 copy of each 16-bit matrix while it multiplies by it. */
+uint64_t widest_copy_bytes(const an_func *func) {
+    uint64_t most = 0;
+    for (const an_op *op = func->ops; op; op = op->next) {
+        if (op->kind != AN_OP_LINEAR) continue;
+        const an_value *weight = an_op_arg(op, "weight");
+        if (!an_value_data(weight) || weight->type.dtype == AN_FP32) continue;
+        most = std::max(most, (uint64_t)an_type_elements(&weight->type, 0) * sizeof(float));
+    }
+    return most;
+}
+
 an_exec_info summarise(const an_exec &exec, const an_compile_options &options) {
     const an_func *func = exec.graph.func;
     const an_value *logits = an_language_output_of(func, AN_LOGITS);
@@ -63,6 +75,7 @@ an_exec_info summarise(const an_exec &exec, const an_compile_options &options) {
     info.weight_bytes = exec.graph.constant_bytes();
     info.step_bytes = info.weight_bytes;
     info.bytes = info.weight_bytes + CACHED_BYTES;
+    if (exec.precision == Precision::full) info.bytes += widest_copy_bytes(func);
     for (const an_value *output : std::span(func->outputs, func->output_count))
         info.bytes += (uint64_t)options.max_rows * (uint64_t)output->type.dims[1] * sizeof(float);
     for (const an_op *op = func->ops; op; op = op->next) {
