@@ -74,7 +74,7 @@ an_code an_registry_build(an_registry *registry, an_error *error) {
     if (record.out_of_memory) return an_no_memory(error);
     _Static_assert(sizeof registry->automatic == sizeof record.automatic, "one is a copy of the other");
     memcpy(registry->automatic, record.automatic, sizeof record.automatic);
-    return an_choices_read(&registry->known, "cpu,mlx,ane,ane-prefill", NULL, error);
+    return an_choices_read(&registry->known, AN_MODEL_BACKENDS, NULL, error);
 }
 
 static an_code add_automatic(an_choices *choices, const an_registry *registry, an_error *error) {

@@ -1,5 +1,6 @@
 #include "cli/doctor/doctor.h"
 
+#include "backend/registry.h"
 #include "backend/choices.h"
 #include "backend/record.h"
 #include "base/json.h"
@@ -121,7 +122,7 @@ static const char *language(void) {
 
 static an_code examine(const settings *s, bool with_model, char **arguments, bool *passed, an_error *error) {
     an_choices choices = {0};
-    const char *usual = with_model ? "cpu,mlx,ane,ane-prefill" : "cpu,mlx,ane";
+    const char *usual = with_model ? AN_MODEL_BACKENDS : AN_PROGRAM_BACKENDS;
     AN_TRY(an_choices_read(&choices, s->load.backend ? s->load.backend : usual, NULL, error));
     an_machine_identity id = an_machine_identify();
     if (!s->json) printf("anneal %s on %s, %s (%s)\n", anneal_version(), id.processor, id.system, id.build);
