@@ -39,8 +39,8 @@ typedef struct {
     an_tensor *outputs;
     /* Polled on the calling thread, by the CPU within operations too; may be NULL. True gives ANNEAL_CANCELLED. */
     bool (*interrupted)(void *user);
-    /* Called last, with the outputs filled and before the state changes, so that its failure changes none; may be NULL.
-     */
+    /* May be NULL. It is called with the outputs filled and before the state changes, so if it fails the state is as
+     * it was. */
     an_code (*deliver)(void *user, an_error *error);
     void *user;
     an_state **state;        /* read, and on success replaced; with NULL the states begin as zeros and are forgotten */

@@ -3,7 +3,8 @@
 
 #include "backend/backend.h"
 
-/* The backends that servers and `doctor` look for. The second list adds the one that differs only for language models. */
+/* The backends that servers and `doctor` look for. The second list adds the one that differs only for language models.
+ */
 #define AN_PROGRAM_BACKENDS "cpu,mlx,ane"
 #define AN_MODEL_BACKENDS AN_PROGRAM_BACKENDS ",ane-prefill"
 

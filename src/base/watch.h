@@ -9,8 +9,7 @@
 
 #include "base/memory.h"
 
-/* This much work takes tens of microseconds at the fastest, and tens of milliseconds if every element misses the cache.
- */
+/* This much work takes from tens of microseconds to, if every element misses the cache, tens of milliseconds. */
 enum { AN_WATCH_INTERVAL = 1 << 18 };
 /* The elements of one loop that run without counting. */
 enum { AN_STRETCH = 1 << 14 };

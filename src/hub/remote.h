@@ -12,8 +12,8 @@ typedef struct {
     an_hub_http *http;
     const an_hub_options *options;
     bool never_retries; /* the caller can do without the answer */
-    /* The endpoint has described a file of this commit. Only then does its plain 404 mean that another file is absent.
-     */
+    /* The endpoint has described a file of this commit. Only then does its plain 404 for another file mean that the
+     * file is absent. */
     bool knows_commit;
 } an_hub_session;
 

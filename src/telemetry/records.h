@@ -18,8 +18,7 @@ typedef struct {
     };
 } an_telemetry_record;
 
-/* Empties a buffer of encoded records. It keeps its memory, since fresh pages cost more than writing the records does.
- */
+/* Empties a buffer of encoded records. It keeps its memory, since fresh pages cost more than writing does. */
 static inline void an_records_clear(an_buffer *buffer) {
     if (buffer->failed || buffer->capacity > 4 << 20) an_buffer_free(buffer);
     buffer->length = 0;

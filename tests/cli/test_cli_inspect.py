@@ -212,3 +212,17 @@ def test_layers_of_two_kinds_have_a_line_each(anneal, smollm3):
     shown = call(anneal, "inspect", smollm3).out
     assert re.findall(r"(\d+) with .*, (RoPE|no RoPE),", shown) == [("27", "RoPE"), ("9", "no RoPE")]
     assert "chat, with thinking, with tool calls" in shown
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="it needs Linux's figure for peak memory")
+def test_mlx_holds_no_more_than_it_says(anneal, mlx, smollm):
+    """MLX's CPU widens each matrix as it multiplies, which the figure must cover."""
+    options = ["--backend=mlx", "--context=512"]
+    said = summary(anneal, smollm, *options)["backends"][0]["memory_bytes"]
+    server = Server(anneal, smollm, *options)
+    try:
+        server.post("/v1/completions", {"prompt": "Hi", "max_tokens": 3})
+        peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) * 1024
+    finally:
+        server.stop()
+    assert 0.8 * said < peak < said + (32 << 20)  # the program itself, the tokenizer and one page

@@ -58,6 +58,36 @@ static size_t run_choices(anneal_model *model, const rig_text *prompt, size_t co
     return total;
 }
 
+/* A page may be why a backend fails, and would then fail every retry. */
+static void test_a_failed_step_leaves_nothing_to_reuse(void **state) {
+    anneal_model *model = load(state, (rig_options){.cache_bytes = PLENTY});
+    assert_int_equal(cached(model, letters(100, 0)), 0);
+    fakes[0].failing_step = fakes[0].steps + 1;
+    anneal_request request = rig_request(letters(100, 0), 1);
+    anneal_stream *stream;
+    assert_int_equal(anneal_stream_open(model, &request, &stream, NULL), ANNEAL_OK);
+    assert_null(anneal_stream_next(stream));
+    assert_int_equal(anneal_stream_close(stream, NULL, NULL), ANNEAL_BACKEND);
+    assert_int_equal(cached(model, letters(100, 0)), 0);
+    assert_true(cached(model, letters(100, 0)) > 0);
+    rig_unload(model);
+}
+
+/* A step has room for 64 tokens of prompts, so three of these end in the first. */
+static void test_short_prompts_are_ended_and_not_all_begun(void **state) {
+    anneal_model *model = load(state, (rig_options){.cache_bytes = PLENTY, .chunk = 64});
+    static const size_t lengths[] = {24, 20, 20, 21, 22, 21};
+    anneal_stream *streams[AN_COUNT(lengths)];
+    for (size_t i = 0; i < AN_COUNT(lengths); i++) {
+        anneal_request request = rig_request(letters(lengths[i], 100 + i), 1);
+        assert_int_equal(anneal_stream_open(model, &request, &streams[i], NULL), ANNEAL_OK);
+    }
+    for (size_t i = 0; i < 3; i++) assert_non_null(anneal_stream_next(streams[i]));
+    assert_int_equal(fakes[0].steps, 1);
+    for (size_t i = 0; i < AN_COUNT(lengths); i++) (void)anneal_stream_close(streams[i], NULL, NULL);
+    rig_unload(model);
+}
+
 /* ---- Paged state ---- */
 
 static void test_paged_state_is_reused_to_the_token(void **state) {
@@ -379,6 +409,8 @@ int main(void) {
         WITH(test_paged_state_is_reused_to_the_token, WITH_PAGED),
         WITH(test_paged_state_leaves_from_the_end_of_the_least_recently_used, WITH_PAGED),
         WITH(test_a_preempted_reply_goes_on_unchanged, WITH_PAGED),
+        WITH(test_short_prompts_are_ended_and_not_all_begun, WITH_PAGED),
+        WITH_ANY(test_a_failed_step_leaves_nothing_to_reuse),
         WITH_ANY(test_choices_share_one_prefill),
         WITH_ANY(test_prompts_that_arrive_together_compute_their_common_part_once),
         WITH_ANY(test_only_equal_salts_share_a_prefix),

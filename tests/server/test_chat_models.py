@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from test_mlx_parity import SIZES, converted
 
 from support.folders import copy_folder, editing_json, tiny_folder
 from support.serving import CHAT, HELLO, eventually
@@ -148,6 +149,14 @@ def test_tokens_are_counted_for_a_model_whose_weights_are_broken(start):
     server = start()
     counts = [server.post("/v1/messages/count_tokens", HELLO | {"model": name}) for name in ("one", "broken")]
     assert counts[0]["input_tokens"] == counts[1]["input_tokens"] > 5
+
+
+@pytest.mark.heavy
+def test_tokens_are_counted_for_a_model_whose_weights_do_not_suit_the_options(start, folder):
+    converted(tiny_folder(model_type="qwen3", **SIZES), folder / "models/small", q_bits=4)
+    server = start("--weights=int8")
+    assert "already quantised" in server.post("/v1/models/load", {"model": "small"}, status=422)["message"]
+    assert server.post("/v1/messages/count_tokens", HELLO | {"model": "small"})["input_tokens"] > 5
 
 
 def test_a_model_loads_on_first_use_and_goes_when_idle(start):

@@ -16,8 +16,7 @@ static void remember(void) {
     (void)an_machine_record_write(&proved, NULL);
 }
 
-/* Trusts the machine's record while its route can still be found, and otherwise probes. With `notes` it always probes.
- */
+/* Probes only if there are `notes` to fill, or if the route in the machine's record can no longer be found. */
 static an_code prove(an_buffer *notes, an_error *error) {
     if (proved.ane_route && !notes) return ANNEAL_OK;
     an_machine_record found = notes ? (an_machine_record){0} : an_machine_record_read();

@@ -37,30 +37,50 @@ bool an_ane_runnable_supports(const an_op *op, an_error *why_not) {
 
 static size_t elements(const an_type *type) { return (size_t)an_type_elements(type, 0); }
 
+static void convert(an_dtype to_type, uint8_t *to, an_dtype from_type, const uint8_t *from, size_t count) {
+    if (to_type == from_type)
+        memcpy(to, from, count * an_dtype_bits(to_type) / 8);
+    else
+        for (size_t i = 0; i < count; i++) an_element_set(to_type, to, i, an_element_get(from_type, from, i));
+}
+
+static bool all_finite(an_dtype dtype, const uint8_t *bytes, size_t count) {
+    bool finite = true;
+    if (dtype == AN_FP16)
+        for (size_t i = 0; i < count; i++) finite &= an_half_is_finite((uint16_t)(bytes[2 * i + 1] << 8));
+    if (dtype == AN_FP32)
+        for (size_t i = 0; i < count; i++) finite &= isfinite(an_element_get(AN_FP32, bytes, i));
+    return finite;
+}
+
+static size_t row_offset(const an_ane_port *port, size_t row) {
+    size_t offset = 0;
+    for (size_t axis = AN_PORT_AXES - 1; axis-- > 0;) {
+        offset += row % port->sizes[axis] * port->strides[axis];
+        row /= port->sizes[axis];
+    }
+    return offset;
+}
+
 /* Between a dense tensor and the device's rows. The types differ if the program was ported to fp16. Gives whether every
  * element is finite. */
 static bool transfer(const an_ane_port *port, uint8_t *device, an_dtype dtype, uint8_t *dense, int side) {
-    size_t width = port->sizes[AN_PORT_AXES - 1], size = an_dtype_bits(dtype) / 8;
+    size_t width = port->sizes[AN_PORT_AXES - 1];
     bool finite = true;
-    for (size_t row = 0, rows = elements(&port->type) / width; row < rows; row++, dense += width * size) {
-        uint8_t *at = device;
-        for (size_t axis = AN_PORT_AXES - 1, rest = row; axis-- > 0; rest /= port->sizes[axis])
-            at += rest % port->sizes[axis] * port->strides[axis];
-        if (dtype == port->type.dtype) memcpy(side == AN_IN ? at : dense, side == AN_IN ? dense : at, width * size);
-        for (size_t i = 0; dtype != port->type.dtype && i < width; i++) {
-            if (side == AN_IN) an_element_set(port->type.dtype, at, i, an_element_get(dtype, dense, i));
-            if (side == AN_OUT) an_element_set(dtype, dense, i, an_element_get(port->type.dtype, at, i));
-        }
-        for (size_t i = 0; port->type.dtype == AN_FP16 && i < width; i++)
-            finite &= an_half_is_finite((uint16_t)(at[2 * i + 1] << 8));
-        for (size_t i = 0; port->type.dtype == AN_FP32 && i < width; i++)
-            finite &= isfinite(an_element_get(AN_FP32, at, i));
+    for (size_t row = 0, rows = elements(&port->type) / width; row < rows; row++) {
+        uint8_t *theirs = device + row_offset(port, row);
+        uint8_t *ours = dense + row * width * (an_dtype_bits(dtype) / 8);
+        if (side == AN_IN)
+            convert(port->type.dtype, theirs, dtype, ours, width);
+        else
+            convert(dtype, ours, port->type.dtype, theirs, width);
+        finite &= all_finite(port->type.dtype, theirs, width);
     }
     return finite;
 }
 
-/* NaN does not reliably pass through the device, so it is looked for on the way in too. `odd` is the first such tensor.
- */
+/* NaN does not reliably pass through the device, so it is looked for on the way in too. `odd` gets the name of the
+ * first tensor that is not finite. */
 static an_code exchange(const runnable *r, int side, const an_tensor *tensors, const char **odd, an_error *error) {
     const an_ane_function *function = r->program->functions;
     for (size_t i = 0; i < function->counts[side]; i++) {

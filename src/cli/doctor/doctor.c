@@ -1,8 +1,8 @@
 #include "cli/doctor/doctor.h"
 
-#include "backend/registry.h"
 #include "backend/choices.h"
 #include "backend/record.h"
+#include "backend/registry.h"
 #include "base/json.h"
 #include "cli/core/command.h"
 #include "cli/core/option.h"
