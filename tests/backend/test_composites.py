@@ -212,7 +212,8 @@ def test_one_row_does_not_stand_for_many(anneal, tmp_path, short):
 
 
 def test_nor_does_one_position_in_rope(anneal, tmp_path):
-    body = "tensor<fp32, [s0, 1, 2]> y = rope(x = x, positions = p, frequencies = tensor<fp32, [1]>([1]), scale = fp32(1));"
+    settings = "frequencies = tensor<fp32, [1]>([1]), scale = fp32(1)"
+    body = f"tensor<fp32, [s0, 1, 2]> y = rope(x = x, positions = p, {settings});"
     path = write_text(tmp_path, "tensor<fp32, [s0, 1, 2]> x, tensor<int32, [s0]> p", body, "y")
     assert "as many elements" in refusal(anneal, path, {"x": normal(3, 1, 2), "p": np.ones(1, np.int32)})
 

@@ -1,8 +1,8 @@
 """The measure of agreement with a reference, and how much error each kind of model and weights may have.
 
 A tolerance is about 1.5 times the largest error that was measured (docs/models.md has those). The margin is for other
-kernel sets, whose last bits differ and can lead a greedy continuation elsewhere. Even exact weights have an error, since
-the KV cache is fp16. "Rounded" is for the avx512-bf16 kernels, which round activations to bf16.
+kernel sets, whose last bits differ and can lead a greedy continuation elsewhere. Even exact weights have an error,
+since the KV cache is fp16. "Rounded" is for the avx512-bf16 kernels, which round activations to bf16.
 """
 
 from pathlib import Path
