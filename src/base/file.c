@@ -56,7 +56,7 @@ static an_code measure(an_file *file, an_error *error) {
 
 /* A write changes the file's times before it changes any byte. So a check after reading finds every write that has
  * begun since the file was opened. */
-static an_code check_unchanged(const an_file *file, an_error *error) {
+an_code an_file_check_unchanged(const an_file *file, an_error *error) {
     struct stat status;
     if (fstat(file->descriptor, &status) != 0) return an_fail_errno(error, errno, file->path);
     an_file_stamp now = stamp_of(&status);
@@ -85,19 +85,24 @@ void an_file_close(an_file *file) {
     free(file);
 }
 
-an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error) {
+an_code an_file_read_unchecked(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error) {
     for (size_t done = 0; done < size;) {
         ssize_t got =
             pread(file->descriptor, (char *)to + done, an_min(size - done, LARGEST_TRANSFER), (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return an_fail_errno(error, errno, file->path);
         if (got == 0) {
-            AN_TRY(check_unchanged(file, error));
+            AN_TRY(an_file_check_unchanged(file, error));
             return an_fail(error, ANNEAL_IO, "%s: the file ends before byte %" PRIu64, file->path, offset + size);
         }
         done += (size_t)got;
     }
-    return check_unchanged(file, error);
+    return ANNEAL_OK;
+}
+
+an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error) {
+    AN_TRY(an_file_read_unchecked(file, offset, to, size, error));
+    return an_file_check_unchanged(file, error);
 }
 
 static an_code read_whole(const an_file *file, size_t limit, an_buffer *out, an_error *error) {

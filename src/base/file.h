@@ -32,6 +32,9 @@ an_code an_file_open(const char *path, an_file **out, an_error *error);
 void an_file_close(an_file *file);
 /* Reads exactly `size` bytes, as they were when it was opened, or fails. Several threads may read one file at once. */
 an_code an_file_read(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error);
+/* Its two halves, for many small reads. Their bytes may be trusted only after one check that follows them all. */
+an_code an_file_read_unchecked(const an_file *file, uint64_t offset, void *to, size_t size, an_error *error);
+an_code an_file_check_unchanged(const an_file *file, an_error *error);
 
 /* A whole file of at most `limit` bytes, less any UTF-8 byte order mark. Free it with an_buffer_free. */
 an_code an_read_text(const char *path, size_t limit, an_buffer *out, an_error *error);

@@ -19,13 +19,22 @@ an_code an_bounds_check(an_bounds bounds, size_t work, uint64_t bytes, an_error 
                    bounds.memory);
 }
 
-an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error) {
+an_code an_data_read_unchecked(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error) {
     if (!data->bytes && !data->file)
         return an_fail(error, ANNEAL_NOT_FOUND, "the weight file %s is not loaded",
                        data->blob.path ? data->blob.path : "");
-    if (!data->bytes) return an_file_read(data->file, data->offset + offset, to, size, error);
+    if (!data->bytes) return an_file_read_unchecked(data->file, data->offset + offset, to, size, error);
     if (size) memcpy(to, (const char *)data->bytes + offset, size);
     return ANNEAL_OK;
+}
+
+an_code an_data_check_unchanged(const an_data *data, an_error *error) {
+    return data->file && !data->bytes ? an_file_check_unchanged(data->file, error) : ANNEAL_OK;
+}
+
+an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error) {
+    AN_TRY(an_data_read_unchecked(data, offset, to, size, error));
+    return an_data_check_unchanged(data, error);
 }
 
 an_program *an_program_new(void) { return calloc(1, sizeof(an_program)); }

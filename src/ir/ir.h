@@ -41,6 +41,9 @@ typedef struct {
 } an_data;
 
 an_code an_data_read(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error);
+/* Its two halves, as for a file. */
+an_code an_data_read_unchecked(const an_data *data, uint64_t offset, void *to, size_t size, an_error *error);
+an_code an_data_check_unchanged(const an_data *data, an_error *error);
 
 typedef struct {
     const char *name;

@@ -62,6 +62,19 @@ def weighted():
     return program
 
 
+COMPOSITES = """program(1.3) {
+func main<ios18>(tensor<fp32, [s0, 2]> x, tensor<int32, [s0]> p, state<tensor<fp16, [4, 2, 1, 2]>, window(3)> c) {
+    tensor<bf16, [2, 2]> w = constexpr_scale_bias(data = tensor<uint5, [2, 2]>([[1, 2], [3, 31]]),
+        scale = tensor<bf16, [2, 1]>([[1], [2]]), bias = tensor<bf16, [2, 1]>([[0], [1]]));
+    tensor<fp32, [s0, 2]> n = rms_norm(x = x, gamma = tensor<bf16, [2]>([1, 2]), epsilon = fp32(1));
+    tensor<fp32, [s0, 2]> l = linear(x = n, weight = w);
+    tensor<fp32, [s0, 1, 2]> h = reshape(x = l, shape = tensor<int32, [3]>([-1, 1, 2]));
+    tensor<fp32, [s0, 1, 2]> r = rope(x = h, positions = p, frequencies = tensor<fp32, [1]>([1]), scale = fp32(1));
+    tensor<fp32, [s0, 1, 2]> a = attention(query = r, key = r, value = h, cache = c, positions = p, scale = fp32(1));
+    tensor<fp32, [s0, 1, 2]> y = swiglu(gate = a, up = h);
+} -> (y); }"""
+
+
 def programs(scratch):
     for name, case in (numpy_cases.CASES | torch_cases.CASES).items():
         sheet = Sheet(1, flexible=len(name) % 2 == 0)
@@ -74,7 +87,7 @@ def programs(scratch):
         text = text_of(sheet.program.write(scratch))
         if len(text) < 6000:
             yield text
-    yield from [serving.TOTAL, serving.FLEXIBLE]
+    yield from [serving.TOTAL, serving.FLEXIBLE, COMPOSITES]
 
 
 def text_of(path):

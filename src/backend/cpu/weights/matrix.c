@@ -71,7 +71,7 @@ static an_code try_12_bits(const an_matrix *matrix, an_weight_format *format, an
     if (total < sizeof sample / 2) return ANNEAL_OK;
     for (size_t i = 0; i < SAMPLES; i++) {
         size_t start = (total - SAMPLE_LENGTH) / (SAMPLES - 1) * i;
-        AN_TRY(an_data_read(an_value_data(matrix->source), 2 * start, sample[i], sizeof sample[i], error));
+        AN_TRY(an_data_read_unchecked(an_value_data(matrix->source), 2 * start, sample[i], sizeof sample[i], error));
     }
     size_t outside;
     uint8_t base = an_bf12_choose_base((const uint16_t *)sample, sizeof sample / 2, &outside);
@@ -195,6 +195,7 @@ static an_code run_pack_job(pack_job *job, an_matrix *matrix, const an_kernels *
                                              .kernels = kernels->pack,
                                              .scratch = scratch + i * an_pack_scratch_bytes(matrix)};
     an_pool_run(pool, matrix->panels, pack_task, job);
+    AN_TRY(an_pack_check_source(&source, error));
     for (const pack_thread *done = job->threads; done < job->threads + threads; done++) {
         if (done->error.code != ANNEAL_OK) return an_fail(error, done->error.code, "%s", done->error.message);
         if (done->packer.unbounded) matrix->bounds = NULL;

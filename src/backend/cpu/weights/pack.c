@@ -25,7 +25,7 @@ static an_code read_rows(const an_packer *packer, const an_data *data, size_t pa
                          size_t stride, an_error *error) {
     size_t first = panel * AN_PANEL;
     size_t rows = an_min(AN_PANEL, packer->matrix->outputs - first);
-    AN_TRY(an_data_read(data, first * size, to, rows * size, error));
+    AN_TRY(an_data_read_unchecked(data, first * size, to, rows * size, error));
     memset(to + rows * stride, 0, (AN_PANEL - rows) * stride);
     if (stride == size) return ANNEAL_OK;
     for (size_t row = rows; row-- > 0;) {
@@ -146,4 +146,10 @@ an_code an_pack_panel(an_packer *packer, size_t panel, an_error *error) {
     packer->spill_count = 0;
     return an_dtype_is_float(packer->source->dtype) ? pack_floats(packer, panel, error)
                                                     : pack_codes(packer, panel, error);
+}
+
+an_code an_pack_check_source(const an_pack_source *source, an_error *error) {
+    AN_TRY(an_data_check_unchanged(&source->elements, error));
+    AN_TRY(an_data_check_unchanged(&source->scales, error));
+    return an_data_check_unchanged(&source->biases, error);
 }

@@ -30,3 +30,5 @@ typedef struct {
 size_t an_pack_scratch_bytes(const an_matrix *matrix);
 /* Writes the panel of the matrix, and that of any scan copy. */
 an_code an_pack_panel(an_packer *packer, size_t panel, an_error *error);
+/* Must follow the last panel. It fails if a file was rewritten while the panels were read. */
+an_code an_pack_check_source(const an_pack_source *source, an_error *error);

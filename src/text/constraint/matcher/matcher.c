@@ -204,13 +204,8 @@ static bool step_after(an_json_state *s, uint8_t byte, an_trail *trail) {
     return begin_member(s, trail) && begin_value(s, byte, trail);
 }
 
-bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
-    trail->work += s->phase > AN_JSON_DONE ? s->leaf_count : s->level->reading_count;
-    if (trail->work > AN_MOST_TRAIL_WORK) {
-        trail->failed = true;
-        trail->past_limit = true;
-    }
-    if (trail->failed) return false;
+/* Not inlined, so that a byte of a string, which most are, does not pay for saving its registers. */
+__attribute__((noinline)) static bool step_phase(an_json_state *s, uint8_t byte, an_trail *trail) {
     if (s->phase < AN_JSON_DONE && (byte == ' ' || byte == '\n' || byte == '\t')) return add_gap(s, byte);
     switch ((an_json_phase)s->phase) {
     case AN_JSON_VALUE: return begin_value(s, byte, trail);
@@ -232,6 +227,17 @@ bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
     case AN_JSON_DONE: break;
     }
     return false;
+}
+
+bool an_json_step(an_json_state *s, uint8_t byte, an_trail *trail) {
+    trail->work += s->phase > AN_JSON_DONE ? s->leaf_count : s->level->reading_count;
+    if (trail->work > AN_MOST_TRAIL_WORK) {
+        trail->failed = true;
+        trail->past_limit = true;
+    }
+    if (trail->failed) return false;
+    bool in_string = s->phase >= AN_JSON_TEXT && s->phase <= AN_JSON_HEX;
+    return in_string ? an_json_step_string(s, byte, trail) : step_phase(s, byte, trail);
 }
 
 bool an_json_may_end(const an_json_state *s) {

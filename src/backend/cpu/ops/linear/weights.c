@@ -68,7 +68,7 @@ static an_code pack(an_cpu_context *ctx, an_matrix *matrix, const an_pack_source
         if (an_stops_after(ctx->pace, matrix->k * AN_PANEL)) return ANNEAL_CANCELLED;
         AN_TRY(an_pack_panel(&packer, panel, ctx->error));
     }
-    return ANNEAL_OK;
+    return an_pack_check_source(source, ctx->error);
 }
 
 an_code an_linear_pack(an_cpu_context *ctx, an_cpu_node *node, an_cell *weight, int k_axis, const an_matrix **out) {
